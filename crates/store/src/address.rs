@@ -1,0 +1,88 @@
+//! How pages, checkpoints and points in an execution are named.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Bytes in a page of memory, and in a block of a disk.
+pub const PAGE_SIZE: usize = 4096;
+
+/// The content of one page.
+pub type Page = [u8; PAGE_SIZE];
+
+macro_rules! number {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+number! {
+    /// The position of a page in its plane.
+    PageIndex(u64)
+}
+number! {
+    /// The position of a checkpoint in its run, from 0.
+    CheckpointId(u32)
+}
+number! {
+    /// A number of guest instructions.
+    InstructionCount(u64)
+}
+
+/// One of the arrays of pages that a checkpoint holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plane {
+    /// Main memory. It starts all zero.
+    Ram,
+    /// ROM blocks. They start all zero.
+    Firmware,
+    /// The disk. It starts as the base image.
+    Disk,
+}
+
+impl Plane {
+    /// Every plane, in the order of a manifest.
+    pub const ALL: [Plane; 3] = [Plane::Ram, Plane::Firmware, Plane::Disk];
+}
+
+impl fmt::Display for Plane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Plane::Ram => "RAM",
+            Plane::Firmware => "firmware",
+            Plane::Disk => "disk",
+        })
+    }
+}
+
+/// The size of each plane, fixed for a whole run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    /// Pages of main memory.
+    pub ram_pages: u64,
+    /// Pages of ROM blocks.
+    pub firmware_pages: u64,
+    /// Blocks of the disk.
+    pub disk_pages: u64,
+}
+
+impl Layout {
+    /// The number of pages in `plane`.
+    pub fn pages(&self, plane: Plane) -> u64 {
+        match plane {
+            Plane::Ram => self.ram_pages,
+            Plane::Firmware => self.firmware_pages,
+            Plane::Disk => self.disk_pages,
+        }
+    }
+}
