@@ -1,0 +1,103 @@
+//! The traits that an analysis implements.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::Error;
+use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
+
+/// An analysis with its options settled.
+pub trait Analysis: Send + Sync {
+    /// What its observer has to be told.
+    fn needs(&self) -> Needs;
+
+    /// Starts watching an interval, whose files go to `place`.
+    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error>;
+
+    /// Starts a merge, whose files go to `place`: the parent of the interval directories.
+    fn merge(&self, place: Place) -> Result<Box<dyn Merge>, Error>;
+}
+
+/// The half of an analysis that runs inside the simulator, for one interval.
+pub trait Observer: Send {
+    /// Announces a block before its first execution; ids arrive in order. A block may never run, or never to its end.
+    /// `page` is the block's page of code as it is now, if it lies in RAM.
+    fn block(&mut self, _id: BlockId, _block: &Block, _page: Option<&[u8; PAGE_SIZE]>) {}
+
+    /// Takes the next stretch of execution.
+    fn batch(&mut self, batch: &Batch) -> Result<(), Error>;
+
+    /// Ends the interval and writes its files. `blocks` holds all that were announced.
+    fn finish(self: Box<Self>, blocks: &[Block]) -> Result<(), Error>;
+}
+
+/// The half of an analysis that joins intervals.
+pub trait Merge: Send {
+    /// Takes the next interval's files, leaves them as they are, and returns the interval's own figures.
+    fn absorb(&mut self, interval: &Place) -> Result<Value, Error>;
+
+    /// Writes the merged files and returns the results, which must not depend on the cuts.
+    fn finish(self: Box<Self>, guest: &Arc<dyn GuestImage>) -> Result<Value, Error>;
+}
+
+/// The guest's memory and disk at the end of the simulated range, for finding symbols.
+pub trait GuestImage: Send + Sync {
+    /// Bytes of RAM.
+    fn ram_size(&self) -> u64;
+    /// Reads RAM at an offset, which above the PCI hole is not the physical address.
+    fn read_ram(&self, offset: u64, buf: &mut [u8]) -> io::Result<()>;
+    /// Bytes of disk; zero without one.
+    fn disk_size(&self) -> u64;
+    /// Reads the disk.
+    fn read_disk(&self, offset: u64, buf: &mut [u8]) -> io::Result<()>;
+}
+
+/// The parts of the event stream that cost time to collect. Instructions are always reported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// Loads and stores.
+    pub accesses: bool,
+    /// Their physical addresses, and whether they reach a device.
+    pub physical: bool,
+    /// Their values.
+    pub values: bool,
+    /// The current address space.
+    pub address_space: bool,
+}
+
+impl Needs {
+    /// What two analyses need together.
+    pub fn union(self, other: Needs) -> Needs {
+        let (physical, values) = (self.physical || other.physical, self.values || other.values);
+        Needs {
+            accesses: self.accesses || other.accesses || physical || values,
+            physical,
+            values,
+            address_space: self.address_space || other.address_space,
+        }
+    }
+}
+
+/// Where one analysis keeps its files in a directory that it shares with others.
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The directory. An interval's is renamed after the simulation, so its path must not be stored.
+    pub dir: PathBuf,
+    /// The analysis's key in the results, such as `cache` or `cache-2`.
+    pub key: String,
+}
+
+impl Place {
+    /// The place of analysis `key` in `dir`.
+    pub fn new(dir: &Path, key: &str) -> Place {
+        Place { dir: dir.to_owned(), key: key.to_owned() }
+    }
+
+    /// The path `DIR/KEY.EXTENSION`.
+    pub fn file(&self, extension: &str) -> PathBuf {
+        self.dir.join(format!("{}.{extension}", self.key))
+    }
+}

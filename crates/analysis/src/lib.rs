@@ -1,0 +1,25 @@
+//! Analyses of a guest's execution, and the rules that merge intervals into the result of a serial run.
+//!
+//! Nothing here knows QEMU. An [`Analysis`] has two halves: an [`Observer`] runs inside the simulator, sees one
+//! interval's [events](event) and leaves files in the interval's directory; a [`Merge`] reads those directories in
+//! order. Merged results never depend on where the intervals were cut.
+
+#![forbid(unsafe_code)]
+
+mod analyses;
+mod count;
+mod error;
+pub mod event;
+pub mod figures;
+mod interface;
+mod job;
+mod merger;
+mod options;
+mod registry;
+
+pub use analyses::{Analyses, help, summary};
+pub use error::Error;
+pub use interface::{Analysis, GuestImage, Merge, Needs, Observer, Place};
+pub use job::Job;
+pub use merger::{Merged, Merger};
+pub use options::Options;

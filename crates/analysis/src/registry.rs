@@ -1,0 +1,24 @@
+//! The list of built-in analyses.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Analysis, Error, Options};
+
+/// One built-in analysis.
+pub(crate) struct Kind {
+    pub name: &'static str,
+    /// One line on what it measures, then one line for each option.
+    pub help: &'static str,
+    /// Whether one replay can run it several times with different options.
+    pub repeatable: bool,
+    pub parse: fn(&mut Options) -> Result<Arc<dyn Analysis>, Error>,
+    /// Its merged results as lines for a terminal.
+    pub summary: fn(&Value) -> String,
+}
+
+pub(crate) const KINDS: &[Kind] = &[
+    // In the order of the help text.
+    crate::count::KIND,
+];
