@@ -4,11 +4,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Error, Result};
+
 /// Bytes in a page of memory, and in a block of a disk.
 pub const PAGE_SIZE: usize = 4096;
 
 /// The content of one page.
 pub type Page = [u8; PAGE_SIZE];
+
+pub(crate) static ZERO_PAGE: Page = [0; PAGE_SIZE];
 
 macro_rules! number {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {
@@ -77,6 +81,21 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The most pages in a plane: 16 TiB.
+    pub const MAX_PAGES: u64 = 1 << 32;
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match Plane::ALL.into_iter().find(|&plane| self.pages(plane) > Self::MAX_PAGES) {
+            Some(plane) => Err(Error::PlaneTooLarge { plane, pages: self.pages(plane) }),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_index(&self, plane: Plane, index: PageIndex) -> Result<()> {
+        let pages = self.pages(plane);
+        if index.0 < pages { Ok(()) } else { Err(Error::OutOfRange { plane, index, pages }) }
+    }
+
     /// The number of pages in `plane`.
     pub fn pages(&self, plane: Plane) -> u64 {
         match plane {

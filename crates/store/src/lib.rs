@@ -1,11 +1,39 @@
 //! Keeps the checkpoints of a run: packs, page maps and manifests. It knows nothing of QEMU.
+//!
+//! A [`Writer`] adds checkpoints, one [`Draft`] at a time. A [`Store`] reads them, also while they are being added.
+//! `docs/format.md` describes the files.
 #![forbid(unsafe_code)]
 
 mod address;
 mod base;
+mod cache;
+mod checkpoint;
+mod dedup;
+mod directory;
+mod entry;
+mod error;
+mod frame;
+mod manifest;
+mod map;
+mod pack;
+mod packer;
+mod pages;
+mod record;
+mod store;
+mod verify;
+mod writer;
 
 pub use address::{CheckpointId, InstructionCount, Layout, PAGE_SIZE, Page, PageIndex, Plane};
 pub use base::BaseImage;
+pub use checkpoint::Checkpoint;
+pub use error::Error;
+pub use manifest::{Manifest, Savings};
+pub use store::Store;
+pub use verify::Damage;
+pub use writer::{Draft, Writer};
 
 /// The version of the files that this crate reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The result of an operation on a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,157 @@
+//! Reads one checkpoint.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::address::ZERO_PAGE;
+use crate::entry::{Entry, Place};
+use crate::map::PageMap;
+use crate::pages::Pages;
+use crate::{Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result};
+
+/// Bulk reads sort this many neighbouring pages at a time. Packs are written in page order, so each is still read
+/// from front to back, and the frames that hold the parents of deltas stay in the cache while they are needed.
+const WINDOW: usize = 2048;
+
+/// The state of the guest at one cut.
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub(crate) pages: Arc<Pages>,
+    pub(crate) manifest: Arc<Manifest>,
+}
+
+impl Checkpoint {
+    /// Its description.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The sizes of the planes.
+    pub fn layout(&self) -> Layout {
+        self.pages.header.layout
+    }
+
+    /// The bytes attached under `name`.
+    pub fn attachment(&self, name: &str) -> Result<Vec<u8>> {
+        let missing = || Error::NoAttachment { id: self.manifest.id, name: name.to_owned() };
+        let attachment = *self.manifest.attachments.get(name).ok_or_else(missing)?;
+        let length = attachment.bytes as usize;
+        let mut bytes = Vec::new();
+        let too_large = |_| Error::AttachmentTooLarge { name: name.to_owned(), bytes: attachment.bytes.into() };
+        bytes.try_reserve_exact(length).map_err(too_large)?;
+        let mut cursor = attachment.map().cursor();
+        let mut page = ZERO_PAGE;
+        for index in (0..attachment.map().pages).map(PageIndex) {
+            self.pages.read(cursor.get(&self.pages, index)?, &mut page)?;
+            bytes.extend_from_slice(&page[..PAGE_SIZE.min(length - bytes.len())]);
+        }
+        Ok(bytes)
+    }
+
+    /// Reads one page. Disk blocks that the guest has not changed come from the base image.
+    pub fn read_page(&self, plane: Plane, index: PageIndex, page: &mut Page) -> Result<()> {
+        self.read_entry(plane, index, self.entry(plane, index)?, page)
+    }
+
+    /// Gives each of `indices` to `deliver`, in the order that is fastest to read: that of the packs, and then that
+    /// of the base image.
+    pub fn read_pages(
+        &self,
+        plane: Plane,
+        indices: &[PageIndex],
+        mut deliver: impl FnMut(PageIndex, &Page) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut page = ZERO_PAGE;
+        let mut held = None;
+        let mut read = |index, entry: Entry| {
+            if entry == Entry::INITIAL || held != Some(entry) {
+                self.read_entry(plane, index, entry, &mut page)?;
+                held = Some(entry);
+            }
+            deliver(index, &page).map_err(|cause| Error::Delivery { index, cause })
+        };
+        let mut indices = indices.to_vec();
+        indices.sort_unstable();
+        let mut cursor = self.map(plane).cursor();
+        let (mut in_packs, mut in_base) = (Vec::new(), Vec::new());
+        for window in indices.chunks(WINDOW) {
+            for &index in window {
+                self.layout().check_index(plane, index)?;
+                let entry = cursor.get(&self.pages, index)?;
+                match entry.location.place() {
+                    Place::Base(block) => in_base.push((block, index, entry)),
+                    _ if is_base(plane, entry) => in_base.push((index, index, entry)),
+                    _ => in_packs.push((index, entry)),
+                }
+            }
+            in_packs.sort_by_key(|(_, entry)| entry.location);
+            in_packs.drain(..).try_for_each(|(index, entry)| read(index, entry))?;
+        }
+        in_base.sort_unstable_by_key(|&(block, ..)| block);
+        in_base.into_iter().try_for_each(|(_, index, entry)| read(index, entry))
+    }
+
+    /// Whether a page holds only zeros.
+    pub fn is_zero(&self, plane: Plane, index: PageIndex) -> Result<bool> {
+        let entry = self.entry(plane, index)?;
+        if is_base(plane, entry) {
+            return self.matches(plane, index, &ZERO_PAGE);
+        }
+        Ok(entry.location.place() == Place::Zero)
+    }
+
+    /// Whether a page holds `content`. This compares digests, and decompresses no page.
+    pub fn matches(&self, plane: Plane, index: PageIndex, content: &Page) -> Result<bool> {
+        let entry = self.entry(plane, index)?;
+        if entry != Entry::INITIAL {
+            return Ok(self.pages.key.hash(content).digest == entry.digest);
+        }
+        let mut page = ZERO_PAGE;
+        self.read_entry(plane, index, entry, &mut page)?;
+        Ok(page == *content)
+    }
+
+    /// The pages whose content differs in `other`, a checkpoint of the same run, ascending.
+    pub fn diff(&self, other: &Checkpoint, plane: Plane) -> Result<Vec<PageIndex>> {
+        if self.pages.key != other.pages.key {
+            return Err(Error::DifferentRuns);
+        }
+        self.differences(self.map(plane), other.map(plane))
+    }
+
+    /// The pages that differ from what the plane started with, ascending.
+    pub fn occupied(&self, plane: Plane) -> Result<Vec<PageIndex>> {
+        self.differences(self.map(plane), self.map(plane).emptied())
+    }
+
+    fn differences(&self, ours: PageMap, theirs: PageMap) -> Result<Vec<PageIndex>> {
+        let mut indices = Vec::new();
+        ours.compare(theirs, &self.pages, &mut |difference| {
+            let (index, [ours, theirs]) = difference?;
+            // Content that the writer had forgotten is stored again, so equal pages can have different locations.
+            if ours.digest != theirs.digest {
+                indices.push(index);
+            }
+            Ok(())
+        })?;
+        Ok(indices)
+    }
+
+    fn map(&self, plane: Plane) -> PageMap {
+        self.manifest.map(&self.layout(), plane)
+    }
+
+    fn entry(&self, plane: Plane, index: PageIndex) -> Result<Entry> {
+        self.layout().check_index(plane, index)?;
+        self.map(plane).cursor().get(&self.pages, index)
+    }
+
+    fn read_entry(&self, plane: Plane, index: PageIndex, entry: Entry, page: &mut Page) -> Result<()> {
+        if is_base(plane, entry) { self.pages.read_base(index, page) } else { self.pages.read(entry, page) }
+    }
+}
+
+/// Whether `entry` stands for the block of the base image at its own position.
+fn is_base(plane: Plane, entry: Entry) -> bool {
+    plane == Plane::Disk && entry == Entry::INITIAL
+}

@@ -1,0 +1,130 @@
+//! The names of a store's files, and how a file comes to be there whole or not at all.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::entry::PackNumber;
+use crate::{CheckpointId, Error, Result};
+
+#[derive(Clone)]
+pub(crate) struct Directory(pub PathBuf);
+
+impl Directory {
+    pub fn header(&self) -> PathBuf {
+        self.0.join("store.json")
+    }
+
+    pub fn packs(&self) -> PathBuf {
+        self.0.join("packs")
+    }
+
+    pub fn checkpoints(&self) -> PathBuf {
+        self.0.join("checkpoints")
+    }
+
+    pub fn manifest(&self, id: CheckpointId) -> PathBuf {
+        self.checkpoints().join(format!("{:08}.json", id.0))
+    }
+
+    pub fn pack(&self, number: PackNumber, hash: &blake3::Hash) -> PathBuf {
+        self.packs().join(format!("{:08}-{hash}.pack", number.0))
+    }
+
+    pub fn create(&self) -> Result<()> {
+        for path in [self.packs(), self.checkpoints()] {
+            DirBuilder::new().mode(0o700).create(&path).map_err(|cause| match cause.kind() {
+                ErrorKind::AlreadyExists => Error::AlreadyExists(self.0.clone()),
+                _ => Error::io("create", &path)(cause),
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn list_checkpoints(&self) -> Result<Vec<CheckpointId>> {
+        let mut ids = list(&self.checkpoints(), |name| {
+            let id = name.strip_suffix(".json")?.parse().ok()?;
+            (name == format!("{id:08}.json")).then_some(CheckpointId(id))
+        })?;
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    pub fn list_packs(&self) -> Result<Vec<(PackNumber, blake3::Hash)>> {
+        list(&self.packs(), |name| {
+            let (number, hash) = name.strip_suffix(".pack")?.split_once('-')?;
+            Some((PackNumber(number.parse().ok()?), hash.parse().ok()?))
+        })
+    }
+}
+
+fn list<T>(dir: &Path, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    for item in fs::read_dir(dir).map_err(Error::io("list", dir))? {
+        found.extend(item.map_err(Error::io("list", dir))?.file_name().to_str().and_then(&parse));
+    }
+    Ok(found)
+}
+
+/// Opens a file of an untrusted run, and gives its length. A pipe or a device in its place would block or never end.
+pub(crate) fn open_regular(path: &Path) -> Result<(File, u64)> {
+    let metadata = fs::metadata(path).map_err(Error::io("open", path))?;
+    if !metadata.is_file() {
+        return Err(Error::damaged(path, "it is not a regular file"));
+    }
+    Ok((File::open(path).map_err(Error::io("open", path))?, metadata.len()))
+}
+
+/// The content of a file of at most `limit` bytes, or `None` if there is no such file.
+pub(crate) fn read_small(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
+    let (file, length) = match open_regular(path) {
+        Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    if length > limit as u64 {
+        return Err(Error::damaged(path, format!("it has {length} bytes, more than the limit of {limit}")));
+    }
+    let mut bytes = Vec::new();
+    file.take(length).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
+    Ok(Some(bytes))
+}
+
+/// A file being written. It disappears unless it is published.
+pub(crate) struct PartialFile {
+    file: File,
+    dir: PathBuf,
+    path: PathBuf,
+    published: bool,
+}
+
+impl PartialFile {
+    pub fn create(dir: PathBuf) -> Result<PartialFile> {
+        let path = dir.join("partial.tmp");
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
+        Ok(PartialFile { file: file.map_err(Error::io("create", &path))?, dir, path, published: false })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).map_err(Error::io("write", &self.path))
+    }
+
+    /// Makes the content durable, then its name.
+    pub fn publish(mut self, path: &Path) -> Result<()> {
+        self.file.sync_data().map_err(Error::io("write", &self.path))?;
+        fs::rename(&self.path, path).map_err(Error::io("create", path))?;
+        path.clone_into(&mut self.path);
+        File::open(&self.dir).and_then(|dir| dir.sync_all()).map_err(Error::io("write", &self.dir))?;
+        self.published = true;
+        Ok(())
+    }
+}
+
+impl Drop for PartialFile {
+    fn drop(&mut self) {
+        if !self.published {
+            // Nothing refers to the file, so one that cannot be removed only wastes space.
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! A frame: records that are compressed together. Larger frames compress better and make a single page slower to read.
+
+use std::cell::RefCell;
+use std::io;
+
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::CParameter;
+
+/// A frame is closed once its records have this many bytes.
+const TARGET_BYTES: usize = 64 << 10;
+const MAX_RECORDS: usize = 1024;
+const MAX_PLAIN_BYTES: usize = 1 << 20;
+pub(crate) const MAX_STORED_BYTES: usize = 2 * MAX_PLAIN_BYTES;
+
+pub(crate) fn compressor() -> io::Result<Compressor<'static>> {
+    let mut compressor = Compressor::new(3)?;
+    // Digests find any damage; this checksum tells which pack of a delta chain has it.
+    compressor.set_parameter(CParameter::ChecksumFlag(true))?;
+    Ok(compressor)
+}
+
+#[derive(Default)]
+pub(crate) struct Frame {
+    bytes: Vec<u8>,
+    /// Where each record ends in `bytes`.
+    ends: Vec<usize>,
+}
+
+impl Frame {
+    /// Adds a record and gives its slot.
+    pub fn push(&mut self, record: &[u8]) -> u16 {
+        let slot = short(self.ends.len());
+        self.bytes.extend_from_slice(record);
+        self.ends.push(self.bytes.len());
+        slot
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes.len() >= TARGET_BYTES || self.ends.len() >= MAX_RECORDS
+    }
+
+    pub fn record(&self, slot: u16) -> Option<&[u8]> {
+        let slot = usize::from(slot);
+        let end = *self.ends.get(slot)?;
+        self.bytes.get(slot.checked_sub(1).map_or(0, |before| self.ends[before])..end)
+    }
+
+    /// The memory that the frame occupies.
+    pub fn weight(&self) -> usize {
+        self.bytes.capacity() + size_of_val(&self.ends[..]) + 128
+    }
+
+    pub fn compress(&mut self, compressor: &mut Compressor) -> io::Result<Vec<u8>> {
+        let mut start = 0;
+        for &end in &self.ends {
+            self.bytes.extend(short(end - start).to_le_bytes());
+            start = end;
+        }
+        self.bytes.extend(short(self.ends.len()).to_le_bytes());
+        self.bytes.shrink_to_fit();
+        compressor.compress(&self.bytes)
+    }
+
+    pub fn decompress(stored: &[u8]) -> Option<Frame> {
+        thread_local!(static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default());
+        let size = usize::try_from(zstd::zstd_safe::get_frame_content_size(stored).ok()??).ok()?;
+        if size > MAX_PLAIN_BYTES {
+            return None;
+        }
+        let bytes = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(stored, size)).ok()?;
+        let (rest, count) = bytes.split_last_chunk()?;
+        let lengths = &rest[rest.len().checked_sub(2 * usize::from(u16::from_le_bytes(*count)))?..];
+        let ends = lengths.as_chunks().0.iter().scan(0, |end, length| {
+            *end += usize::from(u16::from_le_bytes(*length));
+            Some(*end)
+        });
+        Some(Frame { ends: ends.collect(), bytes })
+    }
+}
+
+fn short(size: usize) -> u16 {
+    u16::try_from(size).expect("records and their number are bounded")
+}

@@ -1,0 +1,257 @@
+//! Adds checkpoints to a store.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::address::ZERO_PAGE;
+use crate::dedup::{DedupIndex, Known};
+use crate::directory::Directory;
+use crate::entry::{Entry, PackNumber, Place};
+use crate::manifest::{Attachment, Header};
+use crate::map::{Change, Cursor, PageMap};
+use crate::packer::{Kind, Packer};
+use crate::pages::{Budget, Pages};
+use crate::{BaseImage, CheckpointId, Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result, Savings};
+
+const BUDGET: Budget = Budget { frames: 18 << 20, nodes: 4 << 20 };
+/// A draft folds its changes into the page maps whenever a plane has this many.
+const MAX_PENDING: usize = 1 << 16;
+const PAGE_BYTES: u64 = PAGE_SIZE as u64;
+
+/// The one writer of a run's checkpoints.
+pub struct Writer {
+    pages: Pages,
+    dedup: DedupIndex,
+    last_pack: PackNumber,
+    latest: Option<Manifest>,
+}
+
+impl Writer {
+    /// Starts a store in the existing directory `dir`, which must not hold one yet.
+    pub fn create(dir: &Path, layout: Layout, base: Option<Arc<dyn BaseImage>>) -> Result<Writer> {
+        let dir = Directory(dir.to_owned());
+        let header = Header::new(layout, base.as_ref().map(|base| base.size()))?;
+        dir.create()?;
+        header.write(&dir)?;
+        Ok(Writer {
+            pages: Pages::new(dir, header, base, &BUDGET),
+            dedup: DedupIndex::new(layout.ram_pages),
+            last_pack: PackNumber(0),
+            latest: None,
+        })
+    }
+
+    /// Starts the next checkpoint, which equals the last one until pages are put.
+    pub fn begin(&mut self) -> Draft<'_> {
+        let roots = self.latest.as_ref().map(|latest| latest.roots).unwrap_or_default();
+        let planes = Plane::ALL.map(|plane| {
+            let map = PageMap { root: roots[plane as usize], pages: self.pages.header.layout.pages(plane) };
+            PlaneDraft { map, cursor: map.cursor(), pending: Vec::new() }
+        });
+        Draft {
+            pages: &self.pages,
+            dedup: &mut self.dedup,
+            latest: &mut self.latest,
+            first_pack: PackNumber(self.last_pack.0 + 1),
+            packer: Packer::new(&self.pages, &mut self.last_pack),
+            planes,
+            attachments: BTreeMap::new(),
+            savings: Savings::default(),
+            state: State::Open,
+        }
+    }
+}
+
+struct PlaneDraft {
+    map: PageMap,
+    /// Reads the last checkpoint's map.
+    cursor: Cursor,
+    pending: Vec<Change>,
+}
+
+#[derive(PartialEq)]
+enum State {
+    Open,
+    Failed,
+    Committed,
+}
+
+/// A checkpoint being written.
+///
+/// After any error it can only be dropped. A draft that is dropped leaves no file and no trace in later checkpoints,
+/// so the next draft must be given its pages again.
+pub struct Draft<'a> {
+    pages: &'a Pages,
+    dedup: &'a mut DedupIndex,
+    latest: &'a mut Option<Manifest>,
+    packer: Packer<'a>,
+    first_pack: PackNumber,
+    planes: [PlaneDraft; 3],
+    attachments: BTreeMap<String, Attachment>,
+    savings: Savings,
+    state: State,
+}
+
+impl Draft<'_> {
+    /// Notes blocks of the base image that the guest has read, so that pages equal to them become references.
+    pub fn base_blocks_read(&mut self, blocks: &[PageIndex]) -> Result<()> {
+        self.step(|draft| {
+            let mut page = ZERO_PAGE;
+            for &block in blocks {
+                draft.pages.header.layout.check_index(Plane::Disk, block)?;
+                draft.pages.read_base(block, &mut page)?;
+                if page != ZERO_PAGE {
+                    let known = Known { location: Place::Base(block).into(), on_disk: true };
+                    draft.dedup.insert(draft.pages.key.hash(&page), known);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Sets the content of a page. Each page may be put once; the disk's go first, so that RAM can refer to them.
+    pub fn put(&mut self, plane: Plane, index: PageIndex, page: &Page) -> Result<()> {
+        self.step(|draft| {
+            draft.pages.header.layout.check_index(plane, index)?;
+            let old = draft.planes[plane as usize].cursor.get(draft.pages, index)?;
+            let new = draft.entry_for(plane, index, page, old)?;
+            let pending = &mut draft.planes[plane as usize].pending;
+            if new != old {
+                pending.push((index, new));
+            }
+            if pending.len() >= MAX_PENDING {
+                draft.fold_pending()?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Keeps `bytes` with this checkpoint alone. Parts that equal the last checkpoint's `name` take no space.
+    pub fn attach(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.step(|draft| {
+            let too_large = |_| Error::AttachmentTooLarge { name: name.to_owned(), bytes: bytes.len() as u64 };
+            let mut attachment = Attachment { bytes: bytes.len().try_into().map_err(too_large)?, root: Entry::INITIAL };
+            let previous = draft.latest.as_ref().and_then(|latest| latest.attachments.get(name));
+            let map = previous.map(|previous| previous.map()).filter(|map| map.pages == attachment.map().pages);
+            let map = map.unwrap_or(attachment.map());
+            let mut cursor = map.cursor();
+            let mut changes = Vec::new();
+            for (index, chunk) in (0..).map(PageIndex).zip(bytes.chunks(PAGE_SIZE)) {
+                let mut page = ZERO_PAGE;
+                page[..chunk.len()].copy_from_slice(chunk);
+                let (old, digest) = (cursor.get(draft.pages, index)?, draft.pages.key.hash(&page).digest);
+                if digest != old.digest {
+                    let location = draft.packer.store(Kind::Attachment, &page, old.location)?;
+                    changes.push((index, Entry { digest, location }));
+                }
+            }
+            attachment.root = map.update(&changes, draft.pages, &mut draft.packer)?;
+            draft.attachments.insert(name.to_owned(), attachment);
+            Ok(())
+        })
+    }
+
+    /// Makes the checkpoint durable, and then visible to readers.
+    pub fn commit(mut self, meta: serde_json::Value) -> Result<Manifest> {
+        self.step(Draft::fold_pending)?;
+        let sizes = &self.packer.sizes;
+        let mut manifest = Manifest {
+            id: CheckpointId(self.latest.as_ref().map_or(0, |latest| latest.id.0 + 1)),
+            meta,
+            stored_bytes: 0,
+            savings: Savings {
+                delta: sizes.whole - sizes.encoded,
+                compression: sizes.encoded.saturating_sub(sizes.compressed),
+                ..self.savings
+            },
+            roots: self.planes.each_ref().map(|plane| plane.map.root),
+            attachments: std::mem::take(&mut self.attachments),
+            packs: self.packer.finished.clone(),
+        };
+        manifest.write(&self.pages.dir, &self.pages.header)?;
+        self.packer.finished.clear();
+        self.state = State::Committed;
+        *self.latest = Some(manifest.clone());
+        Ok(manifest)
+    }
+
+    /// Runs `work` unless an earlier step failed.
+    fn step(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if std::mem::replace(&mut self.state, State::Failed) == State::Failed {
+            return Err(Error::DraftFailed);
+        }
+        work(self)?;
+        self.state = State::Open;
+        Ok(())
+    }
+
+    /// Finds the cheapest way to keep `page`, which replaces `old`.
+    fn entry_for(&mut self, plane: Plane, index: PageIndex, page: &Page, old: Entry) -> Result<Entry> {
+        let is_zero = *page == ZERO_PAGE;
+        let mut previous = old.location;
+        if plane == Plane::Disk {
+            let mut initial = ZERO_PAGE;
+            self.pages.read_base(index, &mut initial)?;
+            if *page == initial {
+                *(if is_zero { &mut self.savings.zero } else { &mut self.savings.disk_backed }) += PAGE_BYTES;
+                return Ok(Entry::INITIAL);
+            }
+            if old == Entry::INITIAL && initial != ZERO_PAGE {
+                previous = Place::Base(index).into();
+            }
+        } else if is_zero {
+            let freed = plane == Plane::Ram && old != Entry::INITIAL;
+            *(if freed { &mut self.savings.free } else { &mut self.savings.zero }) += PAGE_BYTES;
+            return Ok(Entry::INITIAL);
+        }
+
+        let hash = self.pages.key.hash(page);
+        let on_disk = plane == Plane::Disk;
+        let location = if is_zero {
+            self.savings.zero += PAGE_BYTES;
+            Place::Zero.into()
+        } else if hash.digest == old.digest {
+            self.savings.duplicate_earlier += PAGE_BYTES;
+            old.location
+        } else if let Some(known) = self.dedup.get(hash) {
+            *self.saving_for(known, plane) += PAGE_BYTES;
+            if on_disk {
+                self.dedup.insert(hash, Known { on_disk, ..known });
+            }
+            known.location
+        } else {
+            let location = self.packer.store(Kind::Guest, page, previous)?;
+            self.dedup.insert(hash, Known { location, on_disk });
+            location
+        };
+        Ok(Entry { digest: hash.digest, location })
+    }
+
+    fn saving_for(&mut self, known: Known, plane: Plane) -> &mut u64 {
+        match known.location.place() {
+            Place::Base(_) => &mut self.savings.disk_backed,
+            _ if known.on_disk && plane != Plane::Disk => &mut self.savings.disk_backed,
+            Place::Record(id, _) if id.pack >= self.first_pack => &mut self.savings.duplicate_within,
+            _ => &mut self.savings.duplicate_earlier,
+        }
+    }
+
+    /// Moves the pending changes into the page maps. The pack ends here, so that a later fold can read its nodes.
+    fn fold_pending(&mut self) -> Result<()> {
+        for plane in &mut self.planes {
+            plane.pending.sort_by_key(|&(index, _)| index);
+            plane.map.root = plane.map.update(&plane.pending, self.pages, &mut self.packer)?;
+            plane.pending.clear();
+        }
+        self.packer.finish_pack()
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if self.state != State::Committed {
+            self.dedup.forget_from(self.first_pack);
+        }
+    }
+}

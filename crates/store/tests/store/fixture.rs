@@ -1,0 +1,135 @@
+//! A store in a temporary directory, beside a plain copy of what it should hold.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::{fs, io};
+
+use serde_json::json;
+use simuboost_store::{BaseImage, CheckpointId, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Store, Writer};
+use tempfile::TempDir;
+
+pub const ZERO: Page = [0; PAGE_SIZE];
+pub const PAGE: u64 = PAGE_SIZE as u64;
+pub const LAYOUT: Layout = Layout { ram_pages: 70_000, firmware_pages: 16, disk_pages: 600 };
+/// The base image's block `n` is `noise(BASE_SEED + n)`, and it ends in the middle of block `BASE_BLOCKS`.
+pub const BASE_SEED: u64 = 1 << 40;
+pub const BASE_BLOCKS: u64 = 300;
+
+pub type Put = (Plane, u64, Page);
+pub type State = BTreeMap<(Plane, u64), Page>;
+
+/// An incompressible page.
+pub fn noise(seed: u64) -> Page {
+    let mut page = ZERO;
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut page);
+    page
+}
+
+pub struct Image {
+    pub bytes: Mutex<Vec<u8>>,
+    pub reads: Mutex<Vec<u64>>,
+}
+
+impl BaseImage for Image {
+    fn size(&self) -> u64 {
+        self.bytes.lock().unwrap().len() as u64
+    }
+
+    fn read_at(&self, offset: u64, buf: &mut [u8]) -> io::Result<()> {
+        self.reads.lock().unwrap().push(offset);
+        let bytes = self.bytes.lock().unwrap();
+        let rest = bytes.get(usize::try_from(offset).unwrap()..).unwrap_or_default();
+        let length = rest.len().min(buf.len());
+        buf[..length].copy_from_slice(&rest[..length]);
+        buf[length..].fill(0);
+        Ok(())
+    }
+}
+
+pub struct Run {
+    pub dir: TempDir,
+    pub base: Arc<Image>,
+    pub writer: Writer,
+    pub states: Vec<State>,
+}
+
+impl Run {
+    pub fn new() -> Run {
+        Run::with_layout(LAYOUT)
+    }
+
+    pub fn with_layout(layout: Layout) -> Run {
+        // Thousands of commits take too long where each waits for a disk.
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("störe, \"a\" ");
+        let dir = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir()).unwrap();
+        let bytes = (0..BASE_BLOCKS).flat_map(|block| noise(BASE_SEED + block)).chain([7; 512]).collect();
+        let base = Arc::new(Image { bytes: Mutex::new(bytes), reads: Mutex::default() });
+        let writer = Writer::create(dir.path(), layout, Some(base.clone())).unwrap();
+        Run { dir, base, writer, states: Vec::new() }
+    }
+
+    pub fn open(&self) -> Store {
+        Store::open(self.dir.path(), Some(self.base.clone())).unwrap()
+    }
+
+    pub fn commit(&mut self, puts: &[Put]) -> Manifest {
+        self.commit_after_reading(&[], puts)
+    }
+
+    pub fn commit_after_reading(&mut self, blocks: &[PageIndex], puts: &[Put]) -> Manifest {
+        let mut state = self.states.last().cloned().unwrap_or_default();
+        let mut draft = self.writer.begin();
+        draft.base_blocks_read(blocks).unwrap();
+        for (plane, index, page) in puts {
+            draft.put(*plane, PageIndex(*index), page).unwrap();
+            state.insert((*plane, *index), *page);
+        }
+        let manifest = draft.commit(json!({"step": self.states.len()})).unwrap();
+        self.states.push(state);
+        manifest
+    }
+
+    /// What a page should hold in `state`.
+    pub fn expected(&self, state: &State, plane: Plane, index: u64) -> Page {
+        state.get(&(plane, index)).copied().unwrap_or_else(|| {
+            let mut page = ZERO;
+            if plane == Plane::Disk {
+                self.base.read_at(index * PAGE, &mut page).unwrap();
+            }
+            page
+        })
+    }
+
+    /// Asserts that a new reader finds every checkpoint, and every page that was put.
+    pub fn assert_intact(&self) {
+        let store = self.open();
+        assert_eq!(store.verify().unwrap(), []);
+        assert_eq!(store.checkpoints().unwrap().len(), self.states.len());
+        for (id, state) in (0..).map(CheckpointId).zip(&self.states) {
+            let checkpoint = store.checkpoint(id).unwrap();
+            for (&(plane, index), expected) in state {
+                let mut page = ZERO;
+                checkpoint.read_page(plane, PageIndex(index), &mut page).unwrap();
+                assert!(page == *expected, "checkpoint {id}, {plane} page {index}");
+            }
+        }
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        files_under(self.dir.path())
+    }
+}
+
+pub fn files_under(path: &Path) -> Vec<PathBuf> {
+    let Ok(items) = fs::read_dir(path) else { return vec![path.to_owned()] };
+    let mut files: Vec<_> = items.flat_map(|item| files_under(&item.unwrap().path())).collect();
+    files.sort();
+    files
+}
+
+/// Incompressible RAM pages at `indices`.
+pub fn ram(indices: std::ops::Range<u64>, seed: u64) -> Vec<Put> {
+    indices.map(|index| (Plane::Ram, index, noise(seed * 1_000_000 + index))).collect()
+}

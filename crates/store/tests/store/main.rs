@@ -1,0 +1,8 @@
+//! Tests of the store through its public interface.
+
+mod damage;
+mod failure;
+mod fixture;
+mod model;
+mod scale;
+mod size;
