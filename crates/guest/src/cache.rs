@@ -1,0 +1,151 @@
+//! The user's cache of kernels and filesystem images, shared by concurrent builders.
+//!
+//! An entry is a directory that appears whole, by a rename, and never changes. Whoever makes or reads one holds its
+//! lock, and only unlocked entries are evicted.
+
+use std::env;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::error::At;
+use crate::{Error, Result};
+
+/// Changes whenever the same inputs would give a different entry.
+const LAYOUT: &str = "guests-1";
+const BUDGET_BYTES: u64 = 4 << 30;
+
+pub struct Cache {
+    root: PathBuf,
+}
+
+/// A complete entry, safe from eviction while this lives.
+pub struct Entry {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl Cache {
+    /// Where the cache is, or would be.
+    pub fn location() -> Result<PathBuf> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let general = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let root = variable("SIMUBOOST_CACHE").or_else(|| Some(general()?.join("simuboost")));
+        Ok(root.ok_or(Error::NoCacheDirectory)?.join(LAYOUT))
+    }
+
+    pub fn open() -> Result<Self> {
+        let root = Self::location()?;
+        let root = fs::create_dir_all(&root).and_then(|()| root.canonicalize()).at("create the guest cache", &root)?;
+        Ok(Self { root })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Returns the entry `name`, first letting `fill` write it into an empty directory if it does not exist.
+    /// `fill` also gets a directory for temporary files.
+    pub fn entry(&self, name: &str, fill: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<Entry> {
+        let path = self.root.join(name);
+        let reading = lock(&path, File::lock_shared)?;
+        if path.exists() {
+            // Marks the entry as recently used.
+            let _ = reading.set_modified(SystemTime::now());
+            return Ok(Entry { path, _lock: reading });
+        }
+        // A second lock orders the builders, as one who waited for the first would also wait for every reader.
+        let work = path.with_extension("partial");
+        let _building = lock(&self.root.join(format!("{name}-builder")), File::lock)?;
+        if !path.exists() {
+            let _ = fs::remove_dir_all(&work);
+            let (content, scratch) = (work.join("content"), work.join("scratch"));
+            let filled = [&content, &scratch]
+                .into_iter()
+                .try_for_each(|directory| fs::create_dir_all(directory).at("create", directory))
+                .and_then(|()| fill(&content, &scratch))
+                .and_then(|()| publish(&content, &path).at("create", &path));
+            let _ = fs::remove_dir_all(&work);
+            filled?;
+            self.evict(BUDGET_BYTES);
+        }
+        Ok(Entry { path, _lock: reading })
+    }
+
+    /// Removes the least recently used entries that exceed the budget, and what killed builders left.
+    fn evict(&self, budget: u64) {
+        let mut entries: Vec<_> = children(&self.root).filter(|path| path.is_dir()).collect();
+        entries.sort_by_cached_key(|path| path.with_extension("lock").metadata().and_then(|m| m.modified()).ok());
+        let mut total = 0;
+        for path in entries.iter().rev() {
+            total += children(path).filter_map(|file| file.metadata().ok()).map(|m| m.blocks() * 512).sum::<u64>();
+            if (total > budget || path.extension().is_some())
+                && let Ok(lock) = File::open(path.with_extension("lock"))
+                && lock.try_lock().is_ok()
+            {
+                let doomed = path.with_extension("partial");
+                let _ = fs::rename(path, &doomed);
+                let _ = fs::remove_dir_all(doomed);
+            }
+        }
+    }
+}
+
+fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn lock(entry: &Path, how: fn(&File) -> std::io::Result<()>) -> Result<File> {
+    let path = entry.with_extension("lock");
+    let file = File::options().read(true).append(true).create(true).open(&path).at("create", &path)?;
+    how(&file).at("lock", &path)?;
+    Ok(file)
+}
+
+/// Syncs first, so that a power cut cannot leave a complete-looking entry with empty files.
+fn publish(content: &Path, path: &Path) -> std::io::Result<()> {
+    children(content).try_for_each(|file| File::open(file)?.sync_all())?;
+    fs::rename(content, path)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+
+    fn fill(content: &Path, _: &Path) -> Result<()> {
+        fs::write(content.join("file"), [1; 8192]).at("write", content)
+    }
+
+    #[test]
+    fn concurrent_builders_fill_an_entry_once() {
+        let root = tempfile::tempdir().unwrap();
+        let (cache, fills) = (Cache { root: root.path().into() }, AtomicU32::new(0));
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    let entry = cache.entry("a", |content, scratch| {
+                        fills.fetch_add(1, Ordering::Relaxed);
+                        fill(content, scratch)
+                    });
+                    assert_eq!(fs::read(entry.unwrap().path.join("file")).unwrap().len(), 8192);
+                });
+            }
+        });
+        assert_eq!(fills.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_failed_fill_leaves_no_entry_and_eviction_spares_entries_in_use() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache { root: root.path().into() };
+        assert!(cache.entry("a", |content, scratch| fill(content, scratch).and(Err(Error::NoCommand))).is_err());
+        assert!(!root.path().join("a").exists());
+        let held = cache.entry("a", fill).unwrap();
+        let released = cache.entry("b", fill).unwrap().path;
+        cache.evict(0);
+        assert!(held.path.exists() && !released.exists());
+    }
+}

@@ -1,0 +1,138 @@
+//! Unpacks the archive in which the guest hands files back. The guest is not trusted.
+
+use std::fs::{self, Permissions};
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::error::At;
+use crate::protocol::Member;
+use crate::{Error, Result};
+
+/// Reads a range of the guest's disk as a stream.
+pub struct DiskReader<'a> {
+    pub read_at: &'a dyn Fn(u64, &mut [u8]) -> io::Result<()>,
+    pub unread: Range<u64>,
+}
+
+impl Read for DiskReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = buffer.len().min(usize::try_from(self.unread.end - self.unread.start).unwrap_or(usize::MAX));
+        (self.read_at)(self.unread.start, &mut buffer[..length])?;
+        self.unread.start += length as u64;
+        Ok(length)
+    }
+}
+
+/// Where a requested path lands, relative to the target directory. One that leads outside keeps only its last name.
+pub fn destination(request: &Path) -> Result<PathBuf> {
+    let stays_inside = request.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    if stays_inside && !request.as_os_str().is_empty() {
+        return Ok(request.components().filter(|part| *part != Component::CurDir).collect());
+    }
+    request.file_name().map(PathBuf::from).ok_or_else(|| Error::NamelessCopyOut(request.into()))
+}
+
+pub fn extract(archive: impl Read, requests: &[PathBuf], into: &Path) -> Result<Vec<PathBuf>> {
+    if requests.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut archive = BufReader::with_capacity(1 << 18, archive);
+    let mut landed = vec![None; requests.len()];
+    while let Some(member) = Member::read(&mut archive).map_err(|error| Error::BadArchive(error.to_string()))? {
+        let is_below = member.below.components().all(|part| matches!(part, Component::Normal(_)));
+        let Some(request) = usize::try_from(member.request).ok().filter(|&index| is_below && index < requests.len())
+        else {
+            return Err(Error::BadArchive(format!("it holds {:?}, which was not asked for", member.below)));
+        };
+        let top = destination(&requests[request])?;
+        let relative: PathBuf = top.components().chain(member.below.components()).collect();
+        match (member.size, relative.parent()) {
+            (None, _) => drop(create_directories(into, &relative)?),
+            (Some(size), Some(parent)) => {
+                let (directory, path) = (create_directories(into, parent)?, into.join(&relative));
+                replace_file(&directory, &path, &mut archive, size, member.mode).at("write", &path)?;
+            }
+            (Some(_), None) => return Err(Error::BadArchive("it holds a file without a name".into())),
+        }
+        landed[request] = Some(into.join(top));
+    }
+    let missing: Vec<_> = requests.iter().zip(&landed).filter(|(_, at)| at.is_none()).map(|(r, _)| r.clone()).collect();
+    let copied = landed.into_iter().flatten().collect();
+    if missing.is_empty() { Ok(copied) } else { Err(Error::MissingInGuest { missing, copied }) }
+}
+
+/// Never passes through a link, which could lead out of `into`.
+fn create_directories(into: &Path, relative: &Path) -> Result<PathBuf> {
+    let mut path = into.to_owned();
+    for name in relative {
+        path.push(name);
+        match path.symlink_metadata() {
+            Ok(existing) if existing.is_dir() => Ok(()),
+            Ok(_) => Err(io::Error::other("it is a file or a symbolic link, not a directory")),
+            Err(_) => fs::create_dir(&path),
+        }
+        .at("copy out into", &path)?;
+    }
+    Ok(path)
+}
+
+/// An earlier file at `path` stays until the new one is complete.
+fn replace_file(directory: &Path, path: &Path, archive: &mut impl Read, size: u64, mode: u64) -> io::Result<()> {
+    let permissions = Permissions::from_mode((mode & 0o777) as u32);
+    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(directory)?;
+    if io::copy(&mut archive.take(size), &mut file)? < size {
+        return Err(io::Error::other("the guest's archive ends in the middle of it"));
+    }
+    file.persist(path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn archive(request: u64, below: &str, size: u64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        Member { request, below: below.into(), mode: 0o4755, size: Some(size) }.write(&mut bytes).unwrap();
+        bytes.extend(b"new");
+        Member::write_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn a_bad_archive_writes_nothing() {
+        let root = tempfile::tempdir().unwrap();
+        let (into, outside) = (root.path().join("into"), root.path().join("outside"));
+        fs::create_dir_all(into.join("out")).unwrap();
+        fs::create_dir(&outside).unwrap();
+        std::os::unix::fs::symlink(&outside, into.join("out/link")).unwrap();
+        fs::write(into.join("out/kept"), "old").unwrap();
+        let absolute = outside.join("x");
+        for bad in [
+            archive(0, "../../outside/x", 3),
+            archive(0, absolute.to_str().unwrap(), 3),
+            archive(0, "link/x", 3),
+            archive(1, "x", 3),
+            archive(0, "kept", u64::MAX),
+            vec![0xff; 64],
+        ] {
+            assert!(extract(&bad[..], &["out".into()], &into).is_err());
+            assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
+            assert_eq!(fs::read_dir(into.join("out")).unwrap().count(), 2);
+            assert_eq!(fs::read(into.join("out/kept")).unwrap(), b"old");
+        }
+        extract(&archive(0, "kept", 3)[..], &["out".into()], &into).unwrap();
+        assert_eq!(fs::read(into.join("out/kept")).unwrap(), b"new");
+        assert_eq!(into.join("out/kept").metadata().unwrap().permissions().mode() & 0o7000, 0);
+    }
+
+    #[test]
+    fn paths_that_lead_outside_keep_their_last_name() {
+        for (request, lands) in [("./a/b", "a/b"), ("/tmp/b", "b"), ("../a/b", "b"), (".", "")] {
+            assert_eq!(destination(Path::new(request)).unwrap(), Path::new(lands));
+        }
+        assert!(["/", "..", ""].iter().all(|request| destination(Path::new(request)).is_err()));
+    }
+}

@@ -1,0 +1,150 @@
+//! Builds a bootable Linux guest around a command of the host.
+//!
+//! [`build`] leaves a kernel, an initial RAM disk and a raw ext4 image for a `pc` machine with one virtio disk and two
+//! serial ports. The first port carries the command's output, and any input that arrives late ([`frame_input`]). The
+//! second is the kernel's console, on which the guest announces each [`Signal`] and the host answers [`PROCEED`].
+//!
+//! The guest mirrors the host: every file has the path it has there, and the command starts in a directory with the
+//! path of the host's current one.
+#![forbid(unsafe_code)]
+
+mod apt;
+mod cache;
+mod copy_out;
+mod decompress;
+mod error;
+mod image;
+mod initrd;
+mod kernel;
+mod libraries;
+mod modules;
+mod prerequisites;
+mod program;
+mod protocol;
+mod sparse;
+mod tool;
+mod tree;
+mod userland;
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use cache::Cache;
+use error::At;
+pub use error::{Error, Result};
+use kernel::Kernel;
+pub use prerequisites::{Prerequisite, prerequisites};
+use program::Program;
+use protocol::Job;
+pub use protocol::{PROCEED, Signal, frame_input};
+use userland::Userland;
+
+/// A command of the host, and what it needs in the guest.
+#[derive(Clone, Debug, Default)]
+pub struct CommandSpec {
+    /// The program, looked up as a shell would, and its arguments.
+    pub argv: Vec<OsString>,
+    /// Variables to set, beside `PATH`, `HOME` and a few others that they may override.
+    pub env: Vec<(OsString, OsString)>,
+    /// Files and trees to put in the guest, with the libraries of the programs among them.
+    pub copy: Vec<PathBuf>,
+    /// Files and trees to bring back.
+    pub copy_out: Vec<PathBuf>,
+    /// A kernel to use instead of the distribution's.
+    pub kernel: Option<PathBuf>,
+    /// A file with the standard input read so far.
+    pub stdin: Option<PathBuf>,
+    /// Whether more standard input follows on the first serial port.
+    pub stdin_continues: bool,
+    /// Makes the kernel zero pages when they are freed instead of when they are allocated.
+    pub zero_free_pages: bool,
+}
+
+/// A guest that is ready to boot.
+#[derive(Clone, Debug)]
+pub struct Guest {
+    /// For QEMU's `-kernel`.
+    pub kernel: PathBuf,
+    /// For QEMU's `-initrd`.
+    pub initrd: PathBuf,
+    /// The raw image of the only disk.
+    pub disk: PathBuf,
+    /// For QEMU's `-append`.
+    pub append: String,
+    requested: Vec<PathBuf>,
+    archive: Range<u64>,
+}
+
+/// Makes the refusals that need no download and no directory: a missing program, file, kernel or tool.
+pub fn check(spec: &CommandSpec) -> Result<()> {
+    if !cfg!(target_arch = "x86_64") {
+        return Err(Error::UnsupportedHost(std::env::consts::ARCH));
+    }
+    Program::find(spec)?;
+    spec.copy.iter().try_for_each(|path| tree::check_copyable(path))?;
+    spec.kernel.iter().try_for_each(|path| kernel::check(path))?;
+    spec.copy_out.iter().try_for_each(|path| copy_out::destination(path).map(drop))?;
+    tool::MKE2FS.require().map(drop)
+}
+
+/// Puts `kernel`, `initrd` and `root.img` in `run_dir`, as copies that share nothing with the cache.
+pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
+    check(spec)?;
+    fs::create_dir_all(run_dir).at("create", run_dir)?;
+    let cache = Cache::open()?;
+    let kernel = match &spec.kernel {
+        Some(path) => Kernel::from_file(path, &cache)?,
+        None => Kernel::from_distribution(&cache)?,
+    };
+    let userland = Userland::gather(spec, &cache, run_dir)?;
+
+    let disk = run_dir.join("root.img");
+    let filesystem_bytes = image::create(&userland.tree, spec.stdin.as_deref(), &cache, &disk)?;
+    let archive = filesystem_bytes..filesystem_bytes * if spec.copy_out.is_empty() { 1 } else { 2 };
+    File::options().write(true).open(&disk).and_then(|file| file.set_len(archive.end)).at("extend", &disk)?;
+
+    let job = Job {
+        program: userland.program,
+        directory: userland.directory,
+        argv: spec.argv.clone(),
+        env: userland.env,
+        stdin_continues: spec.stdin_continues,
+        copy_out: spec.copy_out.clone(),
+        archive_offset: archive.start,
+    };
+    let guest = Guest {
+        kernel: run_dir.join("kernel"),
+        initrd: run_dir.join("initrd"),
+        disk,
+        append: kernel::arguments(spec.zero_free_pages),
+        requested: spec.copy_out.clone(),
+        archive,
+    };
+    initrd::write(&guest.initrd, &job, &kernel.modules).at("write", &guest.initrd)?;
+    sparse::copy(&kernel.image, &guest.kernel).at("write", &guest.kernel)?;
+    Ok(guest)
+}
+
+impl Guest {
+    /// The signal in one line of the second serial port, if any.
+    pub fn signal(&self, line: &[u8]) -> Option<Signal> {
+        Signal::from_line(line)
+    }
+
+    /// The reason, if this line of the second serial port reports a kernel panic. The guest then reboots at once.
+    pub fn panic_reason(&self, line: &[u8]) -> Option<String> {
+        let line = String::from_utf8_lossy(line);
+        Some(line.split_once("Kernel panic - not syncing: ")?.1.trim_end().replace(char::is_control, " "))
+    }
+
+    /// After [`Signal::Finished`], reads the requested files from the guest's disk and puts them under `into`.
+    ///
+    /// Returns where each request landed. Nothing else is written, whatever the disk holds. Requests that the guest
+    /// did not have are reported after the others were copied.
+    pub fn copy_out(&self, read_at: &dyn Fn(u64, &mut [u8]) -> io::Result<()>, into: &Path) -> Result<Vec<PathBuf>> {
+        copy_out::extract(copy_out::DiskReader { read_at, unread: self.archive.clone() }, &self.requested, into)
+    }
+}

@@ -1,0 +1,57 @@
+//! Picks the kernel modules that the guest needs to reach its disk.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use goblin::elf::Elf;
+
+use crate::Result;
+use crate::decompress::decompress;
+use crate::error::At;
+
+const WANTED: [&str; 4] = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4"];
+
+/// An uncompressed module.
+pub struct Module {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+/// The wanted modules under `directory` with their dependencies, in loading order. Absent ones are taken as built in.
+pub fn needed(directory: &Path) -> Result<Vec<Module>> {
+    let mut available = HashMap::new();
+    index(directory, &mut available);
+    let mut ordered = Vec::new();
+    WANTED.iter().try_for_each(|name| take(name, &mut available, &mut ordered))?;
+    Ok(ordered)
+}
+
+fn index(directory: &Path, available: &mut HashMap<String, PathBuf>) {
+    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            index(&entry.path(), available);
+        } else if let Some((name, _)) = entry.file_name().to_string_lossy().split_once(".ko") {
+            available.insert(name.replace('-', "_"), entry.path());
+        }
+    }
+}
+
+fn take(name: &str, available: &mut HashMap<String, PathBuf>, ordered: &mut Vec<Module>) -> Result<()> {
+    let name = name.replace('-', "_");
+    let Some(path) = available.remove(&name) else { return Ok(()) };
+    let stored = fs::read(&path).at("read", &path)?;
+    let bytes = decompress(&stored).unwrap_or(stored);
+    let dependencies = dependencies(&bytes).ok_or(io::Error::other("not a kernel module")).at("read", &path)?;
+    dependencies.split(',').try_for_each(|dependency| take(dependency, available, ordered))?;
+    ordered.push(Module { name, bytes });
+    Ok(())
+}
+
+fn dependencies(module: &[u8]) -> Option<String> {
+    let elf = Elf::parse(module).ok()?;
+    let section = elf.section_headers.iter().find(|s| elf.shdr_strtab.get_at(s.sh_name) == Some(".modinfo"))?;
+    let mut fields = module.get(section.file_range()?)?.split(|&byte| byte == 0);
+    Some(String::from_utf8_lossy(fields.find_map(|field| field.strip_prefix(b"depends=")).unwrap_or_default()).into())
+}

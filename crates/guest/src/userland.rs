@@ -1,0 +1,115 @@
+//! Decides which files and which environment the command finds in the guest.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::cache::Cache;
+use crate::error::At;
+use crate::libraries::Resolver;
+use crate::program::Program;
+use crate::tool::{BUSYBOX, STANDARD_PATH};
+use crate::tree::{Tree, is_virtual};
+use crate::{CommandSpec, Error, Result, apt};
+
+const HOME: &str = "/root";
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+const SETTINGS: [(&str, &str); 3] = [
+    ("passwd", "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n"),
+    ("group", "root:x:0:\nnogroup:x:65534:\n"),
+    ("hosts", "127.0.0.1 localhost\n::1 localhost\n"),
+];
+
+pub struct Userland {
+    pub tree: Tree,
+    pub program: PathBuf,
+    pub directory: PathBuf,
+    pub env: Vec<(OsString, OsString)>,
+}
+
+impl Userland {
+    pub fn gather(spec: &CommandSpec, cache: &Cache, run_dir: &Path) -> Result<Self> {
+        let program = Program::find(spec)?;
+        let requested_library_path = spec.env.iter().rfind(|(name, _)| name == LIBRARY_PATH);
+        let library_path = requested_library_path.map(|(_, value)| value.clone()).or_else(|| env::var_os(LIBRARY_PATH));
+        let mut resolver = Resolver::new(library_path.as_deref());
+        let mut tree = Tree::default();
+
+        let run_dir = run_dir.canonicalize().at("resolve", run_dir)?;
+        spec.copy.iter().try_for_each(|path| tree.mirror_recursively(path, &[&run_dir, cache.root()]))?;
+        for file in tree.host_files() {
+            // A tree may well hold programs that would not start on the host either.
+            match resolver.add_needs_of(&file, &mut tree) {
+                Ok(()) | Err(Error::LibraryNotFound { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        for file in &program.files {
+            let real = tree.mirror(file)?;
+            resolver.add_needs_of(&real, &mut tree)?;
+        }
+        add_system(&mut tree, &mut resolver, cache)?;
+
+        let directory = env::current_dir().ok().filter(|path| !is_virtual(path)).unwrap_or_else(|| HOME.into());
+        let mut env = vec![
+            ("PATH".into(), search_path(&program)),
+            ("HOME".into(), HOME.into()),
+            ("PWD".into(), directory.clone().into()),
+            ("TERM".into(), "dumb".into()),
+        ];
+        env.extend(library_path.filter(|_| resolver.used_library_path).map(|path| (LIBRARY_PATH.into(), path)));
+        env.extend(spec.env.iter().cloned());
+        Ok(Self { tree, program: program.files[0].clone(), directory, env })
+    }
+}
+
+fn search_path(program: &Program) -> OsString {
+    let standard: Vec<_> = env::split_paths(STANDARD_PATH).collect();
+    let unusual = program.search_directories.iter().filter(|directory| !standard.contains(directory));
+    env::join_paths(unusual.chain(&standard)).unwrap_or_else(|_| STANDARD_PATH.into())
+}
+
+/// Adds the usual directories and settings, and busybox for each of its commands that the host did not supply.
+fn add_system(tree: &mut Tree, resolver: &mut Resolver, cache: &Cache) -> Result<()> {
+    for directory in ["/dev", "/proc", "/sys", "/run", "/usr", "/var", HOME] {
+        tree.provide_directory(directory, 0o755);
+    }
+    for directory in ["/tmp", "/var/tmp"] {
+        tree.provide_directory(directory, 0o1777);
+    }
+    let etc = tree.provide_directory("/etc", 0o755);
+    for (name, text) in SETTINGS {
+        tree.provide_text(etc.join(name), text);
+    }
+
+    let directories = ["/usr/bin", "/bin"].map(|directory| tree.provide_directory(directory, 0o755));
+    let (on_host, in_guest) = (busybox(cache)?, directories[0].join("busybox"));
+    tree.place(in_guest.clone(), &on_host)?;
+    resolver.add_needs_of(&on_host, tree)?;
+    let applets = BUSYBOX.run_from(&on_host, |command| command.arg("--list"))?.stdout;
+    for applet in String::from_utf8_lossy(&applets).lines().filter(|name| !name.contains('/')) {
+        let paths = directories.each_ref().map(|directory| directory.join(applet));
+        let target = paths.iter().find(|path| tree.contains(path)).unwrap_or(&in_guest).clone();
+        paths.into_iter().for_each(|path| tree.provide_link(path, &target));
+    }
+    Ok(())
+}
+
+/// The host's busybox, or else the distribution's.
+fn busybox(cache: &Cache) -> Result<PathBuf> {
+    if let Some(installed) = BUSYBOX.find() {
+        return Ok(installed);
+    }
+    let entry = cache.entry("busybox", |content, scratch| {
+        let root = scratch.join("root");
+        apt::unpack(|_| Ok(vec![BUSYBOX.package.into()]), scratch, &root).map_err(|error| Error::Package {
+            what: "busybox",
+            reason: error.to_string(),
+            fix: "install busybox",
+        })?;
+        let take = |directory| fs::rename(root.join(directory).join("busybox"), content.join("busybox"));
+        take("usr/bin").or_else(|_| take("bin")).at("find busybox in", &root)
+    })?;
+    Ok(entry.path.join("busybox"))
+}
