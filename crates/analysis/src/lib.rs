@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod analyses;
+mod cache;
 mod count;
 mod error;
 pub mod event;
@@ -16,6 +17,8 @@ mod job;
 mod merger;
 mod options;
 mod registry;
+mod words;
+mod workingset;
 
 pub use analyses::{Analyses, help, summary};
 pub use error::Error;

@@ -21,4 +21,6 @@ pub(crate) struct Kind {
 pub(crate) const KINDS: &[Kind] = &[
     // In the order of the help text.
     crate::count::KIND,
+    crate::cache::KIND,
+    crate::workingset::KIND,
 ];

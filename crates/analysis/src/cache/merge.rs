@@ -1,0 +1,80 @@
+//! Settles each interval's undecided accesses on the true contents of the caches.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::geometry::{Geometry, Hierarchy, Level};
+use super::journal::{Counts, Reader, Record};
+use super::sets::{Outcome, Sets};
+use crate::{Error, GuestImage, Merge, Place};
+
+pub struct Settler {
+    hierarchy: Hierarchy,
+    levels: [Sets; Level::ALL.len()],
+    total: Counts,
+}
+
+impl Settler {
+    pub fn new(hierarchy: &Hierarchy) -> Settler {
+        let levels = Level::ALL.map(|level| Sets::new(hierarchy.levels[level as usize]));
+        Settler { hierarchy: hierarchy.clone(), levels, total: Counts::default() }
+    }
+}
+
+impl Merge for Settler {
+    fn absorb(&mut self, interval: &Place) -> Result<Value, Error> {
+        let mut journal = Reader::open(interval)?;
+        let mut counts = Counts::default();
+        loop {
+            match journal.take(|level| self.hierarchy.levels[level as usize].ways)? {
+                Record::Undecided(first, tag) => {
+                    for level in std::iter::successors(Some(first), |level| level.below()) {
+                        if self.levels[level as usize].access(tag) == Outcome::Hit {
+                            break;
+                        }
+                        counts.misses[level as usize] += 1;
+                    }
+                }
+                Record::Known(level, tags) => {
+                    let sets = &mut self.levels[level as usize];
+                    sets.ways(sets.set_of(tags[0]))[..tags.len()].copy_from_slice(tags);
+                }
+                Record::End(decided) => {
+                    counts.add(decided);
+                    self.total.add(counts);
+                    return Ok(figures(&counts));
+                }
+            }
+        }
+    }
+
+    fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
+        let mut results = figures(&self.total);
+        let line = 1usize << self.hierarchy.line_shift;
+        for (level, &Geometry { sets, ways, policy }) in Level::ALL.iter().zip(&self.hierarchy.levels) {
+            let own = &mut results[level.name()];
+            let (capacity, unit) = if level.is_tlb() { ("entries", 1) } else { ("size", line) };
+            own[capacity] = json!(sets * ways * unit);
+            own["ways"] = json!(ways);
+            own["policy"] = json!(policy.name());
+        }
+        results["line"] = json!(line);
+        results["exact"] = json!(!Level::ALL.iter().any(|&level| self.hierarchy.starts_cold(level)));
+        Ok(results)
+    }
+}
+
+fn figures(counts: &Counts) -> Value {
+    let misses = |level: Level| counts.misses[level as usize];
+    let own = |level: Level| {
+        let accesses = match level {
+            Level::L1i | Level::Itlb => counts.fetches,
+            Level::L1d | Level::Dtlb => counts.data_accesses,
+            Level::L2 => misses(Level::L1i).saturating_add(misses(Level::L1d)),
+            Level::Llc => misses(Level::L2),
+        };
+        (level.name().to_owned(), json!({"accesses": accesses, "misses": misses(level)}))
+    };
+    Map::from_iter(Level::ALL.map(own)).into()
+}

@@ -1,0 +1,79 @@
+//! `cache`: three levels of cache and two TLBs, with merged counts equal to those of a serial run.
+//!
+//! An interval does not know what the caches held when it began. But under LRU, the lines that it has touched in a set
+//! are that set's most recent ones, whatever lies below them. An access to one of them is a certain hit, and once they
+//! fill the set any other access is a certain miss. The rest is *undecided* and goes into the interval's journal. An
+//! undecided access may or may not reach the levels below, so there the interval writes down what it knew of the set,
+//! and starts to learn it anew. The merge holds the true caches: it settles the undecided accesses on them and copies
+//! in what the interval knew. A journal's size thus depends on the caches' size and not on the interval's length.
+//!
+//! Other policies never forget their initial state. Below the first level, every access to such a cache is left to the
+//! merge, which is exact but slower. At the first level that would be all the work, so the cache starts cold in each
+//! interval and the result is labelled approximate.
+
+mod geometry;
+mod journal;
+mod merge;
+mod observer;
+mod sets;
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::geometry::{Hierarchy, Level};
+use crate::figures::{grouped, percent};
+use crate::registry::Kind;
+use crate::{Analysis, Error, Merge, Needs, Observer, Place};
+
+pub(crate) const KIND: Kind = Kind {
+    name: "cache",
+    help: "Cache and TLB misses, equal to a serial run; repeat it for several geometries\n  \
+           l1i=32K l1d=32K l2=1M llc=8M   sizes\n  \
+           itlb=128 dtlb=64               entries\n  \
+           LEVEL.ways=N                   8, 8, 16, 16, 8 and 4 in that order\n  \
+           line=64                        bytes in a line\n  \
+           policy=lru, LEVEL.policy=lru   or fifo, plru, random (approximate in L1 and TLBs)",
+    repeatable: true,
+    parse: |options| Ok(Arc::new(Hierarchy::parse(options)?)),
+    summary,
+};
+
+impl Analysis for Hierarchy {
+    fn needs(&self) -> Needs {
+        Needs { accesses: true, physical: true, ..Needs::default() }
+    }
+
+    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error> {
+        Ok(Box::new(observer::Simulator::new(self, &place)?))
+    }
+
+    fn merge(&self, _: Place) -> Result<Box<dyn Merge>, Error> {
+        Ok(Box::new(merge::Settler::new(self)))
+    }
+}
+
+fn summary(results: &Value) -> String {
+    let mut text = format!("{:<26}{:>18}{:>16}{:>11}{:>9}\n", "", "accesses", "misses", "miss rate", "MPKI");
+    let instructions = results["l1i"]["accesses"].as_u64().unwrap_or(0);
+    for level in Level::ALL {
+        let own = &results[level.name()];
+        let figure = |name: &str| own[name].as_u64().unwrap_or(0);
+        let capacity = match figure("size") {
+            _ if level.is_tlb() => figure("entries").to_string(),
+            size if size % (1 << 20) == 0 => format!("{}M", size >> 20),
+            size if size % (1 << 10) == 0 => format!("{}K", size >> 10),
+            size => size.to_string(),
+        };
+        let shape = format!("{capacity:>5} {:>2}-way {}", figure("ways"), own["policy"].as_str().unwrap_or(""));
+        let (accesses, misses) = (figure("accesses"), figure("misses"));
+        let (rate, per_thousand) = (percent(misses, accesses), 10.0 * percent(misses, instructions));
+        let (name, accesses, misses) = (level.name(), grouped(accesses), grouped(misses));
+        let _ = writeln!(text, "{name:<5}{shape:<21}{accesses:>18}{misses:>16}{rate:>10.2}%{per_thousand:>9.2}");
+    }
+    if results["exact"] != true {
+        text += "approximate: a first-level cache or TLB without LRU starts cold in each interval\n";
+    }
+    text
+}

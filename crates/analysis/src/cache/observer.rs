@@ -1,0 +1,172 @@
+//! Simulates one interval without knowing the caches' initial contents.
+
+use super::geometry::{Hierarchy, Level, Policy};
+use super::journal::{Counts, Record, Writer};
+use super::sets::{Outcome, Sets, Tag, line_tag, translation_tag};
+use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
+use crate::{Error, Observer, Place};
+
+/// A block's first use of a line.
+#[derive(Clone, Copy)]
+struct Fetch {
+    line: Tag,
+    /// The instruction's position in its block.
+    position: u32,
+}
+
+/// What running a block asks of the instruction side.
+struct Code {
+    translation: Tag,
+    first_line: Tag,
+    further_lines: Box<[Fetch]>,
+}
+
+/// An access that a first level could not call a hit.
+#[derive(Clone, Copy)]
+struct NoHit {
+    /// Twice the instruction's number in the batch, plus one for data.
+    time: u32,
+    level: Level,
+    tag: Tag,
+    outcome: Outcome,
+}
+
+pub struct Simulator {
+    hierarchy: Hierarchy,
+    /// For each level under LRU, the ways that this interval knows; an empty way is an unknown one.
+    levels: [Sets; Level::ALL.len()],
+    code: Vec<Code>,
+    no_hits: Vec<NoHit>,
+    counts: Counts,
+    journal: Writer,
+}
+
+/// The numbers of the lines that `size` bytes cover. Where the next page lies is unknown, so they end with this one.
+#[inline]
+fn lines(paddr: u64, size: u8, line_shift: u32) -> (u64, u64) {
+    let last = paddr.saturating_add(u64::from(size.max(1)) - 1).min(paddr | (PAGE_SIZE as u64 - 1));
+    (paddr >> line_shift, last >> line_shift)
+}
+
+impl Simulator {
+    pub fn new(hierarchy: &Hierarchy, place: &Place) -> Result<Simulator, Error> {
+        Ok(Simulator {
+            hierarchy: hierarchy.clone(),
+            levels: Level::ALL.map(|level| Sets::new(hierarchy.levels[level as usize])),
+            code: Vec::new(),
+            no_hits: Vec::new(),
+            counts: Counts::default(),
+            journal: Writer::create(place)?,
+        })
+    }
+
+    /// Runs a batch through the first levels. They are independent, so each side gets a tight loop of its own.
+    fn first_levels(&mut self, batch: &Batch) {
+        let [l1i, l1d, _, _, itlb, dtlb] = &mut self.levels;
+        let no_hits = &mut self.no_hits;
+        let mut access = |sets: &mut Sets, level, tag, time| {
+            let outcome = sets.access(tag);
+            if outcome != Outcome::Hit {
+                no_hits.push(NoHit { time, level, tag, outcome });
+            }
+        };
+
+        // Repeating a level's latest access changes nothing under any policy, so the loops may skip it or not.
+        let (mut instruction, mut translation) = (0, 0);
+        for step in batch.steps {
+            let code = &self.code[step.block.index()];
+            if code.translation != translation {
+                translation = code.translation;
+                access(itlb, Level::Itlb, translation, 2 * instruction);
+            }
+            access(l1i, Level::L1i, code.first_line, 2 * instruction);
+            for fetch in code.further_lines.iter().take_while(|fetch| fetch.position < step.executed) {
+                access(l1i, Level::L1i, fetch.line, 2 * (instruction + fetch.position));
+            }
+            instruction += step.executed;
+        }
+        self.counts.fetches += u64::from(instruction);
+
+        let mut data_accesses = 0;
+        for data in batch.accesses.iter().filter(|data| !data.io) {
+            let time = 2 * data.instruction + 1;
+            access(dtlb, Level::Dtlb, translation_tag(data.vaddr, data.paddr), time);
+            let (first, last) = lines(data.paddr, data.size, self.hierarchy.line_shift);
+            access(l1d, Level::L1d, line_tag(first), time);
+            if last != first {
+                access(l1d, Level::L1d, line_tag(last), time);
+            }
+            data_accesses += 1;
+        }
+        self.counts.data_accesses += data_accesses;
+    }
+
+    /// Follows an access down from the first level that did not hit.
+    fn descend(&mut self, NoHit { mut level, tag, mut outcome, .. }: NoHit) {
+        while outcome != Outcome::Hit {
+            if outcome == Outcome::Filled && !self.hierarchy.starts_cold(level) {
+                return self.leave_to_merge(level, tag);
+            }
+            self.counts.misses[level as usize] += 1;
+            let Some(below) = level.below() else { return };
+            level = below;
+            if self.hierarchy.levels[level as usize].policy != Policy::Lru {
+                return self.leave_to_merge(level, tag);
+            }
+            outcome = self.levels[level as usize].access(tag);
+        }
+    }
+
+    fn leave_to_merge(&mut self, level: Level, tag: Tag) {
+        for below in std::iter::successors(level.below(), |level| level.below()) {
+            self.hand_over(below, self.levels[below as usize].set_of(tag));
+        }
+        self.journal.put(Record::Undecided(level, tag));
+    }
+
+    /// Tells the merge what is known of a set, and forgets it.
+    fn hand_over(&mut self, level: Level, set: usize) {
+        let ways = self.levels[level as usize].ways(set);
+        let known = ways.iter().take_while(|&&tag| tag != 0).count();
+        // The merge saw a lone line arrive as an undecided access, unless that line has been replaced since.
+        if known > 1 || known == ways.len() {
+            self.journal.put(Record::Known(level, &ways[..known]));
+        }
+        ways[..known].fill(0);
+    }
+}
+
+impl Observer for Simulator {
+    fn block(&mut self, _: BlockId, block: &Block, _: Option<&[u8; PAGE_SIZE]>) {
+        let mut fetches = Vec::new();
+        for (instruction, position) in block.instructions.iter().zip(0..) {
+            let (first, last) = lines(instruction.paddr, instruction.len, self.hierarchy.line_shift);
+            fetches.extend([first, last].map(|line| Fetch { line: line_tag(line), position }));
+        }
+        fetches.dedup_by_key(|fetch| fetch.line);
+        let start = block.instructions[0];
+        let translation = translation_tag(start.pc, start.paddr);
+        self.code.push(Code { translation, first_line: fetches[0].line, further_lines: fetches[1..].into() });
+    }
+
+    fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
+        self.first_levels(batch);
+        let mut no_hits = std::mem::take(&mut self.no_hits);
+        no_hits.sort_by_key(|no_hit| no_hit.time);
+        no_hits.drain(..).for_each(|no_hit| self.descend(no_hit));
+        self.no_hits = no_hits;
+        self.journal.spill()
+    }
+
+    fn finish(mut self: Box<Self>, _: &[Block]) -> Result<(), Error> {
+        for level in Level::ALL {
+            let geometry = self.levels[level as usize].geometry();
+            for set in (0..geometry.sets).filter(|_| geometry.policy == Policy::Lru) {
+                self.hand_over(level, set);
+                self.journal.spill()?;
+            }
+        }
+        self.journal.put(Record::End(self.counts));
+        self.journal.finish()
+    }
+}

@@ -1,0 +1,128 @@
+//! The contents of one set-associative cache or TLB.
+
+use super::geometry::{Geometry, Policy};
+use crate::event::PAGE_SHIFT;
+
+/// A cache line or a translation. Zero is an empty way, so that new sets are untouched zero pages.
+pub type Tag = u64;
+
+/// The low bits of a tag, which choose its set.
+const INDEX_BITS: u32 = 36;
+const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
+/// Set in every tag, above all its other bits.
+pub const VALID: Tag = 1 << 60;
+
+/// The tag of the line with this number.
+#[inline]
+pub fn line_tag(line: u64) -> Tag {
+    line & (VALID - 1) | VALID
+}
+
+/// The tag of a translation. Naming both pages keeps address spaces apart without knowing which one is current.
+#[inline]
+pub fn translation_tag(vaddr: u64, paddr: u64) -> Tag {
+    line_tag(vaddr >> PAGE_SHIFT & INDEX_MASK | (paddr >> PAGE_SHIFT) << INDEX_BITS)
+}
+
+/// What an access found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Hit,
+    /// A miss that took an empty way.
+    Filled,
+    /// A miss in a full set.
+    Replaced,
+}
+
+/// Under LRU and FIFO a set is ordered from newest to oldest. Under every policy, empty ways come last.
+pub struct Sets {
+    geometry: Geometry,
+    /// `sets - 1` if that works as a mask.
+    mask: Option<usize>,
+    tags: Vec<Tag>,
+    /// For pseudo-LRU, each set's tree: bit n is node n, and points away from the latest access.
+    trees: Vec<u64>,
+    random: u64,
+}
+
+impl Sets {
+    pub fn new(geometry: Geometry) -> Sets {
+        Sets {
+            geometry,
+            mask: geometry.sets.is_power_of_two().then_some(geometry.sets - 1),
+            tags: vec![0; geometry.sets * geometry.ways],
+            trees: vec![0; if geometry.policy == Policy::Plru { geometry.sets } else { 0 }],
+            random: 1,
+        }
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    #[inline]
+    pub fn set_of(&self, tag: Tag) -> usize {
+        let index = (tag & INDEX_MASK) as usize;
+        self.mask.map_or_else(|| index % self.geometry.sets, |mask| index & mask)
+    }
+
+    #[inline]
+    pub fn ways(&mut self, set: usize) -> &mut [Tag] {
+        &mut self.tags[set * self.geometry.ways..][..self.geometry.ways]
+    }
+
+    #[inline(always)]
+    pub fn access(&mut self, tag: Tag) -> Outcome {
+        let set = self.set_of(tag);
+        if self.geometry.policy != Policy::Lru {
+            return self.access_without_lru(set, tag);
+        }
+        let mut displaced = tag;
+        for way in self.ways(set) {
+            std::mem::swap(way, &mut displaced);
+            if displaced == tag {
+                return Outcome::Hit;
+            }
+        }
+        if displaced == 0 { Outcome::Filled } else { Outcome::Replaced }
+    }
+
+    #[inline(never)]
+    fn access_without_lru(&mut self, set: usize, tag: Tag) -> Outcome {
+        let Geometry { ways, policy, .. } = self.geometry;
+        let (way, outcome) = match self.ways(set).iter().enumerate().find(|&(_, &held)| held == tag || held == 0) {
+            Some((way, 0)) => (way, Outcome::Filled),
+            Some((way, _)) => (way, Outcome::Hit),
+            None => (self.victim(set), Outcome::Replaced),
+        };
+        self.ways(set)[way] = tag;
+        if policy == Policy::Fifo && outcome != Outcome::Hit {
+            self.ways(set)[..=way].rotate_right(1);
+        } else if policy == Policy::Plru {
+            let mut node = ways + way;
+            while node > 1 {
+                self.trees[set] = self.trees[set] & !(1 << (node / 2)) | u64::from(node % 2 == 0) << (node / 2);
+                node /= 2;
+            }
+        }
+        outcome
+    }
+
+    fn victim(&mut self, set: usize) -> usize {
+        let ways = self.geometry.ways;
+        match self.geometry.policy {
+            Policy::Lru | Policy::Fifo => ways - 1,
+            Policy::Plru => {
+                let mut node = 1;
+                while node < ways {
+                    node = 2 * node + usize::from(self.trees[set] >> node & 1 == 1);
+                }
+                node - ways
+            }
+            Policy::Random => {
+                self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+                (self.random >> 33) as usize % ways
+            }
+        }
+    }
+}

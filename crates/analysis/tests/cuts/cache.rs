@@ -1,0 +1,181 @@
+use std::collections::HashMap;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde_json::{Value, json};
+use simuboost_analysis::event::Instruction;
+
+use crate::program::{Event, analyse, config, programs};
+
+const LEVELS: [&str; 6] = ["l1i", "l1d", "l2", "llc", "itlb", "dtlb"];
+
+/// A cache that keeps a time for each line: of its last use under LRU, of its arrival under FIFO.
+#[derive(Clone, Debug)]
+struct Naive {
+    sets: u64,
+    ways: u64,
+    policy: &'static str,
+    times: HashMap<(u64, u64), u64>,
+    clock: u64,
+    accesses: u64,
+    misses: u64,
+}
+
+impl Naive {
+    fn misses(&mut self, key: (u64, u64)) -> bool {
+        self.clock += 1;
+        let missed = !self.times.contains_key(&key);
+        let set: Vec<_> = self.times.iter().filter(|(held, _)| held.0 % self.sets == key.0 % self.sets).collect();
+        if missed && set.len() as u64 == self.ways {
+            let oldest = *set.iter().min_by_key(|(_, time)| **time).unwrap().0;
+            self.times.remove(&oldest);
+        }
+        if missed || self.policy == "lru" {
+            self.times.insert(key, self.clock);
+        }
+        self.misses += u64::from(missed);
+        missed
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Machine {
+    line: u64,
+    levels: [Naive; 6],
+}
+
+impl Machine {
+    fn spec(&self) -> String {
+        let option = |(name, level): (&&str, &Naive)| {
+            let size = level.sets * level.ways * if name.ends_with("tlb") { 1 } else { self.line };
+            format!(",{name}={size},{name}.ways={},{name}.policy={}", level.ways, level.policy)
+        };
+        format!("cache:line={}{}", self.line, LEVELS.iter().zip(&self.levels).map(option).collect::<String>())
+    }
+
+    fn access(&mut self, first: usize, vaddr: u64, paddr: u64, size: u8) {
+        self.levels[first].accesses += 1;
+        self.levels[first + 4].accesses += 1;
+        self.levels[first + 4].misses((vaddr >> 12 & 0xf_ffff_ffff, paddr >> 12));
+        let bytes = (paddr..paddr + u64::from(size)).filter(|byte| byte >> 12 == paddr >> 12);
+        let line_size = self.line;
+        for line in bytes.map(|byte| (byte / line_size, 0)) {
+            if self.levels[first].misses(line) {
+                self.levels[2].accesses += 1;
+                if self.levels[2].misses(line) {
+                    self.levels[3].accesses += 1;
+                    self.levels[3].misses(line);
+                }
+            }
+        }
+    }
+
+    /// Runs further events, and returns their own figures.
+    fn run(&mut self, events: &[Event]) -> Value {
+        self.levels.iter_mut().for_each(|level| (level.accesses, level.misses) = (0, 0));
+        for (instruction, accesses) in events {
+            self.access(0, instruction.pc, instruction.paddr, instruction.len);
+            accesses.iter().filter(|it| !it.io).for_each(|it| self.access(1, it.vaddr, it.paddr, it.size));
+        }
+        let figures = self.levels.iter().map(|level| json!({"accesses": level.accesses, "misses": level.misses}));
+        LEVELS.into_iter().zip(figures).collect()
+    }
+}
+
+fn machines(first: &'static [&str], lower: &'static [&str]) -> impl Strategy<Value = Machine> {
+    let level = |sets: u64, policies: &'static [&'static str]| {
+        (1..=sets, 1..=5u64, select(policies)).prop_map(|(sets, ways, policy)| Naive {
+            sets,
+            ways,
+            policy,
+            times: HashMap::new(),
+            clock: 0,
+            accesses: 0,
+            misses: 0,
+        })
+    };
+    let levels = [(4, first), (4, first), (8, lower), (16, lower), (2, first), (3, first)];
+    (select(&[16, 64, 128][..]), levels.map(|(sets, policies)| level(sets, policies)))
+        .prop_map(|(line, levels)| Machine { line, levels })
+}
+
+fn counts(results: &Value) -> Value {
+    let own = |level: &str| json!({"accesses": results[level]["accesses"], "misses": results[level]["misses"]});
+    LEVELS.into_iter().map(|level| (level, own(level))).collect()
+}
+
+proptest! {
+    #![proptest_config(config(200))]
+
+    #[test]
+    fn every_interval_equals_the_naive_model(
+        mut machines in [machines(&["lru"], &["lru"]), machines(&["lru"], &["lru", "fifo"])],
+        events in programs(8, 512, 1..150),
+        cuts in vec(any::<usize>(), 0..12),
+    ) {
+        let outcome = analyse(&[&machines[0].spec(), &machines[1].spec()], &events, &cuts);
+        for (key, machine) in ["cache", "cache-2"].into_iter().zip(&mut machines) {
+            prop_assert_eq!(&outcome.results[key]["exact"], true);
+            prop_assert_eq!(counts(&outcome.results[key]), machine.clone().run(&events));
+            for (range, figures) in &outcome.intervals {
+                prop_assert_eq!(&figures[key], &machine.run(&events[range.clone()]));
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(config(30))]
+
+    #[test]
+    fn any_policy_below_the_first_level_is_exact(
+        policies in [select(&["plru", "random"][..]), select(&["lru", "plru", "random"][..])],
+        events in programs(8, 512, 100..200),
+        cuts in vec(any::<usize>(), 1..8),
+    ) {
+        let [l2, llc] = policies;
+        let spec = format!("cache:l1i=512,l1d=512,l2=1K,llc=2K,l2.policy={l2},llc.policy={llc}");
+        let serial = analyse(&[&spec], &events, &[]).results;
+        prop_assert!(serial["cache"]["llc"]["misses"].as_u64() > Some(32), "nothing was replaced");
+        prop_assert_eq!(&serial["cache"]["exact"], true);
+        prop_assert_eq!(analyse(&[&spec], &events, &cuts).results, serial);
+    }
+
+    #[test]
+    fn a_first_level_without_lru_is_right_uncut_and_labelled_approximate(
+        mut machine in machines(&["fifo"], &["lru", "fifo"]),
+        events in programs(8, 512, 1..150),
+    ) {
+        let results = analyse(&[&machine.spec()], &events, &[]).results;
+        prop_assert_eq!(&results["cache"]["exact"], false);
+        prop_assert_eq!(counts(&results["cache"]), machine.run(&events));
+    }
+}
+
+fn fetches(lines: impl IntoIterator<Item = u64>) -> Vec<Event> {
+    let fetch = |line| (Instruction { pc: line * 64, paddr: line * 64, len: 1, encoding: [0x90; 15] }, Vec::new());
+    lines.into_iter().map(fetch).collect()
+}
+
+#[test]
+fn policies_choose_their_own_victims() {
+    // After 0 1 2 3 0, line 4 replaces line 1 under LRU, line 0 under FIFO, and line 2 under pseudo-LRU.
+    for (policy, victim) in [("lru", 1), ("fifo", 0), ("plru", 2)] {
+        for probe in 0..4 {
+            let spec = format!("cache:l1i=256,l1i.ways=4,policy={policy}");
+            let results = analyse(&[&spec], &fetches([0, 1, 2, 3, 0, 4, probe]), &[]).results;
+            assert_eq!(results["cache"]["l1i"]["misses"], 5 + u64::from(probe == victim), "{policy} {probe}");
+        }
+    }
+}
+
+#[test]
+fn a_journal_does_not_grow_with_its_interval() {
+    let journal = |rounds: u64| {
+        let outcome = analyse(&["cache:l1i=1K,l2=4K,llc=16K"], &fetches((0..rounds * 1000).map(|at| at % 1000)), &[]);
+        assert_eq!(outcome.results["cache"]["llc"]["misses"], rounds * 1000);
+        outcome.file("0/cache.journal").metadata().unwrap().len()
+    };
+    assert!(journal(30) < journal(2) + 16);
+}

@@ -1,0 +1,7 @@
+//! `count`, `cache` and `workingset` on random programs, cut at random places, against naive serial models.
+
+mod cache;
+mod count;
+mod program;
+mod requests;
+mod workingset;

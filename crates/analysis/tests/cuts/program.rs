@@ -1,0 +1,134 @@
+//! Random executions, and a stand-in for the plugin that feeds them to the analyses in pieces.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, Step};
+use simuboost_analysis::{Analyses, GuestImage, Job, Merger, Observer};
+
+/// An executed instruction with its accesses.
+pub type Event = (Instruction, Vec<Access>);
+
+pub fn config(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// Runs of straight code over `pages` pages, which code and data share. Kernel code sees them at other addresses, and
+/// each page is used in its last `span` bytes.
+pub fn programs(pages: u64, span: u64, runs: Range<usize>) -> impl Strategy<Value = Vec<Event>> {
+    let address = (0..pages, 0..pages, 4096 - span..4096)
+        .prop_map(|(a, b, offset)| a.min(b).pow(2).div_ceil(a.max(b).max(1)) * 4096 + offset);
+    let access = (address.clone(), 0..5u8, any::<bool>(), prop::bool::weighted(0.02));
+    let run = (address, any::<bool>(), vec((1..=15u8, vec(access, 0..3)), 1..8));
+    vec(run, runs).prop_map(|runs| {
+        let mut events = Vec::new();
+        for (start, kernel, instructions) in runs {
+            let virtual_address = |paddr: u64| paddr + if kernel { 0xffff_8000_0000_1000 } else { 0x40_0000 };
+            let mut paddr = start;
+            for (len, accesses) in instructions {
+                let access = |&(paddr, shift, store, io): &(u64, u8, bool, bool)| Access {
+                    vaddr: virtual_address(paddr),
+                    paddr,
+                    instruction: 0,
+                    size: 1 << shift,
+                    store,
+                    io,
+                    kernel,
+                };
+                let instruction = Instruction { pc: virtual_address(paddr), paddr, len, encoding: [0x90; 15] };
+                events.push((instruction, accesses.iter().map(access).collect()));
+                paddr += u64::from(len);
+            }
+        }
+        events
+    })
+}
+
+/// Simulates one interval. Blocks and batches end at places that depend on where it starts, as they do in QEMU.
+pub fn simulate(analyses: &Analyses, events: &[Event], dir: &Path) {
+    std::fs::create_dir(dir).unwrap();
+    analyses.prepare(dir, 0).unwrap();
+    let mut job = Box::new(Job::open(dir).unwrap());
+    let (mut blocks, mut first) = (Vec::new(), 0);
+    let follows = |(a, _): &Event, (b, _): &Event| a.pc + u64::from(a.len) == b.pc && a.pc >> 12 == b.pc >> 12;
+    for events in events.chunks(50) {
+        let mut steps = Vec::new();
+        for run in events.chunk_by(follows) {
+            // The block goes on beyond what runs, as one does that a fault leaves midway.
+            let last = run[run.len() - 1].0;
+            let unreached = Instruction { pc: last.pc + 64, paddr: last.paddr + 64, ..last };
+            let block = Block { instructions: run.iter().map(|event| event.0).chain([unreached]).collect() };
+            let id = BlockId(blocks.len().try_into().unwrap());
+            job.block(id, &block, None);
+            blocks.push(block);
+            steps.push(Step { block: id, executed: run.len().try_into().unwrap() });
+        }
+        let accesses: Vec<_> = (0..)
+            .zip(events)
+            .flat_map(|(instruction, event)| event.1.iter().map(move |&access| Access { instruction, ..access }))
+            .collect();
+        let (blocks, steps, accesses, instructions) = (&blocks, &steps, &accesses, events.len().try_into().unwrap());
+        job.batch(&Batch { blocks, first, instructions, steps, accesses, values: &[], address_space: None }).unwrap();
+        first += u64::from(instructions);
+    }
+    job.finish(&blocks).unwrap();
+}
+
+/// What a merge returned.
+pub struct Outcome {
+    pub results: Value,
+    /// Each interval's events and figures.
+    pub intervals: Vec<(Range<usize>, Value)>,
+    dir: tempfile::TempDir,
+}
+
+impl Outcome {
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+}
+
+pub fn parse(specs: &[&str]) -> Result<Analyses, simuboost_analysis::Error> {
+    Analyses::parse(&specs.iter().map(|&spec| spec.to_owned()).collect::<Vec<_>>())
+}
+
+/// Simulates and merges `events`, cut at each of `cuts` modulo their number.
+pub fn analyse(specs: &[&str], events: &[Event], cuts: &[usize]) -> Outcome {
+    let (analyses, dir) = (parse(specs).unwrap(), tempfile::tempdir().unwrap());
+    let mut bounds: Vec<_> = cuts.iter().map(|cut| cut % (events.len() + 1)).chain([0, events.len()]).collect();
+    bounds.sort_unstable();
+    let mut merger = Merger::new(&analyses, dir.path()).unwrap();
+    let mut intervals = Vec::new();
+    for (index, pair) in bounds.windows(2).enumerate() {
+        let interval = dir.path().join(index.to_string());
+        simulate(&analyses, &events[pair[0]..pair[1]], &interval);
+        intervals.push((pair[0]..pair[1], merger.absorb(&interval).unwrap().into()));
+    }
+    Outcome { results: merger.finish(Arc::new(EmptyGuest)).unwrap().results.into(), intervals, dir }
+}
+
+struct EmptyGuest;
+
+impl GuestImage for EmptyGuest {
+    fn ram_size(&self) -> u64 {
+        0
+    }
+
+    fn read_ram(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+
+    fn disk_size(&self) -> u64 {
+        0
+    }
+
+    fn read_disk(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+}

@@ -1,0 +1,276 @@
+//! The few functions of QEMU's plugin interface that are used, found at load time so that one library fits every
+//! version. All knowledge of interface versions is here.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr::null_mut;
+
+/// A pointer to one of QEMU's own structures.
+pub type Handle = *mut c_void;
+/// QEMU's packed description of a memory access.
+pub type MemInfo = u32;
+
+type BlockCallback = unsafe extern "C" fn(c_uint, u64);
+type AccessCallback = unsafe extern "C" fn(c_uint, MemInfo, u64, u64);
+
+/// Callback flag: reads no registers.
+pub const NO_REGISTERS: c_int = 0;
+/// Callback flag: may read registers.
+pub const READS_REGISTERS: c_int = 1;
+/// Access filter: everything.
+pub const LOADS_AND_STORES: c_int = 3;
+const INLINE_ADD: c_int = 0;
+
+/// What QEMU tells a plugin about itself.
+#[repr(C)]
+pub struct Info {
+    pub target: *const c_char,
+    pub oldest_version: c_int,
+    pub version: c_int,
+    pub system_emulation: bool,
+    pub cpus: c_int,
+    pub max_cpus: c_int,
+}
+
+/// The interface version to declare. It is needed before QEMU says which it has, and no number suits both 7.2 and 10.0.
+pub fn version_to_declare() -> c_int {
+    // SAFETY: the pointer is only tested for presence.
+    if unsafe { find::<Handle>(c"qemu_plugin_scoreboard_new") }.is_ok() { 2 } else { 1 }
+}
+
+/// Looks a symbol up in the process. `T` must be a pointer of the symbol's real type.
+unsafe fn find<T: Copy>(name: &CStr) -> Result<T, String> {
+    // SAFETY: `name` is a C string, and the caller vouches for `T`.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if address.is_null() {
+            return Err(format!("this QEMU lacks {}", name.to_string_lossy()));
+        }
+        Ok(std::mem::transmute_copy(&address))
+    }
+}
+
+macro_rules! functions {
+    ($($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        /// The functions that have one signature in all versions.
+        pub struct Functions {
+            $(pub $field: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        impl Functions {
+            pub fn find() -> Result<Functions, String> {
+                // SAFETY: the signatures are those of QEMU's plugin header, with 64-bit integers for user data.
+                unsafe { Ok(Functions { $($field: find($symbol)?,)* }) }
+            }
+        }
+    };
+}
+
+functions! {
+    on_translation = c"qemu_plugin_register_vcpu_tb_trans_cb": fn(u64, unsafe extern "C" fn(u64, Handle));
+    on_exit = c"qemu_plugin_register_atexit_cb": fn(u64, unsafe extern "C" fn(u64, u64), u64);
+    on_block = c"qemu_plugin_register_vcpu_tb_exec_cb": fn(Handle, BlockCallback, c_int, u64);
+    on_access = c"qemu_plugin_register_vcpu_mem_cb": fn(Handle, AccessCallback, c_int, c_int, u64);
+    block_length = c"qemu_plugin_tb_n_insns": fn(Handle) -> usize;
+    block_instruction = c"qemu_plugin_tb_get_insn": fn(Handle, usize) -> Handle;
+    instruction_size = c"qemu_plugin_insn_size": fn(Handle) -> usize;
+    instruction_pc = c"qemu_plugin_insn_vaddr": fn(Handle) -> u64;
+    instruction_host_address = c"qemu_plugin_insn_haddr": fn(Handle) -> *const u8;
+    size_shift = c"qemu_plugin_mem_size_shift": fn(MemInfo) -> c_uint;
+    is_store = c"qemu_plugin_mem_is_store": fn(MemInfo) -> bool;
+    target = c"qemu_plugin_get_hwaddr": fn(MemInfo, u64) -> Handle;
+    target_is_io = c"qemu_plugin_hwaddr_is_io": fn(Handle) -> bool;
+    target_address = c"qemu_plugin_hwaddr_phys_addr": fn(Handle) -> u64;
+}
+
+/// Faults of older versions that the plugin makes up for.
+#[derive(Clone, Copy)]
+pub struct Quirks {
+    /// An instruction's access callback can stay armed after it, and then reports the delivery of an interrupt.
+    pub reports_interrupt_delivery: bool,
+    /// Before 8.2, the "physical address" of an access to RAM is its offset in RAM.
+    pub gives_ram_offsets: bool,
+}
+
+impl Quirks {
+    pub fn of(info: &Info) -> Quirks {
+        let old = info.version < 2;
+        Quirks { reports_interrupt_delivery: old, gives_ram_offsets: old && release().is_none_or(|it| it < (8, 2)) }
+    }
+}
+
+/// QEMU's major and minor version, where its build exports them.
+fn release() -> Option<(u32, u32)> {
+    // SAFETY: the function takes nothing and returns a static C string.
+    let text = unsafe { CStr::from_ptr(find::<unsafe extern "C" fn() -> *const c_char>(c"qemu_get_version").ok()?()) };
+    let mut numbers = text.to_str().ok()?.split('.').map(|number| number.parse().ok());
+    Some((numbers.next()??, numbers.next()??))
+}
+
+/// Reads an instruction's bytes.
+pub enum Encodings {
+    Borrowed(unsafe extern "C" fn(Handle) -> *const u8),
+    Copied(unsafe extern "C" fn(Handle, *mut u8, usize) -> usize),
+}
+
+impl Encodings {
+    pub fn find(info: &Info) -> Result<Encodings, String> {
+        let name = c"qemu_plugin_insn_data";
+        // SAFETY: the signature changed with interface version 3.
+        unsafe {
+            if info.version < 3 { find(name).map(Encodings::Borrowed) } else { find(name).map(Encodings::Copied) }
+        }
+    }
+
+    /// Fills `bytes`, which must be no longer than the instruction. Only for use during its translation.
+    pub unsafe fn read(&self, instruction: Handle, bytes: &mut [u8]) {
+        // SAFETY: the caller vouches for the handle and the length.
+        unsafe {
+            match self {
+                Encodings::Borrowed(_) if bytes.is_empty() => {}
+                Encodings::Borrowed(data) => bytes.as_mut_ptr().copy_from(data(instruction), bytes.len()),
+                Encodings::Copied(data) => drop(data(instruction, bytes.as_mut_ptr(), bytes.len())),
+            }
+        }
+    }
+}
+
+/// A counter's place in a scoreboard, QEMU's per-CPU storage.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Entry {
+    scoreboard: Handle,
+    offset: usize,
+}
+
+/// The number of instructions started, kept up by code that QEMU inlines before each one.
+pub enum Counter {
+    Plain {
+        value: *mut u64,
+        add: unsafe extern "C" fn(Handle, c_int, *mut u64, u64),
+    },
+    PerCpu {
+        entry: Entry,
+        add: unsafe extern "C" fn(Handle, c_int, Entry, u64),
+        locate: unsafe extern "C" fn(Handle, c_uint) -> *mut u64,
+    },
+}
+
+impl Counter {
+    pub fn new(info: &Info) -> Result<Counter, String> {
+        // SAFETY: the signatures are those of QEMU's plugin header for this version.
+        unsafe {
+            if info.version < 2 {
+                let add = find(c"qemu_plugin_register_vcpu_insn_exec_inline")?;
+                return Ok(Counter::Plain { value: Box::into_raw(Box::new(0)), add });
+            }
+            let allocate: unsafe extern "C" fn(usize) -> Handle = find(c"qemu_plugin_scoreboard_new")?;
+            Ok(Counter::PerCpu {
+                entry: Entry { scoreboard: allocate(size_of::<u64>()), offset: 0 },
+                add: find(c"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu")?,
+                locate: find(c"qemu_plugin_scoreboard_find")?,
+            })
+        }
+    }
+
+    /// Makes an instruction that is being translated count itself.
+    pub unsafe fn attach(&self, instruction: Handle) {
+        // SAFETY: the caller vouches for the handle; the counter is never freed.
+        unsafe {
+            match *self {
+                Counter::Plain { value, add } => add(instruction, INLINE_ADD, value, 1),
+                Counter::PerCpu { entry, add, .. } => add(instruction, INLINE_ADD, entry, 1),
+            }
+        }
+    }
+
+    /// Where the count is. Only for use once the CPU exists; with one CPU it never moves.
+    pub unsafe fn address(&self) -> *const u64 {
+        match *self {
+            Counter::Plain { value, .. } => value,
+            // SAFETY: the caller vouches that CPU 0 exists.
+            Counter::PerCpu { entry, locate, .. } => unsafe { locate(entry.scoreboard, 0) },
+        }
+    }
+}
+
+/// A tag, then a union whose bytes beyond the access's size are undefined.
+#[repr(C)]
+struct RawValue {
+    _width: c_int,
+    data: std::mem::MaybeUninit<[u64; 2]>,
+}
+
+/// Reads the value of an access, which QEMU offers from 9.2 on.
+pub struct Values(unsafe extern "C" fn(MemInfo) -> RawValue);
+
+impl Values {
+    pub fn find() -> Option<Values> {
+        // SAFETY: the signature is that of QEMU's plugin header.
+        unsafe { find(c"qemu_plugin_mem_get_value") }.ok().map(Values)
+    }
+
+    /// Only for use in the callback of an access of `size` bytes.
+    #[inline]
+    pub unsafe fn read(&self, info: MemInfo, size: u8) -> u128 {
+        // SAFETY: each arm reads the member of the union that QEMU sets for that size.
+        unsafe {
+            let value = self.0(info);
+            let data = value.data.as_ptr();
+            match size {
+                1 => data.cast::<u8>().read().into(),
+                2 => data.cast::<u16>().read().into(),
+                4 => data.cast::<u32>().read().into(),
+                8 => data.cast::<u64>().read().into(),
+                _ => u128::from((*data)[0]) | u128::from((*data)[1]) << 64,
+            }
+        }
+    }
+}
+
+/// The public part of GLib's arrays.
+#[repr(C)]
+struct Array<T> {
+    data: *mut T,
+    len: c_uint,
+}
+
+/// Reads CR3, on a QEMU that offers registers (9.0 and later).
+pub struct PageTableRoot {
+    list: unsafe extern "C" fn() -> *mut Array<u8>,
+    element_size: unsafe extern "C" fn(*mut Array<u8>) -> c_uint,
+    read: unsafe extern "C" fn(Handle, *mut Array<u8>) -> c_int,
+    buffer: *mut Array<u8>,
+    register: Handle,
+}
+
+impl PageTableRoot {
+    pub fn find() -> Option<PageTableRoot> {
+        // SAFETY: the signatures are those of QEMU's plugin header and of GLib.
+        unsafe {
+            Some(PageTableRoot {
+                list: find(c"qemu_plugin_get_registers").ok()?,
+                element_size: find(c"g_array_get_element_size").ok()?,
+                read: find(c"qemu_plugin_read_register").ok()?,
+                buffer: find::<unsafe extern "C" fn() -> *mut Array<u8>>(c"g_byte_array_new").ok()?(),
+                register: null_mut(),
+            })
+        }
+    }
+
+    /// Only for use in a callback that may read registers.
+    pub unsafe fn read(&mut self) -> Option<u64> {
+        // SAFETY: a register's descriptor starts with its handle and its name; the buffer is ours alone.
+        unsafe {
+            if self.register.is_null() {
+                let list = (self.list)();
+                let stride = (self.element_size)(list) as usize;
+                let descriptors =
+                    (0..(*list).len as usize).map(|at| (*list).data.add(at * stride).cast::<[Handle; 2]>());
+                self.register = descriptors.map(|it| *it).find(|it| CStr::from_ptr(it[1].cast()) == c"cr3")?[0];
+            }
+            (*self.buffer).len = 0;
+            (self.read)(self.register, self.buffer);
+            ((*self.buffer).len == 8).then(|| u64::from_le_bytes((*self.buffer).data.cast::<[u8; 8]>().read()))
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The TCG plugin that runs the built-in analyses inside QEMU: `-plugin file=LIBRARY,out=DIR`.
+//!
+//! It reads the job file in `DIR`, feeds the guest's execution to the analyses, and leaves their files there when QEMU
+//! exits. On any failure it prints the cause and ends QEMU with status 1. It serves one x86-64 CPU.
+
+mod api;
+mod probe;
+mod ram;
+mod stream;
+mod x86;
+
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+/// The interface version, which QEMU reads between loading the library and installing it.
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals, reason = "QEMU chooses the name")]
+pub static qemu_plugin_version: AtomicI32 = AtomicI32::new(0);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn declare_version() {
+        qemu_plugin_version.store(api::version_to_declare(), Ordering::Relaxed);
+    }
+    declare_version
+};
+
+/// QEMU's entry point.
+///
+/// # Safety
+///
+/// Only QEMU may call this, once, with its description and the plugin's `count` arguments.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn qemu_plugin_install(
+    id: u64,
+    info: &api::Info,
+    count: c_int,
+    arguments: *const *const c_char,
+) -> c_int {
+    // SAFETY: QEMU passes C strings that outlive this call.
+    let (target, arguments) = unsafe {
+        let argument = |at| CStr::from_ptr(*arguments.add(at)).to_bytes();
+        (CStr::from_ptr(info.target), (0..usize::try_from(count).unwrap_or(0)).map(argument).collect::<Vec<_>>())
+    };
+    let outcome = match arguments[..] {
+        _ if target != c"x86_64" || !info.system_emulation || info.max_cpus != 1 => {
+            Err("the analyses need a whole x86-64 machine with one CPU".to_owned())
+        }
+        [argument] if argument.starts_with(b"out=") => {
+            probe::install(id, info, Path::new(OsStr::from_bytes(&argument[b"out=".len()..])))
+        }
+        _ => Err("expected the one argument out=DIRECTORY".to_owned()),
+    };
+    outcome.map_or_else(|cause| probe::fail(&cause), |()| 0)
+}

@@ -1,0 +1,73 @@
+//! Guest-physical addresses for places in guest RAM. QEMU names code only by its address in QEMU's own memory.
+
+use std::ops::Range;
+use std::{fs, io};
+
+/// Firmware and video memory are no larger than this.
+const LARGEST_OTHER_MEMORY: u64 = 16 << 20;
+
+/// Where guest RAM lies in this process, as far as it has been found.
+#[derive(Default)]
+pub struct Ram {
+    host: Range<u64>,
+    other_memories: Vec<Range<u64>>,
+}
+
+impl Ram {
+    /// The guest-physical address of code at a host address, if that is in RAM.
+    pub fn locate(&mut self, host: u64) -> io::Result<Option<u64>> {
+        if self.host.is_empty() && host != 0 && !self.other_memories.iter().any(|other| other.contains(&host)) {
+            match mapping(&String::from_utf8_lossy(&fs::read("/proc/self/maps")?), host) {
+                Some(range) if range.end - range.start > LARGEST_OTHER_MEMORY => self.host = range,
+                other => self.other_memories.extend(other),
+            }
+        }
+        Ok(self.host.contains(&host).then(|| self.physical(host - self.host.start)))
+    }
+
+    /// The guest-physical address of an offset in RAM. From 3.5 GiB of RAM on, the `pc` machine moves all but 3 GiB
+    /// above the PCI hole.
+    #[inline]
+    pub fn physical(&self, offset: u64) -> u64 {
+        let size = self.host.end - self.host.start;
+        if size >= 0xe000_0000 && (3 << 30..size).contains(&offset) { offset + (1 << 30) } else { offset }
+    }
+}
+
+/// The mapping that holds `address`, joined with adjacent mappings of the same file.
+fn mapping(maps: &str, address: u64) -> Option<Range<u64>> {
+    let mut joined: Vec<(Range<u64>, &str)> = Vec::new();
+    for line in maps.lines() {
+        let mut fields = line.split_whitespace();
+        let ((start, end), inode) = (fields.next()?.split_once('-')?, fields.nth(3)?);
+        let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+        match joined.last_mut() {
+            Some((last, file)) if last.end == start && *file == inode && inode != "0" => last.end = end,
+            _ => joined.push((start..end, inode)),
+        }
+    }
+    joined.into_iter().map(|(range, _)| range).find(|range| range.contains(&address))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_of_one_file_are_one_mapping() {
+        let maps = "1000-2000 rw-p 0 00:00 0\n2000-3000 rw-s 0 00:01 7 /memfd:a b\n3000-5000 rw-s 1000 00:01 7 /memfd:a b\n\
+                    5000-6000 ---p 0 00:00 0\n6000-7000 rw-p 0 00:00 0\n";
+        assert_eq!(mapping(maps, 0x4000), Some(0x2000..0x5000));
+        assert_eq!(mapping(maps, 0x6000), Some(0x6000..0x7000));
+        assert_eq!(mapping(maps, 0x7000), None);
+    }
+
+    #[test]
+    fn only_large_ram_is_split_by_the_pci_hole() {
+        let ram = |size: u64| Ram { host: 4096..4096 + size, ..Ram::default() };
+        assert_eq!(ram(4 << 30).locate(4096 + (3 << 30) - 1).unwrap(), Some((3 << 30) - 1));
+        assert_eq!(ram(4 << 30).locate(4096 + (3 << 30)).unwrap(), Some(4 << 30));
+        assert_eq!(ram(0xd000_0000).locate(4096 + (3 << 30)).unwrap(), Some(3 << 30));
+        assert_eq!(ram(1 << 30).locate(8).unwrap(), None);
+    }
+}

@@ -1,0 +1,247 @@
+//! Turns QEMU's callbacks into an event stream that does not depend on how QEMU split the code into blocks.
+//!
+//! A replay that starts at a checkpoint splits blocks at other places than one that runs through it, and QEMU shows a
+//! plugin three things that depend on the splits:
+//!
+//! - A block can be left midway. The counter of started instructions says how far it got.
+//! - An instruction that touches a device or its own block is abandoned and run again. Only the second run is kept.
+//! - QEMU 7.2 leaves a block's last access callback armed, so it may report the delivery of a later interrupt. Those
+//!   accesses are dropped, as newer versions do not report them.
+
+use std::collections::HashMap;
+
+use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE, Step};
+use simuboost_analysis::{Error, Observer};
+
+use crate::x86;
+
+/// A batch ends at about this size, so that it stays in the host's first-level cache.
+const BATCH_STEPS: usize = 256;
+const BATCH_ACCESSES: usize = 512;
+/// The fewest accesses that the delivery of an interrupt makes.
+const INTERRUPT_ACCESSES: usize = 10;
+const NO_PC: u64 = u64::MAX;
+
+/// One translation of a block: a serial number above the block's id. QEMU hands it back in callbacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Translation(pub u64);
+
+impl Translation {
+    #[expect(clippy::cast_possible_truncation, reason = "the id is the lower half")]
+    fn block(self) -> BlockId {
+        BlockId(self.0 as u32)
+    }
+}
+
+/// What is looked up about a block each time it runs.
+#[derive(Clone, Copy, Default)]
+struct Outline {
+    pc: u64,
+    /// Where its instructions start in [`Stream::restart_pcs`].
+    first: u32,
+    may_switch_address_space: bool,
+}
+
+/// The events of one interval, on their way to an observer.
+pub struct Stream {
+    observer: Box<dyn Observer>,
+    drop_interrupt_delivery: bool,
+
+    blocks: Vec<Block>,
+    ids: HashMap<Block, BlockId>,
+    outlines: Vec<Outline>,
+    /// For each instruction its pc, or `NO_PC` if it can follow itself without having been abandoned.
+    restart_pcs: Vec<u64>,
+    translations: u64,
+
+    running: Translation,
+    running_block: BlockId,
+    running_outline: Outline,
+    /// QEMU's counter when the running block was entered, and the instructions in the batch by then.
+    entered_at: u64,
+    instructions: u32,
+
+    first: u64,
+    steps: Vec<Step>,
+    accesses: Vec<Access>,
+    values: Vec<u128>,
+    address_space: Option<u64>,
+}
+
+impl Stream {
+    pub fn new(observer: Box<dyn Observer>, drop_interrupt_delivery: bool) -> Stream {
+        Stream {
+            observer,
+            drop_interrupt_delivery,
+            blocks: Vec::new(),
+            ids: HashMap::new(),
+            outlines: Vec::new(),
+            restart_pcs: Vec::new(),
+            translations: 0,
+            running: Translation(0),
+            running_block: BlockId(0),
+            running_outline: Outline { may_switch_address_space: true, ..Outline::default() },
+            entered_at: 0,
+            instructions: 0,
+            first: 0,
+            steps: Vec::new(),
+            accesses: Vec::new(),
+            values: Vec::new(),
+            address_space: None,
+        }
+    }
+
+    /// Registers a translation. Equal blocks share an id, so tables grow with the code and not with time.
+    pub fn translate(&mut self, block: Block, page: Option<&[u8; PAGE_SIZE]>) -> Translation {
+        let id = *self.ids.entry(block).or_insert_with_key(|block| {
+            let small = |count: usize| u32::try_from(count).expect("the tables of 2^32 instructions exceed any memory");
+            let id = BlockId(small(self.blocks.len()));
+            self.outlines.push(Outline {
+                pc: block.instructions[0].pc,
+                first: small(self.restart_pcs.len()),
+                may_switch_address_space: block.instructions.iter().any(|it| x86::writes_control_register(it.bytes())),
+            });
+            let restart_pc = |it: &Instruction| if x86::can_follow_itself(it.bytes()) { NO_PC } else { it.pc };
+            self.restart_pcs.extend(block.instructions.iter().map(restart_pc));
+            self.observer.block(id, block, page);
+            self.blocks.push(block.clone());
+            id
+        });
+        self.translations += 1;
+        Translation(self.translations << 32 | u64::from(id.0))
+    }
+
+    /// A block is entered after `counter` instructions have started. `address_space` is asked when it may have changed.
+    #[inline]
+    pub fn enter(
+        &mut self,
+        translation: Translation,
+        counter: u64,
+        address_space: impl FnOnce() -> Option<u64>,
+    ) -> Result<(), Error> {
+        let outline = self.outlines[translation.block().index()];
+        self.leave(counter, outline.pc);
+        let may_have_switched = self.running_outline.may_switch_address_space;
+        (self.running, self.running_block, self.running_outline) = (translation, translation.block(), outline);
+        if may_have_switched {
+            self.switch(address_space())
+        } else if self.steps.len() >= BATCH_STEPS || self.accesses.len() >= BATCH_ACCESSES {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// An access reported by the callback of `translation`. Its `instruction` and `kernel` are filled in here.
+    #[inline]
+    pub fn access(&mut self, translation: Translation, counter: u64, access: Access, value: Option<u128>) {
+        let started = self.started(counter);
+        if translation != self.running && !self.adopt(translation, started) {
+            return;
+        }
+        let (instruction, kernel) = (self.instructions + started - 1, self.running_outline.pc >> 63 != 0);
+        self.accesses.push(Access { instruction, kernel, ..access });
+        if let Some(value) = value {
+            self.values.push(value);
+        }
+    }
+
+    /// Ends the interval after `counter` instructions have started.
+    pub fn finish(mut self, counter: u64) -> Result<(), Error> {
+        self.leave(counter, NO_PC - 1);
+        self.flush()?;
+        self.observer.finish(&self.blocks)
+    }
+
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "a block has at most 512 instructions")]
+    fn started(&self, counter: u64) -> u32 {
+        (counter - self.entered_at) as u32
+    }
+
+    /// Closes the running block's step, given where execution goes on.
+    #[inline(always)]
+    fn leave(&mut self, counter: u64, next_pc: u64) {
+        let mut executed = self.started(counter);
+        self.entered_at = counter;
+        if executed == 0 {
+            return;
+        }
+        let last = self.instructions + executed - 1;
+        if self.restart_pcs[(self.running_outline.first + executed - 1) as usize] == next_pc {
+            self.keep_accesses(self.accesses_before(last));
+            executed -= 1;
+            if executed == 0 {
+                return;
+            }
+        } else if self.drop_interrupt_delivery
+            && self.accesses.last_chunk::<INTERRUPT_ACCESSES>().is_some_and(|tail| tail[0].instruction == last)
+        {
+            self.drop_interrupts_after(last);
+        }
+        self.steps.push(Step { block: self.running_block, executed });
+        self.instructions += executed;
+    }
+
+    #[cold]
+    fn drop_interrupts_after(&mut self, instruction: u32) {
+        let own = self.accesses_before(instruction);
+        while let count @ 1.. = x86::interrupt_delivery(&self.accesses[own..]) {
+            self.keep_accesses(self.accesses.len() - count);
+        }
+    }
+
+    /// Decides on an access from a block that was not entered. To rerun an instruction that touches a device, QEMU
+    /// makes a block of it alone that has access callbacks only; any other such access is from a stale callback.
+    #[cold]
+    fn adopt(&mut self, translation: Translation, started: u32) -> bool {
+        let Some(position) = started.checked_sub(1) else { return false };
+        let current = self.blocks[self.running_block.index()].instructions[position as usize];
+        let is_rerun = *self.blocks[translation.block().index()].instructions == [current];
+        if is_rerun {
+            self.keep_accesses(self.accesses_before(self.instructions + position));
+            self.running = translation;
+        }
+        is_rerun
+    }
+
+    #[cold]
+    fn accesses_before(&self, instruction: u32) -> usize {
+        self.accesses.partition_point(|access| access.instruction < instruction)
+    }
+
+    fn keep_accesses(&mut self, count: usize) {
+        self.accesses.truncate(count);
+        self.values.truncate(count);
+    }
+
+    #[cold]
+    fn switch(&mut self, address_space: Option<u64>) -> Result<(), Error> {
+        self.flush()?;
+        self.address_space = address_space;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn flush(&mut self) -> Result<(), Error> {
+        if self.steps.is_empty() {
+            return Ok(());
+        }
+        self.observer.batch(&Batch {
+            blocks: &self.blocks,
+            first: self.first,
+            instructions: self.instructions,
+            steps: &self.steps,
+            accesses: &self.accesses,
+            values: &self.values,
+            address_space: self.address_space,
+        })?;
+        self.first += u64::from(std::mem::take(&mut self.instructions));
+        self.steps.clear();
+        self.keep_accesses(0);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;
