@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use simuboost_store::BaseImage;
 
 const MAX_CHAIN_LENGTH: usize = 64;
+const QCOW2_ENCRYPTION_OFFSET: u64 = 32;
 const QCOW2_MAGICS: [&[u8]; 2] = [b"QFI\xfb\0\0\0\x02", b"QFI\xfb\0\0\0\x03"];
 /// Formats that would boot as nonsense if taken for raw: the name, and where which bytes give it away.
 const OTHER_FORMATS: [(&str, usize, &[u8]); 12] = [
@@ -86,6 +87,12 @@ impl Image {
             return Ok(Self { content: Content::Raw(file), size, files });
         }
         let unreadable = |reason: &dyn ToString| Error::Qcow2 { path: path.clone(), reason: reason.to_string() };
+        // The reader below would return the ciphertext without complaint.
+        let mut encryption = [0; 4];
+        file.read_exact_at(&mut encryption, QCOW2_ENCRYPTION_OFFSET).map_err(|error| unreadable(&error))?;
+        if encryption != [0; 4] {
+            return Err(unreadable(&"it is encrypted"));
+        }
         let opened = file.try_into().and_then(|storage| Qcow2::<imago::file::File>::open_image(storage, false));
         let mut qcow2 = opened.map_err(|error| unreadable(&error))?;
         if qcow2.requires_external_data_file() {

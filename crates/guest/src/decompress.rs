@@ -32,3 +32,29 @@ fn lz4_legacy(mut blocks: &[u8]) -> Option<Vec<u8>> {
     }
     Some(plain)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Seek, Write};
+    use std::process::Command;
+
+    use super::*;
+
+    /// As a kernel's build does it: the tool's output, then the size.
+    #[test]
+    fn kernel_payloads_decode() {
+        let plain: Vec<u8> = (0..40_000u32).flat_map(|number| (number % 233 + 0xe800).to_le_bytes()).collect();
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&plain).unwrap();
+        for tool in [&["gzip", "-n"][..], &["xz", "--check=crc32", "--x86", "--lzma2"], &["zstd"], &["lz4", "-l"]] {
+            file.rewind().unwrap();
+            let Ok(output) = Command::new(tool[0]).args(&tool[1..]).stdin(file.try_clone().unwrap()).output() else {
+                println!("SKIPPED: {} is not installed", tool[0]);
+                continue;
+            };
+            let payload = [output.stdout, 160_000u32.to_le_bytes().into()].concat();
+            assert!(decompress(&payload).as_ref() == Some(&plain), "{tool:?}");
+            assert!(decompress(&payload[..payload.len() / 2]).is_none(), "{tool:?}");
+        }
+    }
+}

@@ -12,7 +12,7 @@ use crate::cache::{Cache, Entry};
 use crate::decompress::decompress;
 use crate::error::At;
 use crate::modules::{self, Module};
-use crate::{Error, Result, sparse};
+use crate::{CommandSpec, Error, Result, sparse};
 
 /// Debian's and Ubuntu's kernels for virtual machines.
 const METAPACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-virtual"];
@@ -25,11 +25,26 @@ const ARGUMENTS: &[&str] = &[
     "nokaslr mitigations=off",
     // Time is a count of instructions, so there is nothing to calibrate or to watch.
     "tsc=reliable tsc_early_khz=1000000 lpj=4000000 no_timer_check nowatchdog",
-    "cryptomgr.notests audit=0 8250.nr_uarts=2",
+    // With the fast string features, the kernel clears and copies by bytes, each of which is an instruction to QEMU.
+    "clearcpuid=297,394,580",
+    // Self-tests, probes and hardening. ACPI stays for power-off, but its interrupt routing is slow to interpret.
+    "cryptomgr.notests audit=0 lsm=capability rodata=off noreplace-smp acpi=noirq pci=lastbus=0 8250.nr_uarts=2",
 ];
 
-pub fn arguments(zero_free_pages: bool) -> String {
-    ARGUMENTS.join(" ") + if zero_free_pages { " init_on_free=1 init_on_alloc=0" } else { "" }
+/// Slow steps of the boot that serve tracing, BPF and absent devices. Only the distribution's kernel skips them.
+const SKIPPED_INITCALLS: &str = "ftrace_check_for_weak_functions,trace_eval_init,tracer_init_tracefs,init_blk_tracer,\
+    btf_module_init,cubictcp_register,bpf_rstat_kfunc_init,bpf_tcp_ca_kfunc_init,bpf_prog_test_run_init,kfunc_init,\
+    bpf_key_sig_kfuncs_init,slab_sysfs_init,crc_t10dif_mod_init,blake2s_mod_init,crypto_kdf108_init,i8042_init";
+
+pub fn arguments(spec: &CommandSpec) -> String {
+    let mut arguments = ARGUMENTS.join(" ");
+    if spec.kernel.is_none() {
+        arguments += &format!(" initcall_blacklist={SKIPPED_INITCALLS}");
+    }
+    if spec.zero_free_pages {
+        arguments += " init_on_free=1 init_on_alloc=0";
+    }
+    arguments
 }
 
 pub struct Kernel {
@@ -47,8 +62,8 @@ impl Kernel {
             let image = image.ok_or_else(|| unavailable("its package has no /boot/vmlinuz".into()))?;
             let release = prepare(&image.path(), content)?;
             for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default())? {
-                let path = content.join(module.name + ".ko");
-                fs::write(&path, module.bytes).at("write", &path)?;
+                let path = content.join(format!("{}.ko", module.name));
+                fs::write(&path, module.unsigned()).at("write", &path)?;
             }
             Ok(())
         })?;

@@ -37,7 +37,6 @@ use error::At;
 pub use error::{Error, Result};
 use kernel::Kernel;
 pub use prerequisites::{Prerequisite, prerequisites};
-use program::Program;
 use protocol::Job;
 pub use protocol::{PROCEED, Signal, frame_input};
 use userland::Userland;
@@ -78,12 +77,12 @@ pub struct Guest {
     archive: Range<u64>,
 }
 
-/// Makes the refusals that need no download and no directory: a missing program, file, kernel or tool.
+/// Makes the refusals that need no download and no directory: a missing program, library, file, kernel or tool.
 pub fn check(spec: &CommandSpec) -> Result<()> {
     if !cfg!(target_arch = "x86_64") {
         return Err(Error::UnsupportedHost(std::env::consts::ARCH));
     }
-    Program::find(spec)?;
+    userland::check(spec)?;
     spec.copy.iter().try_for_each(|path| tree::check_copyable(path))?;
     spec.kernel.iter().try_for_each(|path| kernel::check(path))?;
     spec.copy_out.iter().try_for_each(|path| copy_out::destination(path).map(drop))?;
@@ -119,7 +118,7 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         kernel: run_dir.join("kernel"),
         initrd: run_dir.join("initrd"),
         disk,
-        append: kernel::arguments(spec.zero_free_pages),
+        append: kernel::arguments(spec),
         requested: spec.copy_out.clone(),
         archive,
     };

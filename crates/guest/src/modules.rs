@@ -19,6 +19,19 @@ pub struct Module {
     pub bytes: Vec<u8>,
 }
 
+impl Module {
+    /// The module without its signature, which the guest would spend time on checking.
+    pub fn unsigned(&self) -> &[u8] {
+        const DESCRIPTOR_BYTES: usize = 12;
+        let cut = || {
+            let signed = self.bytes.strip_suffix(b"~Module signature appended~\n")?;
+            let signature_bytes = u32::from_be_bytes(*signed.last_chunk()?) as usize;
+            signed.get(..signed.len().checked_sub(DESCRIPTOR_BYTES + signature_bytes)?)
+        };
+        cut().unwrap_or(&self.bytes)
+    }
+}
+
 /// The wanted modules under `directory` with their dependencies, in loading order. Absent ones are taken as built in.
 pub fn needed(directory: &Path) -> Result<Vec<Module>> {
     let mut available = HashMap::new();

@@ -31,8 +31,7 @@ pub struct Userland {
 impl Userland {
     pub fn gather(spec: &CommandSpec, cache: &Cache, run_dir: &Path) -> Result<Self> {
         let program = Program::find(spec)?;
-        let requested_library_path = spec.env.iter().rfind(|(name, _)| name == LIBRARY_PATH);
-        let library_path = requested_library_path.map(|(_, value)| value.clone()).or_else(|| env::var_os(LIBRARY_PATH));
+        let library_path = library_path(spec);
         let mut resolver = Resolver::new(library_path.as_deref());
         let mut tree = Tree::default();
 
@@ -45,10 +44,7 @@ impl Userland {
                 Err(error) => return Err(error),
             }
         }
-        for file in &program.files {
-            let real = tree.mirror(file)?;
-            resolver.add_needs_of(&real, &mut tree)?;
-        }
+        add_program(&program, &mut tree, &mut resolver)?;
         add_system(&mut tree, &mut resolver, cache)?;
 
         let directory = env::current_dir().ok().filter(|path| !is_virtual(path)).unwrap_or_else(|| HOME.into());
@@ -62,6 +58,20 @@ impl Userland {
         env.extend(spec.env.iter().cloned());
         Ok(Self { tree, program: program.files[0].clone(), directory, env })
     }
+}
+
+/// Fails if the program, an interpreter or one of their libraries is missing.
+pub fn check(spec: &CommandSpec) -> Result<()> {
+    add_program(&Program::find(spec)?, &mut Tree::default(), &mut Resolver::new(library_path(spec).as_deref()))
+}
+
+fn library_path(spec: &CommandSpec) -> Option<OsString> {
+    let requested = spec.env.iter().rfind(|(name, _)| name == LIBRARY_PATH);
+    requested.map(|(_, value)| value.clone()).or_else(|| env::var_os(LIBRARY_PATH))
+}
+
+fn add_program(program: &Program, tree: &mut Tree, resolver: &mut Resolver) -> Result<()> {
+    program.files.iter().try_for_each(|file| resolver.add_needs_of(&tree.mirror(file)?, tree))
 }
 
 fn search_path(program: &Program) -> OsString {
