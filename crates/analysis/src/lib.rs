@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod analyses;
+mod bbv;
 mod cache;
 mod count;
 mod error;
@@ -16,7 +17,10 @@ mod interface;
 mod job;
 mod merger;
 mod options;
+mod packed;
+mod profile;
 mod registry;
+pub mod trace;
 mod words;
 mod workingset;
 

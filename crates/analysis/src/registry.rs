@@ -23,4 +23,7 @@ pub(crate) const KINDS: &[Kind] = &[
     crate::count::KIND,
     crate::cache::KIND,
     crate::workingset::KIND,
+    crate::trace::KIND,
+    crate::bbv::KIND,
+    crate::profile::KIND,
 ];

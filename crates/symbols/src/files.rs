@@ -1,0 +1,86 @@
+//! The files on the guest's disk that may hold code.
+
+use std::error::Error;
+
+use ext4_view::{Ext4, Ext4Read, PathBuf};
+
+use crate::medium::{Medium, u32_at, u64_at};
+
+const SECTOR: u64 = 512;
+/// These bound the walk of a file system whose directories form a loop.
+const MOST_ENTRIES: usize = 2_000_000;
+const MOST_DEPTH: usize = 40;
+const LARGEST_FILE: u64 = 2 << 30;
+
+struct Partition {
+    disk: Medium,
+    start: u64,
+}
+
+impl Ext4Read for Partition {
+    fn read(&mut self, offset: u64, buffer: &mut [u8]) -> Result<(), Box<dyn Error + Send + Sync>> {
+        self.disk.fill(self.start.saturating_add(offset), buffer).ok_or_else(|| "the disk cannot be read there".into())
+    }
+}
+
+/// The sectors at which a file system may start: the first, and those that an MBR or a GPT names.
+fn starts(disk: &Medium) -> Vec<u64> {
+    let head = disk.bytes(0, 1024);
+    let mut starts = vec![0];
+    if head.get(512..520) == Some(b"EFI PART") {
+        let table = disk.bytes(u64_at(&head, 512 + 72).unwrap_or(0).saturating_mul(SECTOR), 128 * 128);
+        starts.extend(table.chunks(128).filter_map(|entry| u64_at(entry, 32)));
+    } else if head.get(510..512) == Some(&[0x55, 0xaa]) {
+        starts.extend((0..4).filter_map(|slot| u32_at(&head, 446 + 16 * slot + 8)).map(u64::from));
+    }
+    starts.sort_unstable();
+    starts.dedup();
+    starts
+}
+
+/// The ext2, ext3 and ext4 file systems of a disk.
+pub(crate) fn file_systems(disk: &Medium) -> Vec<Ext4> {
+    let load =
+        |sector: u64| Ext4::load(Box::new(Partition { disk: disk.clone(), start: sector.saturating_mul(SECTOR) }));
+    starts(disk).into_iter().filter_map(|sector| load(sector).ok()).collect()
+}
+
+/// The regular files that are executable or named like a library, sorted. What cannot be read is passed over.
+pub(crate) fn candidates(file_system: &Ext4) -> Vec<PathBuf> {
+    let (mut files, mut pending, mut budget) = (Vec::new(), vec![(PathBuf::new("/"), 0)], MOST_ENTRIES);
+    while let Some((directory, depth)) = pending.pop() {
+        for entry in file_system.read_dir(&directory).into_iter().flatten().map_while(Result::ok).take(budget) {
+            budget -= 1;
+            let name = entry.file_name();
+            let Ok(metadata) = entry.metadata() else { continue };
+            if metadata.is_dir() && name != "." && name != ".." && depth < MOST_DEPTH {
+                pending.push((entry.path(), depth + 1));
+            } else if metadata.file_type().is_regular_file()
+                && metadata.len() <= LARGEST_FILE
+                && (metadata.mode() & 0o111 != 0 || memchr::memmem::find(name.as_ref(), b".so").is_some())
+            {
+                files.push(entry.path());
+            }
+        }
+    }
+    files.sort();
+    files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn partitions_are_found_in_both_kinds_of_table() {
+        let mut disk = vec![0; 64 << 10];
+        assert_eq!(starts(&Medium::of(disk.clone())), [0]);
+        disk[510..512].copy_from_slice(&[0x55, 0xaa]);
+        disk[446 + 16 + 8] = 63;
+        assert_eq!(starts(&Medium::of(disk.clone())), [0, 63]);
+        disk[512..520].copy_from_slice(b"EFI PART");
+        disk[512 + 72] = 2;
+        disk[1024 + 14 * 128 + 33] = 8;
+        assert_eq!(starts(&Medium::of(disk)), [0, 2048]);
+    }
+}

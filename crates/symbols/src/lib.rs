@@ -1,0 +1,165 @@
+//! Names the code that an x86-64 Linux guest ran, from nothing but its RAM and its disk.
+//!
+//! The kernel's names come from the kallsyms tables in RAM. User code is recognised by content: the instructions
+//! that ran are looked for in the ELF files on the disk, so no process has to be alive or understood. Everything read
+//! is the guest's to choose, so sizes are bounded and names are made printable.
+
+#![forbid(unsafe_code)]
+
+mod elf;
+mod files;
+mod kallsyms;
+mod medium;
+mod modules;
+mod table;
+mod user;
+
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+pub use crate::medium::Medium;
+use crate::table::Table;
+use crate::user::{UserCode, UserImages};
+
+const PAGE_SIZE: u64 = 4096;
+/// Linux keeps its own code and its modules in the last 2 GiB.
+const KERNEL_CODE: u64 = 0xffff_ffff_8000_0000;
+
+/// An instruction that ran.
+#[derive(Clone, Copy, Debug)]
+pub struct Executed<'a> {
+    /// Virtual address.
+    pub pc: u64,
+    /// Guest-physical address.
+    pub paddr: u64,
+    /// The encoding.
+    pub bytes: &'a [u8],
+}
+
+impl Executed<'_> {
+    fn is_kernel(&self) -> bool {
+        self.pc >> 63 != 0
+    }
+}
+
+/// The instructions to be named. Neither their order nor repeats make a difference.
+#[derive(Default)]
+pub struct Evidence {
+    /// The virtual and physical address of the lowest instruction in the kernel's range.
+    kernel: Option<(u64, u64)>,
+    user: UserCode,
+}
+
+impl Evidence {
+    /// Notes an instruction.
+    pub fn add(&mut self, executed: Executed) {
+        if executed.pc >= KERNEL_CODE {
+            let place = (executed.pc, executed.paddr);
+            self.kernel = Some(self.kernel.map_or(place, |lowest| lowest.min(place)));
+        } else if !executed.is_kernel() {
+            self.user.add(executed);
+        }
+    }
+}
+
+/// A function's number: dense, from zero, in the order in which [`Symbols::locate`] met them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionId(pub usize);
+
+/// A function, or the code of an object that no function covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Function {
+    /// The demangled symbol; `FILE+0xADDRESS` for a function without one; or `[unknown]`.
+    pub name: String,
+    /// The path of its file in the guest, or `[kernel]`, `[MODULE]`, `[vdso]` or `[unknown]`.
+    pub object: String,
+    /// Whether it is kernel code.
+    pub kernel: bool,
+    /// Whether its file is a program rather than a library.
+    pub in_program: bool,
+}
+
+/// What stands for a name that could not be found.
+pub const UNKNOWN: &str = "[unknown]";
+
+/// Where an instruction belongs: an object and an entry of its table, either of which may be unknown.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Home {
+    Kernel(Option<(usize, usize)>),
+    User(Option<(usize, Option<usize>)>),
+}
+
+/// Maps instructions to functions.
+pub struct Symbols {
+    /// The kernel itself, then its modules.
+    kernel: Vec<(String, Table)>,
+    user: UserImages,
+    ids: FxHashMap<Home, FunctionId>,
+    named: FxHashMap<Function, FunctionId>,
+    functions: Vec<Function>,
+}
+
+impl Symbols {
+    /// Searches the guest for the code in `evidence`. It fails only if RAM or disk cannot be read: code that is not
+    /// found is merely unknown.
+    pub fn find(evidence: Evidence, ram: &Medium, disk: &Medium) -> io::Result<Self> {
+        let mut kernel = Vec::new();
+        if let Some(anchor) = evidence.kernel
+            && let Some(core) = kallsyms::find(ram, anchor)
+        {
+            kernel.push(("[kernel]".to_owned(), core.functions));
+            kernel.extend(core.page_table.map(|root| modules::find(ram, root, anchor)).unwrap_or_default());
+        }
+        let user = UserImages::find(evidence.user, ram, disk);
+        ram.take_error()?;
+        disk.take_error()?;
+        Ok(Self { kernel, user, ids: FxHashMap::default(), named: FxHashMap::default(), functions: Vec::new() })
+    }
+
+    /// Whether the kernel's symbols were found.
+    pub fn knows_kernel(&self) -> bool {
+        !self.kernel.is_empty()
+    }
+
+    /// The function of an instruction that was part of the evidence.
+    pub fn locate(&mut self, executed: Executed) -> FunctionId {
+        let home = if executed.is_kernel() {
+            let mut tables = self.kernel.iter().enumerate();
+            Home::Kernel(tables.find_map(|(object, (_, table))| Some((object, table.find(executed.pc)?))))
+        } else {
+            Home::User(self.user.locate(executed))
+        };
+        if let Some(&id) = self.ids.get(&home) {
+            return id;
+        }
+        // Static functions of one object may share a name, and then count as one.
+        let id = *self.named.entry(self.describe(home)).or_insert_with_key(|function| {
+            self.functions.push(function.clone());
+            FunctionId(self.functions.len() - 1)
+        });
+        self.ids.insert(home, id);
+        id
+    }
+
+    fn describe(&self, home: Home) -> Function {
+        let (name, object, in_program) = match home {
+            Home::Kernel(None) | Home::User(None) => (None, UNKNOWN, false),
+            Home::Kernel(Some((object, entry))) => {
+                let (object, table) = &self.kernel[object];
+                (Some(table.name(entry, object)), object.as_str(), false)
+            }
+            Home::User(Some((image, entry))) => {
+                let image = self.user.image(image);
+                (entry.map(|entry| image.functions.name(entry, &image.path)), image.path.as_str(), image.is_program)
+            }
+        };
+        let (name, kernel) = (name.unwrap_or_else(|| UNKNOWN.to_owned()), matches!(home, Home::Kernel(_)));
+        Function { name, object: object.to_owned(), kernel, in_program }
+    }
+
+    /// The functions met so far, by [`FunctionId`].
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+}

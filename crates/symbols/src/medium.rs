@@ -1,0 +1,72 @@
+//! The guest's RAM or disk.
+
+use std::cell::Cell;
+use std::io;
+use std::rc::Rc;
+
+type Read = dyn Fn(u64, &mut [u8]) -> io::Result<()>;
+
+/// Bytes that can be read at any offset.
+///
+/// A search follows the guest's pointers, so a read beyond the end is ordinary and merely yields nothing. A read that
+/// fails within bounds is the host's problem, and is kept to be reported.
+#[derive(Clone)]
+pub struct Medium {
+    size: u64,
+    read: Rc<Read>,
+    error: Rc<Cell<Option<io::Error>>>,
+}
+
+impl Medium {
+    /// `read` fills its buffer from an offset, and is asked only for bytes below `size`.
+    pub fn new(size: u64, read: impl Fn(u64, &mut [u8]) -> io::Result<()> + 'static) -> Self {
+        Self { size, read: Rc::new(read), error: Rc::default() }
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(crate) fn fill(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        offset.checked_add(buffer.len() as u64).filter(|&end| end <= self.size)?;
+        (self.read)(offset, buffer).map_err(|error| self.error.set(Some(error))).ok()
+    }
+
+    /// Up to `length` bytes: fewer at the end, and none on failure.
+    pub(crate) fn bytes(&self, offset: u64, length: usize) -> Vec<u8> {
+        let left = usize::try_from(self.size.saturating_sub(offset)).unwrap_or(usize::MAX);
+        let mut bytes = vec![0; length.min(left)];
+        if bytes.is_empty() || self.fill(offset, &mut bytes).is_none() {
+            bytes.clear();
+        }
+        bytes
+    }
+
+    pub(crate) fn take_error(&self) -> io::Result<()> {
+        self.error.take().map_or(Ok(()), Err)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of(bytes: Vec<u8>) -> Self {
+        Self::new(bytes.len() as u64, move |offset, buffer| {
+            buffer.copy_from_slice(&bytes[usize::try_from(offset).unwrap()..][..buffer.len()]);
+            Ok(())
+        })
+    }
+}
+
+/// The little-endian `u32` at an offset, if the bytes reach that far.
+pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    bytes.get(offset..)?.first_chunk().copied().map(u32::from_le_bytes)
+}
+
+/// The little-endian `u64` at an offset, if the bytes reach that far.
+pub(crate) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
+    bytes.get(offset..)?.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+/// The string that starts at an offset and ends before a zero byte, if that comes within 4 KiB.
+pub(crate) fn string_at(bytes: &[u8], offset: usize) -> Option<&[u8]> {
+    let rest = bytes.get(offset..)?;
+    Some(&rest[..memchr::memchr(0, &rest[..rest.len().min(4096)])?])
+}
