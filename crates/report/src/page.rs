@@ -1,0 +1,86 @@
+//! The frame of the page: its head, the headline figures, and the order of the sections.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use simuboost_plan::Plan;
+
+use crate::document::Run;
+use crate::unit::{Unit, counted};
+use crate::widget::tile;
+use crate::{checkpoints, results, scaling, simulation};
+
+pub(crate) fn render(run: &Run, plan: Option<&Plan>) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (run.name) " · simuboost" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                (heading(run))
+                main {
+                    (headlines(run))
+                    @if let Some(newest) = run.simulations.first() {
+                        (results::render(run, newest))
+                        (simulation::render(newest))
+                    }
+                    (checkpoints::render(run))
+                    @if let Some(plan) = plan { (scaling::render(plan)) }
+                    (earlier_simulations(run))
+                }
+            }
+        }
+    }
+}
+
+fn heading(run: &Run) -> Markup {
+    let facts = [
+        ("QEMU", run.qemu.clone()),
+        ("Memory", run.memory_bytes.map(|bytes| Unit::Bytes.format(bytes))),
+        ("Tracker", run.tracker.clone()),
+        ("Ending", run.ending.clone()),
+    ];
+    html! {
+        header {
+            div.brand { "simuboost" }
+            h1 { (run.name) }
+            @if let Some(description) = &run.description { pre.command { (description) } }
+            dl { @for (name, fact) in facts { @if let Some(fact) = fact { div { dt { (name) } dd { (fact) } } } } }
+            @match run.simulations.first() {
+                Some(newest) => (simulation::verdict(run, newest)),
+                None => p.verdict.warn { b { "Not simulated." } " Run " code { "simuboost simulate" } " to get results." },
+            }
+        }
+    }
+}
+
+fn headlines(run: &Run) -> Markup {
+    let (Some(first), Some(last)) = (run.checkpoints.first(), run.checkpoints.last()) else { return html! {} };
+    let recorded = format!("recorded in {}", Unit::Seconds.format(last.seconds - first.seconds));
+    html! {
+        div.tiles {
+            (tile("Instructions", &Unit::Count.format(last.instructions - first.instructions), &recorded))
+            @if let Some(newest) = run.simulations.first() {
+                (results::headlines(newest))
+                @let workers = counted(newest.jobs.max(1) as usize, "worker");
+                (tile("Simulated in", &Unit::Seconds.format(newest.wall_seconds), &format!("by {workers}")))
+            }
+            (checkpoints::headlines(run))
+        }
+    }
+}
+
+fn earlier_simulations(run: &Run) -> Markup {
+    html! { @if run.simulations.len() > 1 { section {
+        h2 { "Earlier simulations" }
+        @for earlier in &run.simulations[1..] { details.card {
+            summary { (simulation::title(earlier)) }
+            (simulation::verdict(run, earlier))
+            (results::render(run, earlier))
+            (simulation::render(earlier))
+        } }
+    } } }
+}

@@ -1,0 +1,85 @@
+//! The results of the analyses, each in the form that suits it.
+
+mod bbv;
+mod cache;
+mod count;
+mod profile;
+mod trace;
+mod workingset;
+
+use maud::{Markup, html};
+use serde_json::Value;
+
+use crate::chart::Column;
+use crate::document::{Interval, Run, Simulation};
+use crate::unit::Unit;
+
+/// The horizontal axis of every chart of results.
+const INSTRUCTIONS: (Unit, &str) = (Unit::Count, "instructions");
+
+/// How one kind of analysis is shown.
+struct View {
+    name: &'static str,
+    heading: &'static str,
+    headline: fn(&Value) -> Markup,
+    cards: fn(&Outcome) -> Markup,
+}
+
+const VIEWS: [View; 6] = [cache::VIEW, profile::VIEW, count::VIEW, workingset::VIEW, bbv::VIEW, trace::VIEW];
+
+/// What one analysis found.
+struct Outcome<'a> {
+    run: &'a Run,
+    simulation: &'a Simulation,
+    key: &'a str,
+    total: &'a Value,
+}
+
+impl Outcome<'_> {
+    /// A column for each interval, from its own figures and its number of instructions.
+    fn course(&self, values: impl Fn(&Value, f64) -> Vec<f64>) -> Vec<Column> {
+        let instructions_at = |index| {
+            let position = self.run.checkpoints.binary_search_by_key(&index, |checkpoint| checkpoint.index).ok()?;
+            Some(self.run.checkpoints[position].instructions)
+        };
+        let column = |interval: &Interval| {
+            let span = [instructions_at(interval.index)?, instructions_at(interval.end())?];
+            Some(Column {
+                name: interval.name(),
+                span,
+                values: values(interval.results.get(self.key)?, span[1] - span[0]),
+            })
+        };
+        self.simulation.verified().filter_map(column).collect()
+    }
+
+    fn instructions(&self) -> f64 {
+        self.simulation.verified().map(|interval| interval.instructions).sum()
+    }
+}
+
+fn entries(simulation: &Simulation) -> impl Iterator<Item = (&String, &Value)> {
+    simulation.results.iter().flatten()
+}
+
+/// Repeats of an analysis have the keys `NAME-2`, `NAME-3` and so on.
+fn shows(view: &View, key: &str) -> bool {
+    key.split('-').next() == Some(view.name)
+}
+
+pub(crate) fn headlines(simulation: &Simulation) -> Markup {
+    let first_of = |view: &View| entries(simulation).find(|(key, _)| *key == view.name);
+    html! { @for view in &VIEWS { @if let Some((_, total)) = first_of(view) { ((view.headline)(total)) } } }
+}
+
+pub(crate) fn render(run: &Run, simulation: &Simulation) -> Markup {
+    html! {
+        @for view in &VIEWS { @for (key, total) in entries(simulation).filter(|(key, _)| shows(view, key)) { section {
+            h2 { (view.heading) span.note { (key) } }
+            div.cards { ((view.cards)(&Outcome { run, simulation, key, total })) }
+        } } }
+        @for (key, total) in entries(simulation).filter(|(key, _)| !VIEWS.iter().any(|view| shows(view, key))) {
+            section { h2 { (key) } div.card { pre { (format!("{total:#}")) } } }
+        }
+    }
+}
