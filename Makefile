@@ -1,0 +1,28 @@
+# Each target installs what it lacks. Tools that no package supplies go under .cache/.
+export PATH := $(CURDIR)/.cache/rust/bin:$(CURDIR)/.cache/venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/sbin:/sbin
+export SIMUBOOST ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/release/simuboost
+
+BENCHMARKS := analysis checkpoint soak speedup
+ifneq ($(filter bench,$(MAKECMDGOALS)),)
+ifeq ($(filter $(B),$(BENCHMARKS)),)
+$(error choose a benchmark with B=NAME, one of: $(BENCHMARKS))
+endif
+endif
+
+.PHONY: build demo test bench
+
+build:
+	@scripts/install.sh build
+	@env cargo build --release --locked -p simuboost
+
+demo: build
+	@scripts/install.sh demo
+	@scripts/demo.sh
+
+test:
+	@scripts/install.sh build demo test
+	@scripts/test.sh
+
+bench: build
+	@scripts/install.sh demo bench
+	@qemus=$$(scripts/qemus.sh) && SIMUBOOST_TEST_QEMUS=$$qemus python3 bench/$(B).py $(ARGS)

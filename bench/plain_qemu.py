@@ -1,0 +1,123 @@
+"""The peers of a checkpoint: what QEMU itself offers, under plain TCG, for the guest of a recorded run."""
+
+import json
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from product import QEMU, Document
+
+PATIENCE_SECONDS = 600
+OVERLAY = "peer.qcow2"
+SNAPSHOT = "peer"
+
+
+class RefusedError(Exception):
+    """QEMU could not do what was asked."""
+
+
+@dataclass
+class Save:
+    pause_seconds: float
+    total_seconds: float
+
+
+class Machine:
+    """A running QEMU whose files are in `directory`."""
+
+    def __init__(self, directory: Path, monitor: socket.socket, output: socket.socket, control: socket.socket) -> None:
+        self._directory = directory
+        self._monitor, self._output, self._control = monitor, output, control
+        self._replies = monitor.makefile("rb")
+        self._event_times: dict[str, float] = {}
+        self._replies.readline()
+        self.call("qmp_capabilities")
+
+    def call(self, command: str, arguments: Document | None = None) -> Document:
+        self._monitor.sendall(json.dumps({"execute": command, "arguments": arguments or {}}).encode())
+        for line in self._replies:
+            reply: Document = json.loads(line)
+            if "error" in reply:
+                raise RefusedError(reply["error"]["desc"])
+            if "return" in reply:
+                return reply
+            self._event_times[reply["event"]] = reply["timestamp"]["seconds"] + reply["timestamp"]["microseconds"] / 1e6
+        raise RefusedError("QEMU exited")
+
+    def run_until(self, output: bytes) -> None:
+        """Lets the guest boot and start its command, and waits for a line of the command's output."""
+        next(line for line in self._control.makefile("rb") if b"simuboost-init: ready" in line)
+        self._control.sendall(b"\n")
+        next(line for line in self._output.makefile("rb") if output in line)
+
+    def savevm(self) -> Save:
+        start = time.monotonic()
+        if message := self.call("human-monitor-command", {"command-line": f"savevm {SNAPSHOT}"})["return"]:
+            raise RefusedError(message)
+        seconds = time.monotonic() - start
+        return Save(self._last_pause(), seconds)
+
+    def migrate_to_file(self, *, background: bool) -> Save:
+        """Ordinary live migration without a bandwidth limit, or a write-protected background snapshot."""
+        capability = {"capability": "background-snapshot", "state": background}
+        self.call("migrate-set-capabilities", {"capabilities": [capability]})
+        self.call("migrate-set-parameters", {"max-bandwidth": 1 << 40})
+        start = time.monotonic()
+        self.call("migrate", {"uri": "exec:cat >migrated"})
+        while (state := self.call("query-migrate")["return"])["status"] != "completed":
+            if state["status"] == "failed" or time.monotonic() - start > PATIENCE_SECONDS:
+                self.call("migrate_cancel")
+                raise RefusedError(state.get("error-desc", "the migration did not complete"))
+            time.sleep(0.02)
+        seconds = time.monotonic() - start
+        self.call("cont")
+        (self._directory / "migrated").unlink()
+        return Save(self._last_pause() if background else state["downtime"] / 1000, seconds)
+
+    def _last_pause(self) -> float:
+        self.call("query-status")
+        return self._event_times.pop("RESUME") - self._event_times.pop("STOP")
+
+
+@contextmanager
+def _start(directory: Path, run: Path, memory: str, *extra: str) -> Iterator[Machine]:
+    described = json.loads((run / "run.json").read_text())["machine"]
+    command = [QEMU, "-nodefaults", "-display", "none", "-machine", "pc,hpet=off", "-accel", "tcg", "-m", memory]
+    command += ["-cpu", described["cpu"], "-kernel", str(run / "kernel"), "-initrd", str(run / "initrd")]
+    command += ["-append", described["append"], "-drive", f"file={OVERLAY},if=virtio", *extra]
+    command += ["-mon", "monitor,mode=control", "-serial", "chardev:output", "-serial", "chardev:control"]
+    with ExitStack() as stack:
+        ours, theirs = [], []
+        for name in ("monitor", "output", "control"):
+            near, far = map(stack.enter_context, socket.socketpair())
+            near.settimeout(PATIENCE_SECONDS)
+            command += ["-chardev", f"socket,id={name},fd={far.fileno()}"]
+            ours.append(near)
+            theirs.append(far)
+        process = stack.enter_context(subprocess.Popen(command, cwd=directory, pass_fds=[s.fileno() for s in theirs]))
+        stack.callback(process.kill)
+        for far in theirs:
+            far.close()
+        yield Machine(directory, *ours)
+
+
+@contextmanager
+def boot(directory: Path, run: Path, memory: str) -> Iterator[Machine]:
+    """Boots the run's guest on a new overlay, which also takes the snapshots."""
+    create = ["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", str(run / "root.img"), OVERLAY]
+    subprocess.run(create, cwd=directory, check=True)
+    with _start(directory, run, memory) as machine:
+        yield machine
+
+
+def loadvm_seconds(directory: Path, run: Path, memory: str) -> float:
+    """From starting QEMU until the guest runs from the last `savevm`."""
+    start = time.monotonic()
+    with _start(directory, run, memory, "-loadvm", SNAPSHOT) as machine:
+        while not machine.call("query-status")["return"]["running"]:
+            time.sleep(0.001)
+        return time.monotonic() - start

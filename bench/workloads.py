@@ -1,0 +1,109 @@
+"""The guests that the benchmarks run. Each is the GUEST part of a simuboost command line."""
+
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+
+SOAK_SCRIPTS = {
+    "compute": "while :; do seq 200000 | gzip -9 | sha256sum; done",
+    "disk": """for file in a b; do while :; do
+                   dd if=/dev/urandom of=$file bs=16k count=20 oflag=direct conv=fsync
+                   dd if=$file of=/dev/null bs=4k iflag=direct
+                   dd if=/bin/busybox of=$file.copy bs=256k conv=fsync
+               done 2>/dev/null & done; wait""",
+    "fork": "while :; do for i in 1 2 3 4; do /bin/true | /bin/cat & done; wait; done",
+    "idle": "while :; do sleep 1; done",
+}
+
+
+def soak(kind: str) -> list[str]:
+    """Never ends."""
+    return ["--memory", "256M", "--", "busybox", "sh", "-c", SOAK_SCRIPTS[kind]]
+
+
+def database(rows: int = 100_000) -> list[str]:
+    """sqlite3 loads and indexes a table, then runs transactions and reports on it. The work is linear in `rows`."""
+    transactions = "".join(
+        f"""BEGIN;
+            UPDATE orders SET cents = cents + {batch}, state = 'paid' WHERE customer % 100 = {batch};
+            DELETE FROM orders WHERE id BETWEEN {batch * rows // 20} AND {batch * rows // 20 + rows // 200};
+            INSERT INTO orders(customer, product, cents, state, note)
+                SELECT customer + 1, product, cents / 2, 'new', note FROM orders WHERE id % 97 = {batch};
+            COMMIT;"""
+        for batch in range(10)
+    )
+    script = f"""
+        CREATE TABLE orders(id INTEGER PRIMARY KEY, customer INTEGER, product TEXT, cents INTEGER, state, note);
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+        INSERT INTO orders SELECT i, i * 7919 % 10007, 'product ' || (i * i % 997), i * 104729 % 9973, 'new',
+            printf('deliver to %d Harbour Road, reference %08x', i * 31 % 499, i * 2654435761 % 4294967296) FROM n;
+        CREATE INDEX by_customer ON orders(customer);
+        CREATE INDEX by_product ON orders(product, cents);
+        {transactions}
+        SELECT product, sum(cents) FROM orders GROUP BY product ORDER BY 2 DESC LIMIT 1;
+        SELECT state, count(DISTINCT customer) FROM orders GROUP BY state;"""
+    return ["--", "sqlite3", "shop.db", script]
+
+
+def _c_function(choose: random.Random, number: int) -> str:
+    def value(depth: int) -> str:
+        if depth == 0:
+            return choose.choice(["a", "b", "sum", "item->key", f"table[a & {choose.randrange(64)}]", str(number + 3)])
+        return f"({value(depth - 1)} {choose.choice('+-*^|&')} {value(depth - 1)})"
+
+    statements = [
+        f"for (struct item *at = item; at; at = at->next) sum += at->key * {value(2)};",
+        f"for (unsigned i = 0; i < b; i++) table[i & 63] ^= {value(2)} + i;",
+        f"if ({value(2)} > b) a = {value(2)}; else b += strlen(item->name);",
+        f"switch (a % 5) {{ case 0: b = {value(1)}; break; case 2: a = {value(2)}; break; default: sum++; }}",
+        f'if (sum == {choose.randrange(999)}) snprintf(item->name, sizeof item->name, "f{number} %u", {value(1)});',
+        f"sum += f{choose.randrange(number + 1)}(item->next, {value(1)}, b / 2);",
+    ]
+    body = "\n    ".join(choose.sample(statements, 4))
+    return (
+        f"unsigned f{number}(struct item *item, unsigned a, unsigned b) {{\n"
+        f"    unsigned sum = {number};\n    if (!item) return a;\n    {body}\n    return sum + a * b;\n}}\n"
+    )
+
+
+def compile_c(directory: Path, files: int = 4, functions: int = 20) -> list[str]:
+    """gcc -O2 compiles generated C, which is the same on every call. The sources are written under `directory`."""
+    sources = directory.resolve() / "sources"
+    sources.mkdir(parents=True, exist_ok=True)
+    prelude = (
+        "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"
+        "struct item { struct item *next; unsigned key; char name[32]; };\nextern unsigned table[64];\n"
+    )
+    paths = [sources / f"unit{index}.c" for index in range(files)]
+    for index, path in enumerate(paths):
+        choose = random.Random(index)
+        path.write_text(prelude + "".join(_c_function(choose, number) for number in range(functions)))
+
+    def ask_gcc(*question: str | Path) -> str:
+        return subprocess.run(["gcc", *question], capture_output=True, text=True, check=True).stdout.strip()
+
+    headers = [word for word in ask_gcc("-O2", "-M", paths[0]).split() if word.endswith(".h")]
+    needed = [str(sources), ask_gcc("-print-prog-name=cc1"), shutil.which("as") or "as", *headers]
+    return [*(word for path in needed for word in ("--copy", path)), "--", "gcc", "-O2", "-c", *map(str, paths)]
+
+
+def dirtier(directory: Path, memory: str, used_mib: int, pages_per_second: int, seconds: int) -> list[str]:
+    """Fills `used_mib` with random bytes, prints "filled", then writes to scattered pages at a steady rate."""
+    program = directory.resolve() / "dirtier"
+    if not program.exists():
+        subprocess.run(["gcc", "-O2", "-o", program, PROGRAMS / "dirtier.c"], check=True)
+    return ["--memory", memory, "--", str(program), str(used_mib), str(pages_per_second), str(seconds)]
+
+
+def reader(directory: Path, memory_mib: int) -> list[str]:
+    """Reads incompressible files of half its RAM size from the base image."""
+    data = directory.resolve() / "incompressible"
+    data.mkdir(exist_ok=True)
+    choose = random.Random(0)
+    for index in range(memory_mib // 2 // 8):
+        (data / str(index)).write_bytes(choose.randbytes(8 << 20))
+    command = ["busybox", "sh", "-c", 'cat "$0"/* >/dev/null', str(data)]
+    return ["--memory", f"{memory_mib}M", "--copy", str(data), "--", *command]

@@ -1,0 +1,108 @@
+#!/usr/bin/env bash
+# Installs what the named groups (build, demo, test, bench) need and this Debian or Ubuntu machine lacks.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PWD/.cache/rust/bin:$PATH:$HOME/.cargo/bin:/usr/sbin:/sbin
+
+readonly RUST_TOOLCHAIN=1.95.0
+readonly PYTHON_TOOLS=(ruff==0.14.0 mypy==1.18.2)
+missing=()
+
+have() { command -v "$1" >/dev/null; }
+
+# need PROGRAM PACKAGE
+need() { have "$1" || missing+=("$2"); }
+
+install_missing() {
+    ((${#missing[@]})) || return 0
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    if ! have apt-get || ! have "${as_root[0]:-apt-get}"; then
+        echo "Install these packages, or their equivalents, and try again: ${missing[*]}" >&2
+        exit 1
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get -qq update >&2 || echo "Some package sources failed; trying the others." >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -y -o DPkg::Lock::Timeout=300 --no-install-recommends install "${missing[@]}" >&2
+    missing=()
+}
+
+# Whether Rust is new enough and has the given cargo subcommands.
+rust_suffices() {
+    local oldest installed subcommand
+    oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    installed=$(rustc --version 2>/dev/null | cut -d' ' -f2) || return 1
+    printf '%s\n' "$oldest" "$installed" | sort --check=quiet --version-sort || return 1
+    for subcommand; do
+        cargo "$subcommand" --help &>/dev/null || return 1
+    done
+}
+
+# Links a toolchain at .cache/rust, and leaves the user's default toolchain and shell profile alone.
+install_rust() {
+    rust_suffices "$@" && return
+    if ! have rustup; then
+        need curl curl
+        need update-ca-certificates ca-certificates
+        install_missing
+        curl --proto '=https' -sSf https://sh.rustup.rs |
+            RUSTUP_INIT_SKIP_PATH_CHECK=yes sh -s -- -y --no-modify-path --default-toolchain none >&2
+    fi
+    rustup toolchain install "$RUST_TOOLCHAIN" --profile minimal --component clippy,rustfmt --no-self-update >&2
+    mkdir -p .cache
+    ln -sfn "$(rustup run "$RUST_TOOLCHAIN" rustc --print sysroot)" .cache/rust
+    hash -r
+}
+
+install_python_tools() {
+    [[ $(cat .cache/venv/tools 2>/dev/null) == "$PWD ${PYTHON_TOOLS[*]}" ]] && return
+    rm -rf .cache/venv
+    python3 -m venv .cache/venv
+    .cache/venv/bin/pip install --quiet --disable-pip-version-check "${PYTHON_TOOLS[@]}" >&2
+    echo "$PWD ${PYTHON_TOOLS[*]}" >.cache/venv/tools
+}
+
+for group; do
+    case $group in
+    build)
+        need make make
+        need gcc gcc
+        [[ $(gcc -print-file-name=libc.a 2>/dev/null) == /* ]] || missing+=(libc6-dev)
+        ;;
+    demo)
+        need qemu-system-x86_64 qemu-system-x86
+        need busybox busybox-static
+        need mke2fs e2fsprogs
+        need sqlite3 sqlite3
+        ;;
+    test)
+        need qemu-io qemu-utils
+        need shellcheck shellcheck
+        need lz4 lz4
+        need xz xz-utils
+        need zstd zstd
+        python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+        # Ubuntu's package only installs a snap, which containers cannot run.
+        if grep -qx ID=debian /etc/os-release; then need chromium chromium; fi
+        ;;
+    bench)
+        need python3 python3
+        need qemu-img qemu-utils
+        need restic restic
+        need zstd zstd
+        ;;
+    *)
+        echo "usage: $0 [build] [demo] [test] [bench]" >&2
+        exit 2
+        ;;
+    esac
+done
+install_missing
+
+if [[ " $* " == *" test "* ]]; then
+    install_rust build clippy fmt
+    install_python_tools
+elif [[ " $* " == *" build "* ]]; then
+    install_rust build
+fi

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Runs the linters and all tests, and ends with a list of what this machine could not test. Use it through `make test`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+step() {
+    echo "==> $*"
+    "$@"
+}
+
+SIMUBOOST_TEST_QEMUS=$(scripts/qemus.sh)
+export SIMUBOOST_TEST_QEMUS
+echo "Testing with $SIMUBOOST_TEST_QEMUS"
+
+step cargo fmt --all --check
+step shellcheck .ci/run scripts/*.sh
+step ruff check bench
+step ruff format --check bench
+step mypy --strict --cache-dir .cache/mypy bench
+step cargo clippy --workspace --all-targets --locked -- -D warnings
+
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+status=0
+# The output of passing tests goes only to the log, which is then searched for skipped ones.
+step cargo test --workspace --locked --no-fail-fast -- --show-output 2>&1 | tee "$log" |
+    sed -u '/^successes:$/,/^\(failures:\|test result:\)/{/^\(failures:\|test result:\)/!d}' || status=$?
+awk '/^---- .* stdout ----$/ { test = $2 ": " } /^test result:/ { test = "" } /SKIPPED/ { print test $0 }' "$log"
+exit "$status"
