@@ -12,6 +12,7 @@ from pathlib import Path
 from product import QEMU, Document
 
 PATIENCE_SECONDS = 600
+MIGRATION_SECONDS = 60
 OVERLAY = "peer.qcow2"
 SNAPSHOT = "peer"
 
@@ -69,9 +70,10 @@ class Machine:
         start = time.monotonic()
         self.call("migrate", {"uri": "exec:cat >migrated"})
         while (state := self.call("query-migrate")["return"])["status"] != "completed":
-            if state["status"] == "failed" or time.monotonic() - start > PATIENCE_SECONDS:
+            if state["status"] in ("failed", "cancelled"):
+                raise RefusedError(state.get("error-desc", f"not complete after {MIGRATION_SECONDS} s"))
+            if time.monotonic() - start > MIGRATION_SECONDS:
                 self.call("migrate_cancel")
-                raise RefusedError(state.get("error-desc", "the migration did not complete"))
             time.sleep(0.02)
         seconds = time.monotonic() - start
         self.call("cont")
@@ -86,9 +88,11 @@ class Machine:
 @contextmanager
 def _start(directory: Path, run: Path, memory: str, *extra: str) -> Iterator[Machine]:
     described = json.loads((run / "run.json").read_text())["machine"]
+    # Here the guest's TSC is the host's and not a count of instructions, so the kernel has to calibrate it.
+    append = " ".join(word for word in described["append"].split() if not word.startswith(("tsc_early_khz=", "lpj=")))
     command = [QEMU, "-nodefaults", "-display", "none", "-machine", "pc,hpet=off", "-accel", "tcg", "-m", memory]
     command += ["-cpu", described["cpu"], "-kernel", str(run / "kernel"), "-initrd", str(run / "initrd")]
-    command += ["-append", described["append"], "-drive", f"file={OVERLAY},if=virtio", *extra]
+    command += ["-append", append, "-drive", f"file={OVERLAY},if=virtio", *extra]
     command += ["-mon", "monitor,mode=control", "-serial", "chardev:output", "-serial", "chardev:control"]
     with ExitStack() as stack:
         ours, theirs = [], []

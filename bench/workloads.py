@@ -69,7 +69,7 @@ def _c_function(choose: random.Random, number: int) -> str:
     )
 
 
-def compile_c(directory: Path, files: int = 4, functions: int = 20) -> list[str]:
+def compile_c(directory: Path, files: int = 3, functions: int = 12) -> list[str]:
     """gcc -O2 compiles generated C, which is the same on every call. The sources are written under `directory`."""
     sources = directory.resolve() / "sources"
     sources.mkdir(parents=True, exist_ok=True)
