@@ -20,7 +20,9 @@ pub const DISTRIBUTION_ENTRY: &str = "kernel-distribution";
 const MAX_KERNEL_BYTES: u64 = 2 << 30;
 
 const ARGUMENTS: &[&str] = &[
-    "console=ttyS1,115200 quiet printk.devkmsg=on panic=-1 reboot=t",
+    "console=ttyS1,115200 quiet printk.devkmsg=on panic=-1 reboot=t hostname=localhost",
+    // Files are handed back on the disk whose start is mounted.
+    "bdev_allow_write_mounted=1",
     // Addresses that repeat from run to run, and no defences against speculation, which QEMU does not have.
     "nokaslr mitigations=off",
     // Time is a count of instructions, so there is nothing to calibrate or to watch.
