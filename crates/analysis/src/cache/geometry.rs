@@ -79,6 +79,8 @@ pub struct Geometry {
 #[derive(Clone, Debug)]
 pub struct Hierarchy {
     pub line_shift: u32,
+    /// Whether an access that straddles two lines uses the second one too.
+    pub straddle: bool,
     pub levels: Vec<Geometry>,
 }
 
@@ -89,8 +91,18 @@ impl Hierarchy {
             return Err(options.refuse("line", format!("{line} is not a power of two from 16 to {PAGE_SIZE}")));
         }
         let policy = options.choice("policy", &POLICIES)?.unwrap_or(Policy::Lru);
+        let straddle = options.switch("straddle")?.unwrap_or(true);
         let levels = Level::ALL.into_iter().map(|level| Geometry::parse(options, level, line, policy));
-        Ok(Hierarchy { line_shift: line.ilog2(), levels: levels.collect::<Result<_, _>>()? })
+        Ok(Hierarchy { line_shift: line.ilog2(), straddle, levels: levels.collect::<Result<_, _>>()? })
+    }
+
+    /// The numbers of the first and last line that `size` bytes use. Where the next page lies is unknown, so they end
+    /// with this one.
+    #[inline]
+    pub fn lines(&self, paddr: u64, size: u8) -> (u64, u64) {
+        let further = if self.straddle { size.saturating_sub(1) } else { 0 };
+        let last = paddr.saturating_add(further.into()).min(paddr | (PAGE_SIZE as u64 - 1));
+        (paddr >> self.line_shift, last >> self.line_shift)
     }
 
     /// Whether a level starts cold in each interval, which makes its counts and those below it approximate.

@@ -34,6 +34,7 @@ pub(crate) const KIND: Kind = Kind {
            itlb=128 dtlb=64               entries\n  \
            LEVEL.ways=N                   8, 8, 16, 16, 8 and 4 in that order\n  \
            line=64                        bytes in a line\n  \
+           straddle=on                    off: an access uses only the line of its first byte\n  \
            policy=lru, LEVEL.policy=lru   or fifo, plru, random (approximate in L1 and TLBs)",
     repeatable: true,
     parse: |options| Ok(Arc::new(Hierarchy::parse(options)?)),

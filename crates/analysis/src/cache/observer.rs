@@ -41,13 +41,6 @@ pub struct Simulator {
     journal: Writer,
 }
 
-/// The numbers of the lines that `size` bytes cover. Where the next page lies is unknown, so they end with this one.
-#[inline]
-fn lines(paddr: u64, size: u8, line_shift: u32) -> (u64, u64) {
-    let last = paddr.saturating_add(u64::from(size.max(1)) - 1).min(paddr | (PAGE_SIZE as u64 - 1));
-    (paddr >> line_shift, last >> line_shift)
-}
-
 impl Simulator {
     pub fn new(hierarchy: &Hierarchy, place: &Place) -> Result<Simulator, Error> {
         Ok(Simulator {
@@ -91,7 +84,7 @@ impl Simulator {
         for data in batch.accesses.iter().filter(|data| !data.io) {
             let time = 2 * data.instruction + 1;
             access(dtlb, Level::Dtlb, translation_tag(data.vaddr, data.paddr), time);
-            let (first, last) = lines(data.paddr, data.size, self.hierarchy.line_shift);
+            let (first, last) = self.hierarchy.lines(data.paddr, data.size);
             access(l1d, Level::L1d, line_tag(first), time);
             if last != first {
                 access(l1d, Level::L1d, line_tag(last), time);
@@ -140,7 +133,7 @@ impl Observer for Simulator {
     fn block(&mut self, _: BlockId, block: &Block, _: Option<&[u8; PAGE_SIZE]>) {
         let mut fetches = Vec::new();
         for (instruction, position) in block.instructions.iter().zip(0..) {
-            let (first, last) = lines(instruction.paddr, instruction.len, self.hierarchy.line_shift);
+            let (first, last) = self.hierarchy.lines(instruction.paddr, instruction.len);
             fetches.extend([first, last].map(|line| Fetch { line: line_tag(line), position }));
         }
         fetches.dedup_by_key(|fetch| fetch.line);

@@ -42,6 +42,7 @@ impl Naive {
 #[derive(Clone, Debug)]
 struct Machine {
     line: u64,
+    straddle: bool,
     levels: [Naive; 6],
 }
 
@@ -51,13 +52,15 @@ impl Machine {
             let size = level.sets * level.ways * if name.ends_with("tlb") { 1 } else { self.line };
             format!(",{name}={size},{name}.ways={},{name}.policy={}", level.ways, level.policy)
         };
-        format!("cache:line={}{}", self.line, LEVELS.iter().zip(&self.levels).map(option).collect::<String>())
+        let levels: String = LEVELS.iter().zip(&self.levels).map(option).collect();
+        format!("cache:line={},straddle={}{levels}", self.line, self.straddle)
     }
 
     fn access(&mut self, first: usize, vaddr: u64, paddr: u64, size: u8) {
         self.levels[first].accesses += 1;
         self.levels[first + 4].accesses += 1;
         self.levels[first + 4].misses((vaddr >> 12 & 0xf_ffff_ffff, paddr >> 12));
+        let size = if self.straddle { size } else { 1 };
         let bytes = (paddr..paddr + u64::from(size)).filter(|byte| byte >> 12 == paddr >> 12);
         let line_size = self.line;
         for line in bytes.map(|byte| (byte / line_size, 0)) {
@@ -96,8 +99,8 @@ fn machines(first: &'static [&str], lower: &'static [&str]) -> impl Strategy<Val
         })
     };
     let levels = [(4, first), (4, first), (8, lower), (16, lower), (2, first), (3, first)];
-    (select(&[16, 64, 128][..]), levels.map(|(sets, policies)| level(sets, policies)))
-        .prop_map(|(line, levels)| Machine { line, levels })
+    (select(&[16, 64, 128][..]), prop::bool::weighted(0.8), levels.map(|(sets, policies)| level(sets, policies)))
+        .prop_map(|(line, straddle, levels)| Machine { line, straddle, levels })
 }
 
 fn counts(results: &Value) -> Value {
