@@ -1,6 +1,6 @@
 //! Turns the records of one chunk into streams, and back. A chunk depends on no other.
 
-use super::flow::{Flow, MOST_EDGES, NO_INSTRUCTION, Step};
+use super::flow::{Flow, Label, MOST_EDGES, NO_INSTRUCTION, Step};
 use super::predict::{Context, Predictor};
 use super::record::{DataAccess, Record};
 use super::streams::Streams;
@@ -114,18 +114,18 @@ impl Encoder {
     }
 
     /// Adds an instruction that comes after `skipped` others which are not in the trace.
-    #[inline]
-    pub fn instruction(&mut self, code: &Instruction, skipped: u64) {
+    #[inline(always)]
+    pub fn instruction(&mut self, label: Label, code: &Instruction, skipped: u64) {
         if skipped > 0 {
             self.gap(skipped);
         }
-        self.model.flow.encode(&Step::Instruction(*code), &mut self.streams);
+        self.model.flow.encode(label, |_| Step::Instruction(*code), &mut self.streams);
         self.records += 1;
     }
 
     #[inline(never)]
     fn gap(&mut self, skipped: u64) {
-        self.model.flow.encode(&Step::Gap { after: self.model.flow.current() }, &mut self.streams);
+        self.model.flow.encode(Label::GAP, |after| Step::Gap { after }, &mut self.streams);
         self.streams.gaps.put(skipped);
     }
 
@@ -133,7 +133,7 @@ impl Encoder {
     pub fn access(&mut self, access: &DataAccess) {
         let Self { model, streams, .. } = self;
         let &DataAccess { vaddr: address, paddr: physical, size, store, io, value } = access;
-        model.flow.encode(&Step::Access { after: model.flow.current(), size, store, io }, streams);
+        model.flow.encode(Label::access(size, store, io), |after| Step::Access { after, size, store, io }, streams);
 
         let context = model.address_context(size);
         let remapped = model.page_map[Model::page_slot(address)] != physical.wrapping_sub(address);

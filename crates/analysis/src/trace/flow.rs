@@ -45,25 +45,48 @@ pub(super) const NO_INSTRUCTION: Instruction = Instruction { pc: 0, paddr: 0, le
 /// The choice that announces a successor not yet seen after this step.
 const NEW_SUCCESSOR: u64 = 0;
 
+/// A word that tells the successors of one step apart, and is quicker to compare than they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Label(u32);
+
+impl Label {
+    pub const GAP: Self = Self(1 << 10);
+    const NONE: Self = Self(Self::GAP.0 + 1);
+
+    #[inline]
+    pub fn access(size: u8, store: bool, io: bool) -> Self {
+        Self(u32::from(size) | u32::from(store) << 8 | u32::from(io) << 9)
+    }
+
+    /// `number` is the same for equal instructions, and different for others.
+    pub fn instruction(number: usize) -> Self {
+        Self(u32::try_from(number + Self::NONE.0 as usize + 1).expect("2^32 instructions do not fit in memory"))
+    }
+}
+
+#[derive(Clone, Copy)]
 struct Node {
-    step: Step,
     successors: u32,
-    /// The first two successors; `Flow::later` has the others.
+    /// The first two successors; the others are in maps.
     first: [StepId; 2],
+    labels: [Label; 2],
     /// Where the step's predictors are, for an access.
     lanes: u32,
 }
 
+const LEAF: Node = Node { successors: 0, first: [StepId(0); 2], labels: [Label::NONE; 2], lanes: 0 };
+
 /// The graph and the place in it.
 pub(super) struct Flow {
     nodes: Vec<Node>,
+    steps: Vec<Step>,
     current: StepId,
     run: u64,
     edges: usize,
     last_defined: Instruction,
     /// Only the encoder needs these two.
     ids: FxHashMap<Step, StepId>,
-    ranks: FxHashMap<(StepId, StepId), u32>,
+    ranks: FxHashMap<(StepId, Label), (u32, StepId)>,
     /// Only the decoder needs this.
     later: FxHashMap<(StepId, u32), StepId>,
 }
@@ -72,7 +95,8 @@ impl Flow {
     pub fn new() -> Self {
         let start = StepId(0);
         Self {
-            nodes: vec![Node { step: Step::Gap { after: start }, successors: 0, first: [start; 2], lanes: 0 }],
+            nodes: vec![LEAF],
+            steps: vec![Step::Gap { after: start }],
             current: start,
             run: 0,
             edges: 0,
@@ -81,11 +105,6 @@ impl Flow {
             ranks: FxHashMap::default(),
             later: FxHashMap::default(),
         }
-    }
-
-    #[inline]
-    pub fn current(&self) -> StepId {
-        self.current
     }
 
     #[inline]
@@ -104,40 +123,41 @@ impl Flow {
         &self.nodes[id.0 as usize]
     }
 
+    /// Writes the next step. `step` is asked for it only the first time that it follows the current one.
     #[inline(always)]
-    pub fn encode(&mut self, step: &Step, streams: &mut Streams) {
-        let &Node { successors, first, .. } = self.node(self.current);
-        if successors >= 1 && self.node(first[0]).step == *step {
-            if successors == 1 {
-                self.run += 1;
-            } else {
-                streams.choices.put_byte(1);
-            }
+    pub fn encode(&mut self, label: Label, step: impl FnOnce(StepId) -> Step, streams: &mut Streams) {
+        let &Node { successors, first, labels, .. } = self.node(self.current);
+        if successors == 1 && label == labels[0] {
+            self.run += 1;
             self.current = first[0];
-        } else if successors >= 2 && self.node(first[1]).step == *step {
-            streams.choices.put_byte(2);
-            self.current = first[1];
+            return;
+        }
+        // Chosen without a jump, since the guest's branches are as hard to predict for the host.
+        let rank = u8::from(label != labels[0]);
+        if label == labels[usize::from(rank)] {
+            streams.choices.put_byte(rank + 1);
+            self.current = first[usize::from(rank)];
+        } else if let Some(&(rank, id)) = self.ranks.get(&(self.current, label)) {
+            streams.choices.put(u64::from(rank) + 1);
+            self.current = id;
         } else {
-            self.encode_rare(step, successors, streams);
+            self.encode_new_edge(label, &step(self.current), streams);
         }
     }
 
-    #[inline(never)]
-    fn encode_rare(&mut self, step: &Step, successors: u32, streams: &mut Streams) {
-        let known = self.ids.get(step).copied();
-        if let Some(id) = known
-            && let Some(&rank) = self.ranks.get(&(self.current, id))
-        {
-            streams.choices.put(u64::from(rank) + 1);
-            self.current = id;
-            return;
+    #[cold]
+    fn encode_new_edge(&mut self, label: Label, step: &Step, streams: &mut Streams) {
+        let node = &mut self.nodes[self.current.0 as usize];
+        let successors = node.successors;
+        if let Some(slot) = node.labels.get_mut(successors as usize) {
+            *slot = label;
         }
         match successors {
             0 => {}
             1 => self.end_run(streams),
             _ => streams.choices.put(NEW_SUCCESSOR),
         }
-        let id = if let Some(id) = known {
+        let id = if let Some(&id) = self.ids.get(step) {
             streams.steps.put_byte(KNOWN);
             streams.steps.put_difference(u64::from(id.0).wrapping_sub(self.current.0.into()));
             id
@@ -147,7 +167,9 @@ impl Flow {
             self.ids.insert(*step, id);
             id
         };
-        self.ranks.insert((self.current, id), successors);
+        if successors >= 2 {
+            self.ranks.insert((self.current, label), (successors, id));
+        }
         self.follow_new_edge(id);
     }
 
@@ -185,7 +207,7 @@ impl Flow {
                 }
             },
         }
-        Ok(&self.node(self.current).step)
+        Ok(&self.steps[self.current.0 as usize])
     }
 
     fn decode_new_edge(&mut self, streams: &mut Streams) -> Result<(), Malformed> {
@@ -203,7 +225,9 @@ impl Flow {
                 self.add(step)
             }
         };
-        self.later.insert((self.current, self.node(self.current).successors), id);
+        if let rank @ 2.. = self.node(self.current).successors {
+            self.later.insert((self.current, rank), id);
+        }
         self.follow_new_edge(id);
         Ok(())
     }
@@ -212,7 +236,7 @@ impl Flow {
     fn neighbour(&self) -> Instruction {
         let mut id = self.current;
         loop {
-            match self.node(id).step {
+            match self.steps[id.0 as usize] {
                 Step::Instruction(code) => return code,
                 Step::Access { after, .. } if self.current.0 - after.0 < 4 => id = after,
                 _ => return self.last_defined,
@@ -261,7 +285,8 @@ impl Flow {
         if let Step::Instruction(code) = step {
             self.last_defined = code;
         }
-        self.nodes.push(Node { step, successors: 0, first: [id; 2], lanes: 0 });
+        self.nodes.push(LEAF);
+        self.steps.push(step);
         id
     }
 

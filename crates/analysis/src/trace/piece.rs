@@ -5,13 +5,15 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{Decoder, Encoder};
 use super::filter::Filter;
+use super::flow::Label;
 use super::record::{DataAccess, Record};
 use super::streams::{STREAMS, Streams};
-use crate::event::{Batch, Block};
+use crate::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE};
 use crate::packed::{FrameReader, FrameWriter, Malformed, Stream};
 use crate::{Error, Observer, Place, figures};
 
@@ -61,6 +63,9 @@ pub(super) struct PieceWriter {
     filter: Filter,
     wants_values: bool,
     chunk_records: u64,
+    known: FxHashMap<Instruction, Label>,
+    /// By block, the labels of its instructions.
+    labels: Vec<Box<[Label]>>,
     /// The open chunk's encoder, and whether it takes values.
     chunk: Option<(Encoder, bool)>,
     /// From the start of the open chunk to just after the last instruction kept.
@@ -77,6 +82,8 @@ impl PieceWriter {
             filter,
             wants_values,
             chunk_records,
+            known: FxHashMap::default(),
+            labels: Vec::new(),
             chunk: None,
             span: 0..0,
             totals: Totals::default(),
@@ -94,18 +101,26 @@ impl PieceWriter {
 }
 
 impl Observer for PieceWriter {
+    fn block(&mut self, _: BlockId, block: &Block, _: Option<&[u8; PAGE_SIZE]>) {
+        let labels = block.instructions.iter().map(|&instruction| {
+            let next = Label::instruction(self.known.len());
+            *self.known.entry(instruction).or_insert(next)
+        });
+        self.labels.push(labels.collect());
+    }
+
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
         // Only a batch with accesses shows whether the simulator offers values.
         let values = self.wants_values && !batch.values.is_empty();
         if self.chunk.as_ref().is_some_and(|(encoder, has)| encoder.is_full(self.chunk_records) || (values && !has)) {
             self.end_chunk()?;
         }
-        let Self { chunk, filter, span, totals, .. } = self;
+        let Self { chunk, filter, labels, span, totals, .. } = self;
         let (encoder, _) = chunk.get_or_insert_with(|| (Encoder::new(values), values));
         let chooses_accesses = filter.chooses_accesses();
         let mut next_index = batch.first;
         let (mut accesses, mut stores) = (0, 0);
-        batch.for_each(|_, _, instruction, made| {
+        batch.for_each(|block, position, instruction, made| {
             let index = next_index;
             next_index += 1;
             if !filter.keeps_instruction(instruction)
@@ -113,13 +128,13 @@ impl Observer for PieceWriter {
             {
                 return;
             }
-            encoder.instruction(instruction, index - span.end);
+            encoder.instruction(labels[block.index()][position], instruction, index - span.end);
             span.end = index + 1;
             totals.instructions += 1;
             for number in made {
                 let access = &batch.accesses[number];
                 if !chooses_accesses || filter.keeps_access(access) {
-                    let &crate::event::Access { vaddr, paddr, size, store, io, .. } = access;
+                    let &Access { vaddr, paddr, size, store, io, .. } = access;
                     let value = batch.values.get(number).copied();
                     encoder.access(&DataAccess { vaddr, paddr, size, store, io, value });
                     accesses += 1;
