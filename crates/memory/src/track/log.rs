@@ -1,0 +1,104 @@
+//! The `log` tracker: asynchronous write-protection, and copying in rounds so that the cut has little left to do.
+
+use super::{CopyCounts, Sink, Source, Tracker, Unprotected};
+use crate::pool::{Content, ZERO};
+use crate::userfault::{FEATURE_WP_ASYNC, Registration};
+use crate::{Error, RemoteRam, slot};
+use fixedbitset::FixedBitSet;
+use simuboost_store::PageIndex;
+use std::collections::BTreeMap;
+
+const MAX_ROUNDS: usize = 8;
+/// Copying this few pages takes less time than the scan of another round.
+const FEW_PAGES: usize = 512;
+
+pub(super) struct Log {
+    source: Source,
+    registration: Registration,
+    unprotected: Unprotected,
+    /// Written pages with no current copy.
+    stale: FixedBitSet,
+    copies: BTreeMap<usize, Content>,
+    counts: CopyCounts,
+}
+
+impl Log {
+    pub(super) fn start(source: Source, remote: Option<RemoteRam>) -> Result<Self, Error> {
+        let registration = Registration::new(remote, source.ram.pages(), FEATURE_WP_ASYNC)?;
+        let unprotected = Unprotected::start(&source)?;
+        let stale = unprotected.ever_used.clone();
+        Ok(Self { source, registration, unprotected, stale, copies: BTreeMap::new(), counts: CopyCounts::default() })
+    }
+
+    /// Reads the log and copies what the budget has room for. Returns how many pages that was.
+    fn round(&mut self) -> Result<usize, Error> {
+        for range in self.registration.take_written()? {
+            self.counts.pages_logged += range.len() as u64;
+            self.stale.insert_range(range);
+        }
+        self.unprotected.widen(&self.source, &mut self.stale)?;
+        let Source { mapping, pool, .. } = &self.source;
+        let (mut copied, mut no_room) = (0, Vec::new());
+        for page in self.stale.ones() {
+            let copy = self.copies.entry(page).or_default();
+            if copy.is_none() && !mapping.equals(page, &ZERO) {
+                *copy = pool.try_take();
+                if copy.is_none() {
+                    self.copies.remove(&page);
+                    no_room.push(page);
+                    continue;
+                }
+            }
+            if let Some(buffer) = copy {
+                mapping.copy(page, buffer);
+            }
+            copied += 1;
+        }
+        self.stale.clear();
+        self.stale.extend(no_room);
+        Ok(copied)
+    }
+
+    fn send_copies(&mut self, sink: &Sink) {
+        self.counts.dirty_pages += self.copies.len() as u64;
+        self.source.send(sink, std::mem::take(&mut self.copies));
+    }
+}
+
+impl Tracker for Log {
+    fn prepare(&mut self) -> Result<(), Error> {
+        let mut before = usize::MAX;
+        for _ in 0..MAX_ROUNDS {
+            let copied = self.round()?;
+            self.counts.pages_copied_in_background += copied as u64;
+            let gaining = copied < before / 4 * 3;
+            if copied <= FEW_PAGES || !gaining {
+                break;
+            }
+            before = copied;
+        }
+        Ok(())
+    }
+
+    fn cut(&mut self, sink: &Sink) -> Result<(), Error> {
+        self.counts.pages_copied_in_pause += self.round()? as u64;
+        if !self.stale.is_clear() {
+            self.send_copies(sink);
+            self.source.send(sink, self.stale.ones().map(|page| (page, self.source.copy(page))));
+            let streamed = self.stale.count_ones(..) as u64;
+            self.counts.dirty_pages += streamed;
+            self.counts.pages_copied_in_pause += streamed;
+            self.stale.clear();
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, sink: &Sink) -> Result<CopyCounts, Error> {
+        self.send_copies(sink);
+        Ok(std::mem::take(&mut self.counts))
+    }
+
+    fn repeat(&mut self, pages: &[PageIndex]) {
+        self.stale.extend(pages.iter().copied().map(slot));
+    }
+}

@@ -1,0 +1,140 @@
+//! Trackers: they find the pages that the guest wrote, and copy them as they were at the cut.
+
+mod compare;
+mod cow;
+mod log;
+
+use crate::mapping::Mapping;
+use crate::pool::{BATCH_PAGES, Content, Pool, ZERO};
+use crate::{Batch, Error, MemoryFile, RemoteRam, page_at};
+use fixedbitset::FixedBitSet;
+use serde::{Deserialize, Serialize};
+use simuboost_store::PageIndex;
+use std::sync::Arc;
+
+/// Takes one checkpoint's pages, each once. It closes when all have been sent.
+pub type Sink = std::sync::mpsc::Sender<Batch>;
+
+/// A way to find written pages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TrackerKind {
+    /// The kernel logs first writes; pages are copied in rounds before the cut.
+    Log,
+    /// The supervisor handles first writes; pages are copied after the cut.
+    Cow,
+    /// All of RAM is compared with a copy during the cut.
+    Compare,
+}
+
+impl std::fmt::Display for TrackerKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Log => "log",
+            Self::Cow => "cow",
+            Self::Compare => "compare",
+        })
+    }
+}
+
+/// How one checkpoint's pages were found and copied.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CopyCounts {
+    /// Distinct pages written in the interval.
+    pub dirty_pages: u64,
+    /// First writes that were logged. A page counts again after each round that copied it.
+    pub pages_logged: u64,
+    /// Copies made while the guest ran.
+    pub pages_copied_in_background: u64,
+    /// Copies made while the guest stood still.
+    pub pages_copied_in_pause: u64,
+    /// Writes that had to wait for their page to be copied.
+    pub cow_faults: u64,
+}
+
+/// A checkpoint calls `prepare`, stops the guest, calls `cut`, resumes the guest and calls `finish`.
+pub trait Tracker: Send {
+    /// Does what it can ahead of the cut, while the guest runs.
+    fn prepare(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Fixes the content of RAM. If the budget is too small for that, it waits for `sink` to drain.
+    fn cut(&mut self, sink: &Sink) -> Result<(), Error>;
+
+    /// Sends the rest of the pages.
+    fn finish(&mut self, sink: &Sink) -> Result<CopyCounts, Error>;
+
+    /// Makes pages part of the next checkpoint, because the one that held them was not stored.
+    fn repeat(&mut self, pages: &[PageIndex]);
+}
+
+/// Starts tracking. The first checkpoint holds every page that is in use by then.
+pub fn start_tracker(
+    kind: TrackerKind,
+    ram: Arc<MemoryFile>,
+    remote: Option<RemoteRam>,
+    budget_bytes: u64,
+) -> Result<Box<dyn Tracker>, Error> {
+    let source = Source { mapping: Mapping::new(&ram)?, ram, pool: Pool::new(budget_bytes) };
+    Ok(match kind {
+        TrackerKind::Log => Box::new(log::Log::start(source, remote)?),
+        TrackerKind::Cow => Box::new(cow::Cow::start(source, remote)?),
+        TrackerKind::Compare => Box::new(compare::Compare::start(source)),
+    })
+}
+
+/// Guest RAM, and the buffers to copy it into.
+struct Source {
+    ram: Arc<MemoryFile>,
+    mapping: Mapping,
+    pool: Arc<Pool>,
+}
+
+impl Source {
+    /// Waits for a buffer if the budget is used up.
+    fn copy(&self, page: usize) -> Content {
+        (!self.mapping.equals(page, &ZERO)).then(|| {
+            let mut buffer = self.pool.take();
+            self.mapping.copy(page, &mut buffer);
+            buffer
+        })
+    }
+
+    /// Sends pages as `pages` yields them, so that their buffers can come back for the later ones.
+    fn send(&self, sink: &Sink, pages: impl IntoIterator<Item = (usize, Content)>) {
+        let mut pages = pages.into_iter().map(|(page, content)| (page_at(page), content)).peekable();
+        while pages.peek().is_some() {
+            let _the_receiver_reports_why_it_left =
+                sink.send(self.pool.batch(pages.by_ref().take(BATCH_PAGES).collect()));
+        }
+    }
+
+    fn allocated(&self) -> Result<FixedBitSet, Error> {
+        let mut pages = FixedBitSet::with_capacity(self.ram.pages());
+        self.ram.allocated()?.into_iter().for_each(|range| pages.insert_range(range));
+        Ok(pages)
+    }
+}
+
+/// Covers the changes that write-protection cannot see. They come without an address, so after one every page that
+/// has ever been in use counts as written.
+struct Unprotected {
+    discards: crate::file::Discards,
+    ever_used: FixedBitSet,
+}
+
+impl Unprotected {
+    fn start(source: &Source) -> Result<Self, Error> {
+        Ok(Self { discards: source.ram.watch_discards()?, ever_used: source.allocated()? })
+    }
+
+    fn widen(&mut self, source: &Source, written: &mut FixedBitSet) -> Result<(), Error> {
+        self.ever_used.union_with(written);
+        if self.discards.happened() {
+            self.ever_used.union_with(&source.allocated()?);
+            written.union_with(&self.ever_used);
+        }
+        Ok(())
+    }
+}
