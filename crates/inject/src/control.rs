@@ -1,0 +1,56 @@
+//! The library's end of the socket to the supervisor.
+
+use crate::protocol::{CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, RELEASE_CLOCK};
+use crate::{clock, create, die, log};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use std::fs::File;
+use std::io::{self, IoSlice, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, FromRawFd};
+use std::os::unix::net::UnixStream;
+
+/// Tells the supervisor where guest RAM is, and serves its requests from then on.
+pub fn start(ram_address: u64) -> io::Result<()> {
+    // SAFETY: the supervisor passed this descriptor for us alone, and this function runs once.
+    let socket = unsafe { UnixStream::from_raw_fd(CONTROL_FD) };
+    let handles = File::open("/proc/self/pagemap").and_then(|pagemap| Ok((pagemap, create::best()?))).ok();
+    let descriptors: Vec<_> = handles.iter().flat_map(|(pagemap, faults)| [pagemap.as_fd(), faults.as_fd()]).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() {
+        rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+    }
+    sendmsg(&socket, &[IoSlice::new(&ram_address.to_ne_bytes())], &mut rights, SendFlags::NOSIGNAL)?;
+    std::thread::Builder::new().name("simuboost".into()).spawn(move || {
+        block_signals();
+        let Err(error) = serve(&socket);
+        die("go on without its supervisor", error)
+    })?;
+    Ok(())
+}
+
+/// QEMU expects its signals on threads of its own.
+fn block_signals() {
+    let mut all = MaybeUninit::uninit();
+    // SAFETY: `sigfillset` initialises the set before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
+    }
+}
+
+fn serve(mut socket: &UnixStream) -> io::Result<std::convert::Infallible> {
+    loop {
+        let mut request = [0];
+        socket.read_exact(&mut request)?;
+        let mut answer = 0;
+        match request[0] {
+            FLUSH_LOG => answer = log::flush().err().and_then(|e| e.raw_os_error()).unwrap_or(0).unsigned_abs().into(),
+            HOLD_CLOCK => clock::hold(),
+            RELEASE_CLOCK => clock::release(),
+            COUNT_INPUT => answer = log::inputs(),
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        }
+        socket.write_all(&answer.to_ne_bytes())?;
+    }
+}

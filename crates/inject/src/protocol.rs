@@ -1,0 +1,22 @@
+//! What the supervisor and the preloaded library agree on. Both crates compile this file.
+//!
+//! The library speaks first, once guest RAM is mapped: eight bytes of address, with `/proc/self/pagemap` and a
+//! userfaultfd attached if it could open both. Then each one-byte request gets an eight-byte answer.
+
+/// Holds the size of guest RAM in bytes, and switches the library on.
+pub const RAM_BYTES_VARIABLE: &str = "SIMUBOOST_RAM_BYTES";
+/// The socket to the supervisor. QEMU ends when it closes.
+pub const CONTROL_FD: i32 = 100;
+/// The file that receives every RAM block but the main one.
+pub const FIRMWARE_FD: i32 = 101;
+/// The name under which QEMU opens the replay log.
+pub const LOG_PATH: &str = "/proc/self/fd/102";
+
+/// Writes out the buffered end of the replay log. Answers 0 or an `errno`.
+pub const FLUSH_LOG: u8 = b'f';
+/// Stops `CLOCK_MONOTONIC` for QEMU.
+pub const HOLD_CLOCK: u8 = b'h';
+/// Lets it run again.
+pub const RELEASE_CLOCK: u8 = b'r';
+/// Answers how many one-byte inputs have reached the guest.
+pub const COUNT_INPUT: u8 = b'i';

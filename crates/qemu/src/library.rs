@@ -1,0 +1,59 @@
+//! The supervisor's end of the socket to the library inside QEMU.
+
+use crate::protocol::{COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, RELEASE_CLOCK};
+use crate::{Error, failed};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use simuboost_memory::RemoteRam;
+use std::io::{self, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// Requests to the preloaded library. QEMU ends when the last clone is dropped, also if the supervisor is killed.
+#[derive(Clone)]
+pub struct Library(Arc<Mutex<UnixStream>>);
+
+impl Library {
+    pub(crate) fn new(socket: UnixStream) -> Self {
+        Self(Arc::new(Mutex::new(socket)))
+    }
+
+    /// Reads the library's first message, which is there once QEMU has built its machine.
+    pub(crate) fn greeting(&self) -> Result<Option<RemoteRam>, Error> {
+        let socket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut address = [0; 8];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut rights = RecvAncillaryBuffer::new(&mut space);
+        let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+        recvmsg(&*socket, &mut [IoSliceMut::new(&mut address)], &mut rights, flags)
+            .map_err(failed("reach the library in QEMU, which must be dynamically linked and honour LD_PRELOAD"))?;
+        let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = rights.drain().next() else { return Ok(None) };
+        let address = u64::from_ne_bytes(address);
+        Ok(descriptors.next().zip(descriptors.next()).map(|(pagemap, faults)| RemoteRam { address, pagemap, faults }))
+    }
+
+    fn ask(&self, request: u8) -> Result<u64, Error> {
+        let mut socket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut answer = [0; 8];
+        socket.write_all(&[request]).and_then(|()| socket.read_exact(&mut answer)).map_err(|_| Error::Gone)?;
+        Ok(u64::from_ne_bytes(answer))
+    }
+
+    /// Makes all of the replay log so far readable.
+    pub fn flush_log(&self) -> Result<(), Error> {
+        match i32::try_from(self.ask(FLUSH_LOG)?).unwrap_or(i32::MAX) {
+            0 => Ok(()),
+            errno => Err(failed("write the replay log")(io::Error::from_raw_os_error(errno))),
+        }
+    }
+
+    /// Holds or releases QEMU's monotonic clock. It must be held from one command before a `stop` until after `cont`.
+    pub fn hold_clock(&self, held: bool) -> Result<(), Error> {
+        self.ask(if held { HOLD_CLOCK } else { RELEASE_CLOCK }).map(drop)
+    }
+
+    /// How many one-byte console inputs have reached the guest's serial ports.
+    pub fn inputs_delivered(&self) -> Result<u64, Error> {
+        self.ask(COUNT_INPUT)
+    }
+}

@@ -1,0 +1,77 @@
+//! A TCG plugin on QEMU's command line.
+
+use crate::{Error, Program, failed};
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// A library and its `name=value` arguments. Commas in either stay text.
+#[derive(Clone, Debug)]
+pub struct Plugin {
+    /// The shared library.
+    pub library: PathBuf,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+}
+
+impl Plugin {
+    /// One whose only argument is `out=DIR`.
+    pub fn writing_to(library: PathBuf, dir: &Path) -> Self {
+        Self { library, args: vec![[OsStr::new("out="), dir.as_os_str()].into_iter().collect()] }
+    }
+
+    /// The value of `-plugin`.
+    pub fn option(&self) -> OsString {
+        let mut option = b"file=".to_vec();
+        escape(self.library.as_os_str(), &mut option);
+        for arg in &self.args {
+            option.push(b',');
+            escape(arg, &mut option);
+        }
+        OsString::from_vec(option)
+    }
+
+    /// Loads it into a QEMU that runs nothing, to find out early whether it can be loaded at all.
+    pub fn try_out(&self, program: &Program) -> Result<(), Error> {
+        let mut child = Command::new(&program.path)
+            .args([
+                "-machine",
+                "pc",
+                "-accel",
+                "tcg",
+                "-nodefaults",
+                "-display",
+                "none",
+                "-S",
+                "-qmp",
+                "stdio",
+                "-plugin",
+            ])
+            .arg(self.option())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(failed("start QEMU"))?;
+        let mut commands = child.stdin.take();
+        if let Some(commands) = &mut commands {
+            let _its_status_tells = commands.write_all(b"{\"execute\":\"qmp_capabilities\"}{\"execute\":\"quit\"}\n");
+        }
+        let output = child.wait_with_output().map_err(failed("wait for QEMU"))?;
+        if output.status.success() {
+            return Ok(());
+        }
+        Err(Error::Failed {
+            summary: format!("QEMU {} cannot run the plugin {:?} ({})", program.version, self.library, output.status),
+            log: String::from_utf8_lossy(&output.stderr).trim_end().to_owned(),
+        })
+    }
+}
+
+fn escape(text: &OsStr, option: &mut Vec<u8>) {
+    for &byte in text.as_bytes() {
+        option.extend(std::iter::repeat_n(byte, if byte == b',' { 2 } else { 1 }));
+    }
+}
