@@ -1,0 +1,54 @@
+//! How a caller follows and interrupts the work.
+
+use simuboost_store::CheckpointId;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Something that a user may want to see. Events come from several threads.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A choice that was made, or trouble that was overcome.
+    Note(&'a str),
+    /// What is going on before the first checkpoint.
+    Preparing(&'a str),
+    /// The guest's console output.
+    Output(&'a [u8]),
+    /// A checkpoint is durable.
+    Stored(CheckpointId),
+    /// The last checkpoint is durable.
+    Recorded,
+    /// This many more instructions await simulation.
+    Queued(u64),
+    /// This many more have been simulated.
+    Simulated(u64),
+    /// This many more intervals have been verified and merged.
+    Verified(u32),
+}
+
+/// A listener and an interrupt flag.
+#[derive(Clone)]
+pub struct Context {
+    listener: Arc<dyn Fn(Event<'_>) + Send + Sync>,
+    /// Setting it ends a recording with a last checkpoint, and abandons the intervals being simulated.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+impl Context {
+    /// Reports to `listener`.
+    pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { listener: Arc::new(listener), interrupt: Arc::default() }
+    }
+
+    pub(crate) fn report(&self, event: Event<'_>) {
+        (self.listener)(event);
+    }
+
+    pub(crate) fn note(&self, text: impl AsRef<str>) {
+        self.report(Event::Note(text.as_ref()));
+    }
+
+    pub(crate) fn interrupted(&self) -> bool {
+        self.interrupt.load(Relaxed)
+    }
+}

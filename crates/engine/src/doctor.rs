@@ -1,0 +1,86 @@
+//! What this machine can do, and how to fix what it cannot.
+
+use crate::embedded;
+use serde::Serialize;
+use simuboost_memory::{Abilities, TrackerKind};
+use simuboost_qemu::{Plugin, Program};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+/// One finding.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// What was looked at.
+    pub name: String,
+    /// Whether it works.
+    pub ok: bool,
+    /// Whether recording or simulating fails without it, rather than being slower.
+    pub required: bool,
+    /// What was found; if it does not work, why and what to do.
+    pub detail: String,
+}
+
+/// All findings.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// Whether everything that is required works.
+    pub ok: bool,
+    /// What `--tracker auto` picks.
+    pub tracker: TrackerKind,
+    /// The default for `--jobs`.
+    pub processors: u32,
+    /// The findings.
+    pub checks: Vec<Check>,
+}
+
+/// Tries each thing; downloads and changes nothing.
+pub fn diagnose(qemu: Option<&Path>) -> Diagnosis {
+    let mut checks = Vec::new();
+    let mut add = |name: &str, required, outcome: Result<String, String>| {
+        checks.push(Check {
+            name: name.into(),
+            ok: outcome.is_ok(),
+            required,
+            detail: outcome.unwrap_or_else(|why| why),
+        });
+    };
+    match Program::find(qemu) {
+        Ok(program) => {
+            let tested =
+                if program.version.is_tested() { "" } else { " (untested; every interval is verified all the same)" };
+            add("QEMU", true, Ok(format!("{} {}{tested}", program.path.display(), program.version)));
+            add("TCG plugins", true, try_plugin(&program).map(|()| "the built-in analyses load".into()));
+        }
+        Err(error) => add("QEMU", true, Err(error.to_string())),
+    }
+    for need in simuboost_guest::prerequisites() {
+        add(&need.name, true, need.found.ok_or(need.fix));
+    }
+    let abilities = Abilities::probe();
+    for (name, ability, gain) in [
+        ("log tracker", &abilities.log, "pauses of milliseconds"),
+        ("cow tracker", &abilities.cow, "copy-on-write checkpoints"),
+        ("lazy restore", &abilities.lazy, "loads that do not grow with RAM"),
+    ] {
+        add(name, false, ability.clone().map(|()| gain.into()));
+    }
+    Diagnosis {
+        ok: checks.iter().all(|check| check.ok || !check.required),
+        tracker: abilities.tracker(None).unwrap_or(TrackerKind::Compare),
+        processors: crate::simulate::processors(),
+        checks,
+    }
+}
+
+fn try_plugin(program: &Program) -> Result<(), String> {
+    let attempt = || -> Result<(), Box<dyn std::error::Error>> {
+        let (library, dir) = (embedded::analyses()?, tempfile::tempdir()?);
+        simuboost_analysis::Analyses::parse(&["count".into()])?.prepare(dir.path(), 0)?;
+        let path = format!("/proc/{}/fd/{}", std::process::id(), library.as_raw_fd());
+        Ok(Plugin::writing_to(path.into(), dir.path()).try_out(program)?)
+    };
+    attempt()
+        .map_err(|error| format!("{error}\ninstall a QEMU built with --enable-plugins, as Debian's and Ubuntu's are"))
+}

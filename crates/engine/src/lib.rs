@@ -1,0 +1,29 @@
+//! Records a guest into a run, and simulates the run's intervals in parallel, checking each against the recording.
+//!
+//! [`record`], [`simulate`] and [`record_and_simulate`] do the work; a [`Run`] lists, verifies and exports it.
+#![forbid(unsafe_code)]
+
+mod context;
+pub mod doctor;
+mod embedded;
+mod error;
+mod overlap;
+mod pace;
+mod record;
+mod run;
+mod served_disk;
+mod simulate;
+
+pub use context::{Context, Event};
+pub use error::Error;
+pub use overlap::record_and_simulate;
+pub use record::{CommandGuest, DiskGuest, GuestSource, Interval, RecordOptions, record};
+pub use run::{CheckpointInfo, Cut, Ending, Export, Listing, Problem, Run};
+pub use simuboost_analysis::Analyses;
+pub use simuboost_memory::{RestoreKind, TrackerKind};
+pub use simuboost_qemu::{DEFAULT_CPU, Machine, Plugin};
+pub use simuboost_store::CheckpointId;
+pub use simulate::{IntervalReport, Pieces, SimulateOptions, Simulation, simulate};
+
+/// The result of the engine's operations.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

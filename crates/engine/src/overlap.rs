@@ -1,0 +1,47 @@
+//! `run`: simulating each interval as soon as the checkpoint that ends it is stored.
+
+use crate::pace::Pace;
+use crate::record::{Follower, Recorder};
+use crate::simulate::{Simulator, Tools};
+use crate::{Context, RecordOptions, Result, Run, SimulateOptions, Simulation};
+use simuboost_store::CheckpointId;
+use std::sync::mpsc::channel;
+use std::time::Instant;
+
+/// The recorder is the one part that cannot be done in parallel, so the workers give way to it.
+const WORKER_NICENESS: i32 = 10;
+
+/// Records and simulates at once. `simulate` must ask for all intervals, each on its own.
+///
+/// If only the recording fails, the intervals before the failure are still simulated and kept.
+pub fn record_and_simulate(
+    record: RecordOptions,
+    simulate: &SimulateOptions,
+    context: &Context,
+) -> Result<(Run, Simulation)> {
+    let began = Instant::now();
+    let tools = Tools::new(simulate, context)?;
+    let recorder = Recorder::start(record, context)?;
+    let run = recorder.run()?;
+    let pace = Pace::new(simulate.jobs);
+    let (queue, spans) = channel();
+    std::thread::scope(|scope| {
+        let (run, pace) = (&run, &pace);
+        let simulation = scope.spawn(move || {
+            let first = spans.recv().ok()?;
+            let simulator = Simulator::new(run, simulate, tools, context, began, WORKER_NICENESS);
+            let all = std::iter::once(first).chain(spans);
+            Some(simulator.and_then(|simulator| simulator.work(all, Some(pace))))
+        });
+        let stored = move |id: CheckpointId| {
+            if let Some(previous) = id.0.checked_sub(1) {
+                let _the_simulation_reports_why_it_left = queue.send(previous..id.0);
+            }
+        };
+        let recorded = recorder.record(&Follower { pace, stored: &stored });
+        drop(stored);
+        let simulation = simulation.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        recorded?;
+        Ok((run.clone(), simulation.expect("a finished recording has an interval")?))
+    })
+}

@@ -1,0 +1,150 @@
+//! The cut: stop at a safe moment, fix the state, resume. Nothing slow happens here.
+
+use super::saver::{Capture, Job};
+use crate::Result;
+use crate::error::on;
+use crate::run::Cut;
+use crate::served_disk::ServedDisk;
+use serde_json::json;
+use simuboost_memory::{Sink, Tracker};
+use simuboost_qemu::{LogPiece, LogPosition, Qemu};
+use simuboost_store::InstructionCount;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::mpsc::{Sender, channel};
+use std::time::{Duration, Instant};
+
+/// After this many rejected stops the guest runs on for a while before the next try.
+const STOPS_PER_TRY: u32 = 50;
+
+pub(super) struct Cutter {
+    pub qemu: Qemu,
+    pub disk: ServedDisk,
+    log: File,
+    first: Option<(Instant, u64)>,
+    previous: Option<(LogPosition, u64)>,
+    /// What tries that gave up have cost so far.
+    spent: Cut,
+}
+
+/// A stopped guest with no disk request in flight.
+pub(super) struct Stopped {
+    since: Instant,
+}
+
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+impl Cutter {
+    pub(super) fn new(qemu: Qemu, disk: ServedDisk, log: File) -> Self {
+        Self { qemu, disk, log, first: None, previous: None, spent: Cut::default() }
+    }
+
+    pub(super) fn resume(&mut self) -> Result<()> {
+        self.qemu.qmp.call([("cont", json!({}))])?;
+        Ok(self.qemu.library.hold_clock(false)?)
+    }
+
+    /// Stops the guest between disk requests, which no checkpoint can hold. Returns `None`, with the guest running,
+    /// if there was no such moment. A guest that has shut down is taken as it is.
+    pub(super) fn stop(&mut self, tracker: &mut dyn Tracker) -> Result<Option<Stopped>> {
+        let preparing = Instant::now();
+        tracker.prepare()?;
+        self.spent.background_ms += milliseconds(preparing.elapsed());
+        self.qemu.library.hold_clock(true)?;
+        let qmp = &mut self.qemu.qmp;
+        // The first command makes QEMU run its timers once with the clock held. The guest runs until its reply.
+        qmp.send(&[("query-status", json!({})), ("stop", json!({})), Qemu::query_disk()])?;
+        qmp.reply()?;
+        let since = Instant::now();
+        qmp.reply()?;
+        let mut queue = qmp.reply()?;
+        for _ in 0..STOPS_PER_TRY {
+            if Qemu::requests_in_flight(&queue) == 0 || qmp.shutdown().is_some() {
+                self.disk.settle();
+                return Ok(Some(Stopped { since }));
+            }
+            // Completions are delivered only while the machine runs, and before any instruction. Once the server
+            // has answered everything, the shortest possible run is the likeliest to end with nothing in flight.
+            self.spent.rejected_stops += 1;
+            self.disk.settle();
+            self.disk.check()?;
+            [_, _, queue] = qmp.call([("cont", json!({})), ("stop", json!({})), Qemu::query_disk()])?;
+        }
+        if qmp.shutdown().is_none() {
+            self.resume()?;
+        }
+        self.spent.stop_ms += milliseconds(since.elapsed());
+        Ok(None)
+    }
+
+    /// Fixes the state of the stopped guest and hands it to the saver. The guest resumes unless `cut` has an ending.
+    pub(super) fn cut(
+        &mut self,
+        stopped: &Stopped,
+        mut cut: Cut,
+        tracker: &mut dyn Tracker,
+        saver: &Sender<Job>,
+    ) -> Result<()> {
+        let spent = std::mem::take(&mut self.spent);
+        let fixed = Instant::now();
+        self.qemu.request_devices()?;
+        self.disk.check()?;
+        let ((sink, pages), (finish, capture)): ((Sink, _), _) = (channel(), channel());
+        let _the_saver_reports_why_it_left = saver.send(Job { disk: self.disk.disk.freeze(), pages, capture, fixed });
+        tracker.cut(&sink)?;
+        let firmware = read(&self.qemu.firmware, 0, None)?;
+        let memory_done = Instant::now();
+        let instructions = self.qemu.await_devices()?;
+        let devices_done = Instant::now();
+        if cut.ending.is_none() {
+            self.resume()?;
+        }
+        let resumed = Instant::now();
+        cut.pages = tracker.finish(&sink)?;
+        drop(sink);
+
+        let (began, first_instruction) = *self.first.get_or_insert((fixed, instructions));
+        cut.instructions = InstructionCount(instructions - first_instruction);
+        cut.seconds = (fixed - began).as_secs_f64();
+        cut.pause_ms = spent.stop_ms + milliseconds(resumed - stopped.since);
+        cut.stop_ms = spent.stop_ms + milliseconds(fixed - stopped.since);
+        cut.memory_ms = milliseconds(memory_done - fixed);
+        cut.devices_ms = milliseconds(devices_done - memory_done);
+        cut.background_ms = spent.background_ms + milliseconds(resumed.elapsed());
+        cut.rejected_stops = spent.rejected_stops;
+
+        let mut devices = self.qemu.saved_devices()?;
+        let log = self.take_log(devices.log_position(), instructions)?;
+        devices.set_log_position(LogPosition { offset: simuboost_qemu::ReplayLog::FIRST_EVENT, instructions });
+        let _the_saver_reports_why_it_left = finish.send(Capture { cut, devices, log, firmware });
+        Ok(())
+    }
+
+    /// The log since the previous cut. Its memory is given back.
+    fn take_log(&mut self, position: LogPosition, instructions: u64) -> Result<LogPiece> {
+        use rustix::fs::{FallocateFlags, fallocate};
+        self.qemu.library.flush_log()?;
+        let piece = match self.previous.replace((position, instructions)) {
+            Some((start, before)) => {
+                let written = read(&self.log, start.offset, Some(position.offset))?;
+                LogPiece::cut(&written, before - start.instructions, instructions - before)?
+            }
+            None => LogPiece::default(),
+        };
+        fallocate(&self.log, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, position.offset)
+            .map_err(on("trim", "the replay log"))?;
+        Ok(piece)
+    }
+}
+
+/// Part of a file in memory; without `end`, the rest of it.
+fn read(file: &File, start: u64, end: Option<u64>) -> Result<Vec<u8>> {
+    let attempt = || {
+        let end = end.map_or_else(|| file.metadata().map(|metadata| metadata.len()), Ok)?;
+        let mut bytes = vec![0; usize::try_from(end - start).map_err(std::io::Error::other)?];
+        file.read_exact_at(&mut bytes, start).map(|()| bytes)
+    };
+    attempt().map_err(on::<std::io::Error>("read", "QEMU's firmware or replay log"))
+}

@@ -1,0 +1,106 @@
+//! What to record, and how.
+
+use simuboost_memory::TrackerKind;
+use simuboost_qemu::Machine;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// A program of the host, run in a small Linux guest.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CommandGuest {
+    /// The program and its arguments.
+    pub argv: Vec<OsString>,
+    /// Its environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// Files and trees to put in the guest.
+    pub copy: Vec<PathBuf>,
+    /// Files and trees to bring back to the current directory.
+    pub copy_out: Vec<PathBuf>,
+    /// A kernel other than the distribution's.
+    pub kernel: Option<PathBuf>,
+    /// Leaves the kernel's freed pages as they are, so that checkpoints hold them.
+    pub keep_free_pages: bool,
+}
+
+/// The user's disk image, which is never written to.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DiskGuest {
+    /// Raw or qcow2.
+    pub image: PathBuf,
+    /// A kernel to boot instead of the image's boot loader.
+    pub kernel: Option<PathBuf>,
+    /// Its initial RAM disk.
+    pub initrd: Option<PathBuf>,
+}
+
+/// Where the guest comes from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum GuestSource {
+    /// `-- COMMAND`
+    Command(CommandGuest),
+    /// `--disk IMAGE`
+    Disk(DiskGuest),
+}
+
+/// When to take checkpoints between the first and the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interval {
+    /// In host time.
+    Every(Duration),
+    /// As the plan for the workers advises.
+    Auto,
+    /// Not at all.
+    Never,
+}
+
+/// A recording to make.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RecordOptions {
+    /// The run's directory, which must not exist or be empty.
+    pub output: PathBuf,
+    /// The guest.
+    pub guest: GuestSource,
+    /// The machine. For a command, `append` adds to the kernel's command line.
+    pub machine: Machine,
+    /// A QEMU other than the one on `PATH`.
+    pub qemu: Option<PathBuf>,
+    /// The time between checkpoints.
+    pub interval: Interval,
+    /// Ends the recording this long after its first checkpoint.
+    pub duration: Option<Duration>,
+    /// `None` picks the best that works.
+    pub tracker: Option<TrackerKind>,
+    /// The most memory that copies of pages may take; `None` is a quarter of guest RAM, from 128 MiB to 1 GiB.
+    pub buffer_bytes: Option<u64>,
+    /// The command's standard input, or what is typed at a disk guest's console.
+    pub input: Option<File>,
+}
+
+impl RecordOptions {
+    /// One-second intervals, with no input.
+    pub fn new(guest: GuestSource, machine: Machine, output: PathBuf) -> Self {
+        let interval = Interval::Every(Duration::from_secs(1));
+        Self {
+            output,
+            guest,
+            machine,
+            qemu: None,
+            interval,
+            duration: None,
+            tracker: None,
+            buffer_bytes: None,
+            input: None,
+        }
+    }
+
+    pub(super) fn budget_bytes(&self) -> u64 {
+        self.buffer_bytes.unwrap_or((self.machine.memory_bytes / 4).clamp(128 << 20, 1 << 30))
+    }
+}

@@ -1,0 +1,92 @@
+//! What a checkpoint's manifest says beyond its pages.
+
+use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
+use simuboost_memory::CopyCounts;
+use simuboost_store::{InstructionCount, Manifest};
+
+/// Why a recording ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Ending {
+    /// The command ended.
+    Exited,
+    /// The guest switched the machine off.
+    PowerOff,
+    /// The guest asked for a reboot.
+    Reboot,
+    /// The guest's kernel panicked.
+    Panic,
+    /// `--duration` was over.
+    Duration,
+    /// The user left the console.
+    Detached,
+    /// The user interrupted.
+    Interrupted,
+    /// It goes on, or the recorder failed or was killed.
+    Unfinished,
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Exited => "the command ended",
+            Self::PowerOff => "the guest powered off",
+            Self::Reboot => "the guest asked for a reboot",
+            Self::Panic => "the guest's kernel panicked",
+            Self::Duration => "the duration was over",
+            Self::Detached => "the console was closed",
+            Self::Interrupted => "the recording was interrupted",
+            Self::Unfinished => "the recording is unfinished: it goes on, or it failed or was killed",
+        })
+    }
+}
+
+/// What was noted at one cut.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cut {
+    /// Instructions since checkpoint 0.
+    pub instructions: InstructionCount,
+    /// Host time since checkpoint 0.
+    pub seconds: f64,
+    /// The whole time that the guest stood still, rejected stops included.
+    pub pause_ms: f64,
+    /// The part of the pause spent finding a moment with no disk request in flight.
+    pub stop_ms: f64,
+    /// The part spent finding, copying or protecting pages, while QEMU saved its devices.
+    pub memory_ms: f64,
+    /// The part spent waiting for those devices afterwards.
+    pub devices_ms: f64,
+    /// Time spent copying while the guest ran.
+    pub background_ms: f64,
+    /// Stops that were undone because disk requests were in flight.
+    pub rejected_stops: u32,
+    /// How pages were found and copied.
+    #[serde(flatten)]
+    pub pages: CopyCounts,
+    /// Distinct disk blocks written in the interval, in bytes.
+    pub dirty_disk_bytes: u64,
+    /// From the cut until the checkpoint was durable. The last checkpoint cannot include its own final writes.
+    pub save_seconds: f64,
+    /// The supervisor's anonymous memory.
+    pub supervisor_bytes: u64,
+    /// In the last checkpoint: why it is the last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+    /// In the last checkpoint: how the command ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command_status: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) previous_commit_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) description_hash: Option<String>,
+}
+
+impl Cut {
+    pub(crate) fn of(manifest: &Manifest) -> Result<Self> {
+        Self::deserialize(&manifest.meta)
+            .map_err(|error| Error::Run(format!("the manifest of checkpoint {} is malformed: {error}", manifest.id)))
+    }
+}

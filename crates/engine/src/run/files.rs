@@ -1,0 +1,55 @@
+//! Files that a run needs unchanged: the kernel, the initrd and the base image.
+
+use crate::error::on;
+use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
+use simuboost_disk::fingerprint;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct NeededFile {
+    /// Relative to the run if it is inside.
+    pub path: PathBuf,
+    bytes: u64,
+    hash: String,
+    /// Inode and change time. While they hold, the file need not be hashed again.
+    stamp: String,
+}
+
+fn stamp(metadata: &Metadata) -> String {
+    format!("{}:{}.{:09}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+impl NeededFile {
+    pub(crate) fn describe(path: &Path, run_dir: &Path) -> Result<Self> {
+        let metadata = path.metadata().map_err(on("read", path))?;
+        Ok(Self {
+            path: path.strip_prefix(run_dir).unwrap_or(path).to_owned(),
+            bytes: metadata.len(),
+            hash: fingerprint(path).map_err(on("read", path))?,
+            stamp: stamp(&metadata),
+        })
+    }
+
+    /// Fails, naming both sides, unless `path` holds what was recorded.
+    pub(crate) fn check_at(&self, path: &Path, what: &str, always_hash: bool) -> Result<()> {
+        let recorded =
+            format!("the run was recorded with {:?} ({} bytes, hash {:.16})", self.path, self.bytes, self.hash);
+        let metadata = path.metadata().map_err(|cause| {
+            let hint = if what == "base image" { "; if it has moved, name it with --base-image" } else { "" };
+            Error::Run(format!("the {what} is missing: {recorded}, and {path:?} cannot be read: {cause}{hint}"))
+        })?;
+        if !always_hash && stamp(&metadata) == self.stamp {
+            return Ok(());
+        }
+        let found =
+            if metadata.len() == self.bytes { Some(fingerprint(path).map_err(on("read", path))?) } else { None };
+        if found.as_ref() == Some(&self.hash) {
+            return Ok(());
+        }
+        let hash = found.map(|hash| format!(", hash {hash:.16}")).unwrap_or_default();
+        Err(Error::Run(format!("the {what} has changed: {recorded}, but {path:?} has {} bytes{hash}", metadata.len())))
+    }
+}

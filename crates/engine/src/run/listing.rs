@@ -1,0 +1,91 @@
+//! A run's checkpoints and totals, as `record` and `list` show them.
+
+use super::{Cut, Ending, Run};
+use crate::Result;
+use serde::Serialize;
+use simuboost_memory::TrackerKind;
+use simuboost_store::{CheckpointId, Savings};
+
+/// One checkpoint.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckpointInfo {
+    /// Its number.
+    pub index: CheckpointId,
+    /// What was noted at its cut.
+    #[serde(flatten)]
+    pub cut: Cut,
+    /// All that it added to the run.
+    pub stored_bytes: u64,
+    /// The bytes that each technique saved.
+    pub savings: Savings,
+}
+
+/// A whole run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The command, or the image that was booted.
+    pub description: String,
+    /// The version of QEMU that recorded it.
+    pub qemu: String,
+    /// Guest RAM.
+    pub memory_bytes: u64,
+    /// How written pages were found.
+    pub tracker: TrackerKind,
+    /// Why the recording ended.
+    pub ending: Ending,
+    /// How the command ended, if it did.
+    pub command_status: Option<i32>,
+    /// Whether the command failed or never got to its end, or the kernel panicked.
+    pub guest_failed: bool,
+    /// Host time from the first checkpoint to the last.
+    pub record_seconds: f64,
+    /// The sum over all checkpoints.
+    pub stored_bytes: u64,
+    /// The sum over all checkpoints.
+    pub savings: Savings,
+    /// In order.
+    pub checkpoints: Vec<CheckpointInfo>,
+}
+
+impl Run {
+    /// Reads every manifest.
+    pub fn list(&self) -> Result<Listing> {
+        let mut checkpoints: Vec<CheckpointInfo> = Vec::new();
+        let mut savings = Savings::default();
+        for index in self.index.checkpoints()? {
+            let manifest = self.index.manifest(index)?;
+            let mut cut = Cut { description_hash: None, ..Cut::of(&manifest)? };
+            if let (Some(previous), Some(seconds)) = (checkpoints.last_mut(), cut.previous_commit_seconds.take()) {
+                previous.cut.save_seconds += seconds;
+            }
+            savings += manifest.savings;
+            checkpoints.push(CheckpointInfo {
+                index,
+                cut,
+                stored_bytes: manifest.stored_bytes,
+                savings: manifest.savings,
+            });
+        }
+        let last = checkpoints.last().map(|last| last.cut.clone()).unwrap_or_default();
+        let ending = last.ending.unwrap_or(Ending::Unfinished);
+        Ok(Listing {
+            description: self.description.workload.clone(),
+            qemu: self.description.qemu.to_string(),
+            memory_bytes: self.description.machine.memory_bytes,
+            tracker: self.description.tracker,
+            ending,
+            command_status: last.command_status,
+            guest_failed: match ending {
+                Ending::Exited => last.command_status != Some(0),
+                Ending::PowerOff | Ending::Reboot => self.description.runs_command,
+                _ => ending == Ending::Panic,
+            },
+            record_seconds: last.seconds,
+            stored_bytes: checkpoints.iter().map(|checkpoint| checkpoint.stored_bytes).sum(),
+            savings,
+            checkpoints,
+        })
+    }
+}

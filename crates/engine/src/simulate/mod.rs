@@ -1,0 +1,238 @@
+//! Simulation: a pool of workers replays intervals under analyses, and a collector merges them in order.
+
+mod collector;
+mod merge_command;
+mod options;
+mod replay;
+mod report;
+mod results;
+mod tools;
+mod worker;
+
+pub use options::{Pieces, SimulateOptions};
+pub use report::{IntervalReport, Simulation};
+pub(crate) use tools::Tools;
+
+use crate::pace::Pace;
+use crate::run::View;
+use crate::{Context, Error, Event, Result, Run};
+use collector::Collector;
+use results::ResultsDir;
+use serde_json::json;
+use simuboost_store::{CheckpointId, Store};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+use worker::Worker;
+
+/// From one checkpoint to a later one.
+type Span = std::ops::Range<u32>;
+
+/// Tries at an interval before it is joined with its neighbour.
+const ATTEMPTS: u32 = 2;
+
+pub(crate) fn processors() -> u32 {
+    std::thread::available_parallelism().map_or(1, |count| u32::try_from(count.get()).unwrap_or(u32::MAX))
+}
+
+fn name(span: &Span) -> String {
+    if span.len() == 1 { format!("interval {}", span.start) } else { format!("intervals {}..{}", span.start, span.end) }
+}
+
+/// Simulates the intervals that a run has now, resuming the same simulation if it was left unfinished.
+///
+/// Intervals that do not verify, and an interruption, make the result incomplete rather than an error.
+pub fn simulate(run: &Run, options: &SimulateOptions, context: &Context) -> Result<Simulation> {
+    let began = Instant::now();
+    let last = run.last()?.0;
+    let (from, to) = (options.from, options.to.unwrap_or(last));
+    if last == 0 {
+        return Err(Error::Run(format!("the run {:?} has only one checkpoint, and so no interval", run.dir)));
+    }
+    if from >= to || to > last {
+        return Err(Error::Usage(format!("--intervals {from}..{to} is empty or outside the run, which has 0..{last}")));
+    }
+    let arguments = &run.description.machine.qemu_args;
+    if !options.trust && !arguments.is_empty() {
+        return Err(Error::Run(format!(
+            "the run passes {arguments:?} to QEMU, which can then read files of this host; allow that with --trust"
+        )));
+    }
+    let count = u64::from(match options.pieces {
+        Pieces::Intervals => to - from,
+        Pieces::Count(count) => count.clamp(1, to - from),
+        Pieces::Serial => 1,
+    });
+    let boundary = move |piece: u64| from + u32::try_from(piece * u64::from(to - from) / count).unwrap_or(0);
+    let spans = (0..count).map(move |piece| boundary(piece)..boundary(piece + 1));
+    Simulator::new(run, options, Tools::new(options, context)?, context, began, 0)?.work(spans, None)
+}
+
+pub(crate) struct Simulator<'a> {
+    run: &'a Run,
+    options: &'a SimulateOptions,
+    context: &'a Context,
+    tools: Tools,
+    store: Store,
+    boot_files: [Option<PathBuf>; 2],
+    results: ResultsDir,
+    /// The analyses and plugins, in words.
+    instruments: Vec<String>,
+    began: Instant,
+    niceness: i32,
+    given_up: AtomicBool,
+}
+
+impl<'a> Simulator<'a> {
+    pub(crate) fn new(
+        run: &'a Run,
+        options: &'a SimulateOptions,
+        tools: Tools,
+        context: &'a Context,
+        began: Instant,
+        niceness: i32,
+    ) -> Result<Self> {
+        let (recorded, program) = (run.description.qemu, &tools.program);
+        if !program.version.replays(recorded) {
+            return Err(Error::Run(format!(
+                "the run was recorded with QEMU {recorded}, and {:?} is {}; name a QEMU {}.{} with --qemu",
+                program.path, program.version, recorded.major, recorded.minor
+            )));
+        }
+        run.description.machine.check()?;
+        let (store, boot_files) = (run.store()?, run.boot_files()?);
+        let mut instruments = options.analyses.canonical();
+        let mut names: Vec<_> =
+            instruments.iter().filter_map(|spec| spec.split(':').next()).map(str::to_owned).collect();
+        names.dedup();
+        if !tools.plugins.is_empty() || names.is_empty() {
+            names.push(if tools.plugins.is_empty() { "replay" } else { "plugin" }.into());
+        }
+        instruments.extend(tools.plugins.iter().map(|plugin| format!("plugin:{}", plugin.option().display())));
+        let request = json!({
+            "instruments": instruments, "code": tools.code_hash, "warmup": options.warmup,
+            "from": options.from, "to": options.to, "pieces": format!("{:?}", options.pieces),
+        });
+        let resumable = options.keep && !options.fresh && options.pieces != Pieces::Serial;
+        let results = match resumable.then(|| ResultsDir::resume(run, &request)).flatten() {
+            Some(results) => {
+                context.note(format!("resuming the simulation in {:?}", results.path));
+                results
+            }
+            None if options.keep => ResultsDir::create(run, &names.join("-"), &request)?,
+            None => ResultsDir::temporary()?,
+        };
+        let given_up = AtomicBool::new(false);
+        Ok(Self { run, options, context, tools, store, boot_files, results, instruments, began, niceness, given_up })
+    }
+
+    fn stopping(&self) -> bool {
+        self.context.interrupted() || self.given_up.load(Relaxed)
+    }
+
+    fn give_up(&self) {
+        self.given_up.store(true, Relaxed);
+    }
+
+    fn instructions(&self, span: &Span) -> Result<u64> {
+        let at = |index| self.run.cut(CheckpointId(index)).map(|cut| cut.instructions.0);
+        Ok(at(span.end)?.saturating_sub(at(span.start)?))
+    }
+
+    /// `spans` follow each other, and may block until the next one has been recorded.
+    pub(crate) fn work(&self, spans: impl Iterator<Item = Span> + Send, pace: Option<&Pace>) -> Result<Simulation> {
+        let jobs =
+            self.options.jobs.min(spans.size_hint().1.and_then(|count| count.try_into().ok()).unwrap_or(u32::MAX));
+        let mut collector = Collector::new(self)?;
+        let ((queue, waiting), (report, reports)) = (channel(), channel());
+        let waiting = Mutex::new(waiting);
+        let end = std::thread::scope(|scope| {
+            for number in 0..jobs {
+                let (report, waiting) = (report.clone(), &waiting);
+                scope.spawn(move || self.serve(number, waiting, &report).or_else(|error| report.send(Err(error))));
+            }
+            drop(report);
+            let feeder = scope.spawn(move || self.feed(spans, &queue));
+            let collected = reports.iter().try_for_each(|report| match report {
+                Err(Error::Interrupted) => Ok(()),
+                report => {
+                    report.and_then(|report| self.measure(report, pace)).and_then(|report| collector.take(report))
+                }
+            });
+            if collected.is_err() {
+                self.give_up();
+            }
+            collected.and(feeder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
+        self.conclude(collector, end, jobs)
+    }
+
+    /// Returns the last checkpoint that was asked for.
+    fn feed(&self, spans: impl Iterator<Item = Span>, queue: &Sender<Span>) -> Result<u32> {
+        let mut end = self.options.from;
+        for span in spans {
+            end = span.end;
+            self.context.report(Event::Queued(self.instructions(&span)?));
+            let _workers_report_why_they_left = queue.send(span);
+        }
+        Ok(end)
+    }
+
+    fn serve(
+        &self,
+        number: u32,
+        waiting: &Mutex<Receiver<Span>>,
+        report: &Sender<Result<IntervalReport>>,
+    ) -> Result<()> {
+        let mut worker = Worker::new(self, number)?;
+        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).recv().ok().filter(|_| !self.stopping());
+        while let Some(span) = next() {
+            let _the_collector_has_its_own_error = report.send(Ok(worker.simulate(&span, ATTEMPTS)?));
+        }
+        Ok(())
+    }
+
+    fn measure(&self, report: IntervalReport, pace: Option<&Pace>) -> Result<IntervalReport> {
+        if let Some(pace) = pace.filter(|_| report.verified) {
+            let (start, end) = (self.run.cut(CheckpointId(report.index))?, self.run.cut(CheckpointId(report.end))?);
+            let overhead = report.load_seconds + report.verify_seconds;
+            pace.observe(end.seconds - start.seconds, end.pause_ms / 1e3, overhead, report.simulate_seconds);
+        }
+        Ok(report)
+    }
+
+    fn conclude(&self, mut collector: Collector<'_>, end: u32, jobs: u32) -> Result<Simulation> {
+        let complete = collector.finish(end)?;
+        let mut simulation = Simulation {
+            exact: complete,
+            complete,
+            interrupted: !complete && self.context.interrupted(),
+            command_status: self.run.cut(self.run.last()?)?.command_status,
+            wall_seconds: 0.0,
+            jobs,
+            serial: self.options.pieces == Pieces::Serial,
+            restore: self.tools.restore,
+            analyses: self.instruments.clone(),
+            merge_seconds: 0.0,
+            merge_sequential_seconds: 0.0,
+            output_dir: self.results.path.display().to_string(),
+            intervals: collector.reports,
+            results: serde_json::Map::new(),
+        };
+        if complete {
+            let merged = collector.merger.finish(Arc::new(View(self.store.checkpoint(CheckpointId(end))?)))?;
+            (simulation.merge_seconds, simulation.merge_sequential_seconds) =
+                (merged.seconds, merged.sequential_seconds);
+            simulation.results = merged.results;
+            if let Some(command) = &self.options.merge {
+                let dirs = simulation.intervals.iter().map(|report| self.results.interval(&(report.index..report.end)));
+                simulation.results.insert("merge".into(), merge_command::run(command, dirs)?);
+            }
+        }
+        simulation.wall_seconds = self.began.elapsed().as_secs_f64();
+        self.results.conclude(&simulation)?;
+        Ok(simulation)
+    }
+}

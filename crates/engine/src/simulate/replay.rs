@@ -1,0 +1,263 @@
+//! One replay: load a checkpoint into a fresh QEMU, run to the end of the log, and compare with a later checkpoint.
+
+use super::{Simulator, Span};
+use crate::error::on;
+use crate::run::{Cut, DEVICES, LOG, View};
+use crate::served_disk::ServedDisk;
+use crate::{Error, Event, Result};
+use serde_json::json;
+use simuboost_memory::{Replica, Watch};
+use simuboost_qemu::{DeviceState, Launch, LogPiece, Message, Plugin, Qemu, ReplayLog, Role};
+use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, PageIndex, Plane};
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How often a replay is asked how far it is.
+const POLL: Duration = Duration::from_millis(200);
+/// For the plugins' exit callbacks, which may write a lot.
+const EXIT_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Where a replay's time went.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Times {
+    pub load: Duration,
+    pub simulate: Duration,
+    pub verify: Duration,
+}
+
+/// What runs beside the guest, and where it writes.
+pub(super) struct Instruments<'a> {
+    pub built_in: bool,
+    pub plugins: &'a [Plugin],
+    pub dir: &'a Path,
+}
+
+pub(super) struct Replay<'a> {
+    simulator: &'a Simulator<'a>,
+    start: Checkpoint,
+    end: Checkpoint,
+    instructions: u64,
+    /// A guest may have been idle for a whole interval, and its replay then is too.
+    longest_interval: Duration,
+    /// Instructions announced as simulated.
+    progress: u64,
+}
+
+impl<'a> Replay<'a> {
+    /// Replays `span`, and fails unless that repeats the recording.
+    pub(super) fn run(
+        simulator: &'a Simulator<'a>,
+        replica: &mut Replica,
+        span: &Span,
+        instruments: &Instruments<'_>,
+    ) -> Result<Times> {
+        let began = Instant::now();
+        let checkpoint = |index| simulator.store.checkpoint(CheckpointId(index));
+        let (start, end) = (checkpoint(span.start)?, checkpoint(span.end)?);
+        let mut replay = Self { simulator, start, end, instructions: 0, longest_interval: Duration::ZERO, progress: 0 };
+        let log = replay.write_log(span)?;
+        let base = View(replay.start.clone()).into_disk(simulator.run.description.disk_bytes);
+        let (disk, disk_socket) = ServedDisk::start(Arc::new(base), &std::env::temp_dir())?;
+        let plugin_log = instruments.dir.join("plugin.log");
+        let plugin_log = (!instruments.plugins.is_empty())
+            .then(|| File::create(&plugin_log).map_err(on("create", &plugin_log)))
+            .transpose()?;
+        let [kernel, initrd] = &simulator.boot_files;
+        let mut qemu = Qemu::spawn(Launch {
+            program: &simulator.tools.program,
+            machine: &simulator.run.description.machine,
+            kernel: kernel.as_deref(),
+            initrd: initrd.as_deref(),
+            preload: &simulator.tools.preload,
+            ram: replica.ram().file(),
+            log: &log,
+            disk: disk_socket,
+            role: Role::Replay {
+                analyses: instruments.built_in.then_some((&simulator.tools.analyses, instruments.dir)),
+                plugins: instruments.plugins,
+                plugin_log: plugin_log.as_ref(),
+            },
+        })?;
+        qemu.yield_processor(simulator.niceness);
+        let times = replay.drive(&mut qemu, replica, &disk, began);
+        keep_output(&qemu, instruments.dir)?;
+        times.map_err(|error| {
+            simulator.context.report(Event::Queued(replay.progress));
+            disk.check().err().unwrap_or(error).explained_by(&mut qemu)
+        })
+    }
+
+    fn write_log(&mut self, span: &Span) -> Result<File> {
+        let mut log = ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", std::env::temp_dir()))?)?;
+        let mut before = Cut::of(self.start.manifest())?;
+        for index in span.start + 1..=span.end {
+            let checkpoint = self.simulator.store.checkpoint(CheckpointId(index))?;
+            let cut = Cut::of(checkpoint.manifest())?;
+            let instructions = cut.instructions.0.saturating_sub(before.instructions.0);
+            log.push(&LogPiece::parse(checkpoint.attachment(LOG)?, instructions)?)?;
+            self.instructions += instructions;
+            let length = Duration::try_from_secs_f64(cut.seconds - before.seconds).unwrap_or_default();
+            self.longest_interval = self.longest_interval.max(length);
+            before = cut;
+        }
+        Ok(log.finish()?)
+    }
+
+    fn drive(&mut self, qemu: &mut Qemu, replica: &mut Replica, disk: &ServedDisk, began: Instant) -> Result<Times> {
+        let devices = DeviceState::parse(self.start.attachment(DEVICES)?)?;
+        let first = devices.log_position().instructions;
+        replica.roll_to(&self.start)?;
+        let mut ram = replica.watch(qemu.ready()?, &self.start, &self.end)?;
+        self.load_firmware(&qemu.firmware)?;
+        qemu.load_devices(&devices)?;
+        qemu.qmp.call([("cont", json!({}))])?;
+        let load = began.elapsed();
+
+        ram.prefetch()?;
+        let replayed = self.await_end(qemu, &ram, disk, first);
+        // A page that could not be served makes the guest go astray, so it is the better explanation.
+        ram.check()?;
+        replayed?;
+        let verifying = Instant::now();
+        self.verify(qemu, &mut ram, disk, first)?;
+        let verify = verifying.elapsed();
+        drop(ram);
+
+        self.advance(self.instructions);
+        self.exit(qemu)?;
+        Ok(Times { load, simulate: began.elapsed() - load - verify, verify })
+    }
+
+    fn load_firmware(&self, file: &File) -> Result<()> {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let (bytes, recorded) = (
+            file.metadata().map_err(on("measure", "QEMU's firmware"))?.len(),
+            self.start.layout().firmware_pages * PAGE_SIZE as u64,
+        );
+        if bytes != recorded {
+            return Err(Error::Run(format!(
+                "this QEMU's firmware takes {bytes} bytes, and the recording's took {recorded}; use the same BIOS files"
+            )));
+        }
+        fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, bytes)
+            .map_err(on("clear", "QEMU's firmware"))?;
+        let pages = self.start.occupied(Plane::Firmware)?;
+        Ok(self.start.read_pages(Plane::Firmware, &pages, |page, content| {
+            file.write_all_at(content, page.0 * PAGE_SIZE as u64)
+        })?)
+    }
+
+    fn advance(&mut self, done: u64) {
+        let done = done.clamp(self.progress, self.instructions);
+        self.simulator.context.report(Event::Simulated(done - self.progress));
+        self.progress = done;
+    }
+
+    /// The watchdog looks at progress, never at elapsed time: a slow replay is not a hung one.
+    fn await_end(&mut self, qemu: &mut Qemu, ram: &Watch<'_>, disk: &ServedDisk, first: u64) -> Result<()> {
+        let patience = self.simulator.options.stall_timeout.saturating_add(self.longest_interval);
+        let (mut moved, mut asked) = (Instant::now(), false);
+        while qemu.qmp.shutdown().is_none() || asked {
+            match qemu.qmp.poll(POLL)? {
+                Some(Message::Reply(reply)) => {
+                    asked = false;
+                    let done = reply["icount"].as_u64().unwrap_or(0).saturating_sub(first);
+                    if done > self.progress && self.progress < self.instructions {
+                        moved = Instant::now();
+                        self.advance(done);
+                    }
+                }
+                None if !asked => {
+                    asked = true;
+                    qemu.qmp.send(&[("query-replay", json!({}))])?;
+                }
+                _ => {}
+            }
+            ram.check()?;
+            disk.check()?;
+            if self.simulator.stopping() {
+                return Err(Error::Interrupted);
+            }
+            if moved.elapsed() > patience {
+                return Err(Error::Replay(format!(
+                    "the replay made no progress for {} seconds, after {} of {} instructions",
+                    patience.as_secs(),
+                    self.progress,
+                    self.instructions
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn verify(&self, qemu: &mut Qemu, ram: &mut Watch<'_>, disk: &ServedDisk, first: u64) -> Result<()> {
+        let [_, position] = qemu.qmp.call([("stop", json!({})), ("query-replay", json!({}))])?;
+        let ran = position["icount"].as_u64().unwrap_or(0).saturating_sub(first);
+        if ran != self.instructions {
+            return Err(Error::Replay(format!(
+                "the replay ran {ran} instructions, and the recording {}",
+                self.instructions
+            )));
+        }
+        disk.settle();
+        disk.check()?;
+        for (what, wrong) in [("disk blocks", self.disk_differences(disk)?), ("pages of RAM", ram.differences()?)] {
+            if let Some(first) = wrong.first() {
+                let (count, id, offset) = (wrong.len(), self.end.manifest().id, first.0 * PAGE_SIZE as u64);
+                return Err(Error::Replay(format!(
+                    "{count} {what} differ from checkpoint {id}, the first at offset {offset:#x}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn disk_differences(&self, disk: &ServedDisk) -> Result<Vec<PageIndex>> {
+        let frozen = disk.disk.freeze();
+        let written = frozen.blocks();
+        let mut wrong = self.start.diff(&self.end, Plane::Disk)?;
+        wrong.retain(|block| written.binary_search(block).is_err());
+        let mut content = [0; PAGE_SIZE];
+        for block in written {
+            frozen.read(block, &mut content).map_err(on("read", "the guest's disk"))?;
+            if !self.end.matches(Plane::Disk, block, &content)? {
+                wrong.push(block);
+            }
+        }
+        wrong.sort_unstable();
+        Ok(wrong)
+    }
+
+    fn exit(&self, qemu: &mut Qemu) -> Result<()> {
+        qemu.quit()?;
+        let deadline = Instant::now() + EXIT_LIMIT;
+        loop {
+            match qemu.wait(POLL) {
+                Some(status) if status.success() => return Ok(()),
+                Some(_) => return Err(simuboost_qemu::Error::Gone.into()),
+                None if self.simulator.stopping() => return Err(Error::Interrupted),
+                None if Instant::now() > deadline => {
+                    return Err(simuboost_qemu::Error::Silent(EXIT_LIMIT.as_secs()).into());
+                }
+                None => {}
+            }
+        }
+    }
+}
+
+fn keep_output(qemu: &Qemu, dir: &Path) -> Result<()> {
+    let (output, path) = (qemu.output(), dir.join("qemu.log"));
+    if output.is_empty() {
+        return Ok(());
+    }
+    File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(&output))
+        .map_err(on("write", &path))
+}

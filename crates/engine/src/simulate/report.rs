@@ -1,0 +1,75 @@
+//! The outcome of a simulation, as `--json` prints it and the run keeps it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use simuboost_memory::RestoreKind;
+
+/// One replay, of one interval or of several that were joined.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct IntervalReport {
+    /// The checkpoint where it starts.
+    pub index: u32,
+    /// The checkpoint where it ends.
+    pub end: u32,
+    /// As QEMU counts them.
+    pub instructions: u64,
+    /// Whether it ended with the RAM, disk and instruction count of checkpoint `end`.
+    pub verified: bool,
+    /// Replays that it took; 1 if the first verified.
+    pub attempts: u32,
+    /// Whether it was left by an earlier, unfinished simulation.
+    pub resumed: bool,
+    /// Which worker replayed it.
+    pub worker: u32,
+    /// When, since the simulation began.
+    pub start_seconds: f64,
+    /// From the start of the job to the first guest instruction.
+    pub load_seconds: f64,
+    /// From there to the last, and the plugins' exit callbacks.
+    pub simulate_seconds: f64,
+    /// Comparing with checkpoint `end`.
+    pub verify_seconds: f64,
+    /// Where its analyses and plugins wrote.
+    pub output_dir: String,
+    /// Why it is not verified.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Its own share of the results.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub results: Map<String, Value>,
+}
+
+/// A whole simulation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Simulation {
+    /// Whether the results are proven to come from the recorded execution.
+    pub exact: bool,
+    /// Whether every interval that was asked for verified. Otherwise `results` is empty.
+    pub complete: bool,
+    /// Whether the user interrupted it.
+    pub interrupted: bool,
+    /// How the guest's command ended, if it did.
+    pub command_status: Option<i32>,
+    /// The whole time; for `run`, with the recording.
+    pub wall_seconds: f64,
+    /// Workers.
+    pub jobs: u32,
+    /// Whether this is the serial baseline.
+    pub serial: bool,
+    /// How RAM was restored.
+    pub restore: RestoreKind,
+    /// The analyses with all their options, and the plugins.
+    pub analyses: Vec<String>,
+    /// Processor time of merging.
+    pub merge_seconds: f64,
+    /// The part of it that cannot be split.
+    pub merge_sequential_seconds: f64,
+    /// Where merged files are.
+    pub output_dir: String,
+    /// In order.
+    pub intervals: Vec<IntervalReport>,
+    /// By analysis.
+    pub results: Map<String, Value>,
+}

@@ -1,0 +1,125 @@
+//! The guest and its machine.
+
+use super::{units, usage};
+use simuboost_engine::{CommandGuest, DEFAULT_CPU, DiskGuest, Error, GuestSource, Machine};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const DEFAULT_MEMORY: u64 = 512 << 20;
+const DEFAULT_SHIFT: u8 = 3;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Guest")]
+pub struct GuestArgs {
+    /// Guest RAM [default: 512M]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    pub memory: Option<u64>,
+    /// vCPUs; exact mode has one
+    #[arg(long, value_name = "N")]
+    pub cpus: Option<u32>,
+    /// QEMU's CPU model, such as max for AVX2 [default: x86-64-v2]
+    #[arg(long, value_name = "MODEL")]
+    pub cpu: Option<String>,
+    /// The guest's architecture [default: x86_64]
+    #[arg(long)]
+    pub arch: Option<String>,
+    /// The guest's clock advances 2^N ns for each instruction [default: 3]
+    #[arg(long, value_name = "N")]
+    pub shift: Option<u8>,
+    /// A kernel other than the distribution's, or than the one on the disk
+    #[arg(long, value_name = "FILE")]
+    pub kernel: Option<PathBuf>,
+    /// The kernel's command line; for a command, an addition to it
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub append: Option<String>,
+    /// A file or tree that the command needs
+    #[arg(long, value_name = "PATH")]
+    pub copy: Vec<PathBuf>,
+    /// A file or tree to bring back when the command has ended
+    #[arg(long, value_name = "PATH")]
+    pub copy_out: Vec<PathBuf>,
+    /// A variable for the command; NAME alone passes the host's
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub env: Vec<OsString>,
+    /// Do not make the command's kernel zero pages as it frees them; checkpoints grow
+    #[arg(long)]
+    pub keep_free_pages: bool,
+    /// Boot this raw or qcow2 image, which is never written to; Ctrl-] ends its console
+    #[arg(long, value_name = "IMAGE")]
+    pub disk: Option<PathBuf>,
+    /// The initial RAM disk for --disk and --kernel
+    #[arg(long, value_name = "FILE")]
+    pub initrd: Option<PathBuf>,
+    /// End the recording after this much host time
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    pub duration: Option<Duration>,
+    /// One more argument for QEMU
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub qemu_arg: Vec<String>,
+    /// Read guest options from a TOML file; the command line wins
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A program of this host, to run in a small Linux guest
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
+}
+
+impl GuestArgs {
+    pub fn resolve(mut self) -> Result<(GuestSource, Machine, Option<Duration>), Error> {
+        if let Some(path) = self.config.take() {
+            super::config::fill(&mut self, &path)?;
+        }
+        if let Some(cpus) = self.cpus.filter(|&cpus| cpus != 1) {
+            return Err(usage(format!("exact mode cannot honour --cpus {cpus}: QEMU records exactly one vCPU")));
+        }
+        if let Some(arch) = self.arch.as_deref().filter(|arch| !matches!(*arch, "x86_64" | "x86-64" | "amd64")) {
+            return Err(usage(format!("--arch {arch} is not supported; guests are x86_64")));
+        }
+        let machine = Machine {
+            memory_bytes: self.memory.unwrap_or(DEFAULT_MEMORY),
+            cpu: self.cpu.take().unwrap_or_else(|| DEFAULT_CPU.into()),
+            shift: self.shift.unwrap_or(DEFAULT_SHIFT),
+            append: self.append.take(),
+            qemu_args: std::mem::take(&mut self.qemu_arg),
+        };
+        let duration = self.duration;
+        Ok((self.source()?, machine, duration))
+    }
+
+    fn source(self) -> Result<GuestSource, Error> {
+        let Some(image) = self.disk else {
+            if self.command.is_empty() {
+                return Err(usage("name a guest: -- COMMAND, --disk IMAGE or --config FILE"));
+            }
+            if self.initrd.is_some() {
+                return Err(usage("--initrd is for --disk; a command gets an initrd built for it"));
+            }
+            let mut guest = CommandGuest::default();
+            guest.env = self.env.iter().map(|text| variable(text)).collect::<Result<_, _>>()?;
+            (guest.argv, guest.copy, guest.copy_out) = (self.command, self.copy, self.copy_out);
+            (guest.kernel, guest.keep_free_pages) = (self.kernel, self.keep_free_pages);
+            return Ok(GuestSource::Command(guest));
+        };
+        let unused = [
+            ("a command", self.command.is_empty()),
+            ("--copy", self.copy.is_empty()),
+            ("--copy-out", self.copy_out.is_empty()),
+            ("--env", self.env.is_empty()),
+        ];
+        if let Some((name, _)) = unused.iter().find(|(_, unused)| !unused) {
+            return Err(usage(format!("--disk boots the image as it is, so it cannot be combined with {name}")));
+        }
+        let mut guest = DiskGuest::default();
+        (guest.image, guest.kernel, guest.initrd) = (image, self.kernel, self.initrd);
+        Ok(GuestSource::Disk(guest))
+    }
+}
+
+fn variable(text: &OsStr) -> Result<(OsString, OsString), Error> {
+    let mut parts = text.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsStr::from_bytes(part).to_owned());
+    let name = parts.next().filter(|name| !name.is_empty());
+    let value = parts.next().or_else(|| std::env::var_os(name.as_ref()?));
+    name.zip(value).ok_or_else(|| usage(format!("--env {text:?} is not NAME=VALUE, nor a variable that is set here")))
+}

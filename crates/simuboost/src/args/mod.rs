@@ -1,0 +1,41 @@
+//! Options that several verbs share.
+
+mod analyses;
+mod config;
+mod guest;
+mod recording;
+pub mod units;
+
+pub use analyses::{AnalysisArgs, ReplayArgs};
+pub use recording::RecordingArgs;
+
+use simuboost_engine::{Error, Run};
+use std::path::PathBuf;
+
+/// A wrong request, for exit status 2.
+pub fn usage(problem: impl std::fmt::Display) -> Error {
+    Error::Usage(problem.to_string())
+}
+
+#[derive(clap::Args)]
+pub struct QemuArg {
+    /// The QEMU to use [default: qemu-system-x86_64]
+    #[arg(long, value_name = "PROGRAM", display_order = 90)]
+    pub qemu: Option<PathBuf>,
+}
+
+/// A run whose pages are going to be read.
+#[derive(clap::Args)]
+pub struct RunArg {
+    /// The run's directory
+    run: PathBuf,
+    /// Where the image that --disk named is now, if it has moved
+    #[arg(long, value_name = "IMAGE", display_order = 91)]
+    base_image: Option<PathBuf>,
+}
+
+impl RunArg {
+    pub fn open(self) -> Result<Run, Error> {
+        Ok(Run::open(&self.run)?.with_base_image(self.base_image))
+    }
+}

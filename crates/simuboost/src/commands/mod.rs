@@ -1,0 +1,24 @@
+//! The verbs.
+
+pub mod doctor;
+pub mod export;
+pub mod list;
+pub mod plan;
+pub mod record;
+pub mod report;
+pub mod run;
+pub mod simulate;
+pub mod trace;
+pub mod verify;
+
+use crate::Status;
+use simuboost_engine::{Ending, Listing};
+
+/// For a verb that has just made the recording.
+fn recording_status(listing: &Listing) -> Status {
+    if listing.ending == Ending::Interrupted { Status::Failed } else { guest_status(listing) }
+}
+
+fn guest_status(listing: &Listing) -> Status {
+    if listing.guest_failed { Status::GuestFailed } else { Status::Done }
+}

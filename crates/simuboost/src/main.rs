@@ -1,0 +1,86 @@
+//! The `simuboost` command line: one file for each verb, and no logic.
+#![forbid(unsafe_code)]
+
+mod args;
+mod commands;
+mod show;
+
+use clap::{Parser, Subcommand};
+use commands::{doctor, export, list, plan, record, report, run, simulate, trace, verify};
+use show::Output;
+use std::io::Write;
+use std::process::ExitCode;
+
+/// Exact parallel full-system simulation on stock QEMU.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Example:\n  simuboost run --analysis cache -o sort.run -- sort /etc/passwd\n\n\
+                  Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but the guest's command failed."
+)]
+struct Cli {
+    /// Print one JSON document; progress and the guest's output go to standard error
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Record a guest and simulate it at the same time
+    Run(run::Args),
+    /// Record a guest, to simulate later
+    Record(record::Args),
+    /// Simulate a run's intervals under analyses
+    Simulate(simulate::Args),
+    /// Show a run's checkpoints
+    List(list::Args),
+    /// Check every file that a run needs
+    Verify(verify::Args),
+    /// Write a checkpoint's RAM or disk to a file
+    Export(export::Args),
+    /// Read the trace of a run
+    Trace(trace::Args),
+    /// Write a run's results as one HTML page
+    Report(report::Args),
+    /// Predict the best interval length, the workers worth using and the speedup
+    Plan(plan::Args),
+    /// Say what this machine can do, and how to fix what it cannot
+    Doctor(doctor::Args),
+}
+
+/// The exit status.
+#[derive(Clone, Copy)]
+enum Status {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    GuestFailed = 3,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let output = Output { json: cli.json };
+    let outcome = match cli.verb {
+        Verb::Run(args) => run::run(args, output),
+        Verb::Record(args) => record::run(args, output),
+        Verb::Simulate(args) => simulate::run(args, output),
+        Verb::List(args) => list::run(&args, output),
+        Verb::Verify(args) => verify::run(args, output),
+        Verb::Export(args) => export::run(args, output),
+        Verb::Trace(args) => trace::run(&args, output),
+        Verb::Report(args) => report::run(args, output),
+        Verb::Plan(args) => plan::run(&args, output),
+        Verb::Doctor(args) => doctor::run(&args, output),
+    };
+    let status = outcome.unwrap_or_else(|error| {
+        let _nowhere_left_to_complain = writeln!(std::io::stderr(), "simuboost: {error}");
+        let _the_status_tells = output.print(&serde_json::json!({"error": error.to_string()}), String::new);
+        match error.downcast_ref() {
+            Some(simuboost_engine::Error::Usage(_)) => Status::Usage,
+            _ => Status::Failed,
+        }
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,114 @@
+//! Results as text.
+
+use indicatif::HumanBytes;
+use simuboost_engine::{Listing, Simulation};
+
+/// 1234567 as "1.23 million".
+pub fn count(number: u64) -> String {
+    let scales = [(1e12, "trillion"), (1e9, "billion"), (1e6, "million")];
+    let scale = scales.into_iter().find(|(scale, _)| number as f64 >= *scale);
+    scale.map_or_else(|| number.to_string(), |(scale, name)| format!("{:.2} {name}", number as f64 / scale))
+}
+
+fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| line + "\n").collect()
+}
+
+/// What was recorded, in two lines.
+pub fn recording(listing: &Listing) -> String {
+    let mut pauses: Vec<_> = listing.checkpoints.iter().map(|checkpoint| checkpoint.cut.pause_ms).collect();
+    pauses.sort_by(f64::total_cmp);
+    let instructions = listing.checkpoints.last().map_or(0, |last| last.cut.instructions.0);
+    let status = listing.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
+    lines([
+        format!(
+            "Recorded {} instructions in {:.1} s; {}{status}.",
+            count(instructions),
+            listing.record_seconds,
+            listing.ending
+        ),
+        format!(
+            "{} checkpoints by the {} tracker take {}; the median pause was {:.1} ms.",
+            listing.checkpoints.len(),
+            listing.tracker,
+            HumanBytes(listing.stored_bytes),
+            pauses.get(pauses.len() / 2).unwrap_or(&0.0)
+        ),
+    ])
+}
+
+pub fn checkpoints(listing: &Listing) -> String {
+    let row = |[a, b, c, d, e, f, g]: [String; 7]| format!("{a:>10} {b:>9} {c:>15} {d:>9} {e:>12} {f:>12} {g:>12}");
+    let heading = ["checkpoint", "seconds", "instructions", "pause ms", "dirty pages", "dirty disk", "stored"];
+    let rows = listing.checkpoints.iter().map(|checkpoint| {
+        let cut = &checkpoint.cut;
+        row([
+            checkpoint.index.to_string(),
+            format!("{:.2}", cut.seconds),
+            cut.instructions.to_string(),
+            format!("{:.1}", cut.pause_ms),
+            cut.pages.dirty_pages.to_string(),
+            HumanBytes(cut.dirty_disk_bytes).to_string(),
+            HumanBytes(checkpoint.stored_bytes).to_string(),
+        ])
+    });
+    let title =
+        format!("{} (QEMU {}, {} of RAM)\n", listing.description, listing.qemu, HumanBytes(listing.memory_bytes));
+    lines([title, row(heading.map(Into::into))].into_iter().chain(rows))
+}
+
+pub fn savings(listing: &Listing) -> String {
+    let saved = &listing.savings;
+    let parts = [
+        ("zero", saved.zero),
+        ("free", saved.free),
+        ("duplicate within a checkpoint", saved.duplicate_within),
+        ("duplicate of an earlier one", saved.duplicate_earlier),
+        ("disk-backed", saved.disk_backed),
+        ("delta", saved.delta),
+        ("compression", saved.compression),
+    ];
+    let rows = parts.map(|(name, bytes)| format!("  {name:<30} {:>12}", HumanBytes(bytes).to_string()));
+    lines(["Saved by".to_owned()].into_iter().chain(rows))
+}
+
+pub fn simulation(simulation: &Simulation) -> String {
+    let covered = |verified| -> u32 {
+        simulation
+            .intervals
+            .iter()
+            .filter(|report| report.verified == verified)
+            .map(|report| report.end - report.index)
+            .sum()
+    };
+    let failures = simulation.intervals.iter().filter_map(|report| {
+        report
+            .error
+            .as_ref()
+            .map(|error| format!("Interval {} did not verify in {} attempts: {error}", report.index, report.attempts))
+    });
+    if !simulation.complete {
+        let why = if simulation.interrupted { "Interrupted" } else { "Incomplete" };
+        let end = format!(
+            "{why}: {} intervals verified, so there are no results yet. `simuboost simulate` with the same analyses resumes.",
+            covered(true)
+        );
+        return lines(failures.chain([end]));
+    }
+    let how = if simulation.serial { "in one replay".into() } else { format!("on {} workers", simulation.jobs) };
+    let mut text = lines([format!(
+        "Simulated {} intervals {how} in {:.1} s; each repeated the recording exactly.",
+        covered(true),
+        simulation.wall_seconds
+    )]);
+    let results = simuboost_analysis::summary(&simulation.results);
+    let merged =
+        simulation.results.get("merge").map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
+    for part in [Some(results), merged].into_iter().flatten().filter(|part| !part.trim().is_empty()) {
+        text += &format!("\n{}\n", part.trim_end());
+    }
+    if !simulation.analyses.is_empty() {
+        text += &format!("\nResults are in {}\n", simulation.output_dir);
+    }
+    text
+}
