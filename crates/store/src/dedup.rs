@@ -1,6 +1,6 @@
 //! The writer's memory of which content is already stored. It has a fixed size and forgets the least recently seen.
 
-use crate::entry::{Location, PackNumber, PageHash, Place};
+use crate::entry::{Location, PackNumber, PageHash};
 
 const WAYS: usize = 16;
 /// A million pages, in 20 MiB.
@@ -76,7 +76,7 @@ impl DedupIndex {
     /// Forgets everything in pack `first` and later ones.
     pub fn forget_from(&mut self, first: PackNumber) {
         for location in self.sets.iter_mut().flat_map(|set| &mut set.locations) {
-            if matches!(location.place(), Place::Record(id, _) if id.pack >= first) {
+            if location.is_from(first) {
                 *location = Location::default();
             }
         }

@@ -41,6 +41,11 @@ impl From<Place> for Location {
 }
 
 impl Location {
+    /// Whether it lies in pack `first` or a later one.
+    pub fn is_from(self, first: PackNumber) -> bool {
+        matches!(self.place(), Place::Record(id, _) if id.pack >= first)
+    }
+
     #[expect(clippy::cast_possible_truncation, reason = "the casts select bit fields")]
     pub fn place(self) -> Place {
         match self.0 {

@@ -6,8 +6,10 @@ use std::io;
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::CParameter;
 
+use crate::PAGE_SIZE;
+
 /// A frame is closed once its records have this many bytes.
-const TARGET_BYTES: usize = 64 << 10;
+const TARGET_BYTES: usize = 32 << 10;
 const MAX_RECORDS: usize = 1024;
 const MAX_PLAIN_BYTES: usize = 1 << 20;
 pub(crate) const MAX_STORED_BYTES: usize = 2 * MAX_PLAIN_BYTES;
@@ -48,6 +50,12 @@ impl Frame {
     /// The memory that the frame occupies.
     pub fn weight(&self) -> usize {
         self.bytes.capacity() + size_of_val(&self.ends[..]) + 128
+    }
+
+    /// The records back to back, if they are all whole pages.
+    pub fn pages(&self) -> Option<&[u8]> {
+        let length = self.ends.len() * PAGE_SIZE;
+        self.bytes.get(..length).filter(|_| self.ends.last() == Some(&length))
     }
 
     pub fn compress(&mut self, compressor: &mut Compressor) -> io::Result<Vec<u8>> {

@@ -8,14 +8,25 @@ use crate::directory::{Directory, PartialFile, open_regular};
 use crate::entry::PackNumber;
 use crate::frame::MAX_STORED_BYTES;
 use crate::manifest::PackName;
-use crate::{Error, Result};
+use crate::{Error, PAGE_SIZE, Page, Result};
 
-pub(crate) const MAX_FRAMES: usize = 1024;
+pub(crate) const MAX_FRAMES: usize = 2048;
 const MAGIC: [u8; 4] = *b"SBPK";
 /// The number of frames, then the magic.
 const TRAILER_BYTES: usize = 8;
 /// The offset and the length of a frame.
 const EXTENT_BYTES: usize = 8;
+
+/// Set in the length of a plain frame.
+const PLAIN_BIT: u32 = 1 << 31;
+
+/// How a frame is stored.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Encoding {
+    Compressed,
+    /// Whole pages that do not compress, back to back, so that each can be read alone.
+    Plain,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Extent {
@@ -44,8 +55,12 @@ impl PackWriter {
         Some(frame)
     }
 
-    pub fn write_frame(&mut self, frame: u16, bytes: &[u8]) -> Result<()> {
-        self.index[usize::from(frame)] = self.append(bytes)?;
+    pub fn write_frame(&mut self, frame: u16, encoding: Encoding, bytes: &[u8]) -> Result<()> {
+        let mut extent = self.append(bytes)?;
+        if encoding == Encoding::Plain {
+            extent.length |= PLAIN_BIT;
+        }
+        self.index[usize::from(frame)] = extent;
         Ok(())
     }
 
@@ -97,7 +112,17 @@ impl Pack {
         Ok(Pack { path, file, index })
     }
 
-    pub fn read_frame(&self, frame: u16) -> Result<Vec<u8>> {
+    /// Reads one page of a plain frame. Gives `false` if there is no such page.
+    pub fn read_plain(&self, frame: u16, slot: u16, page: &mut Page) -> Result<bool> {
+        let start = u64::from(slot) * PAGE_SIZE as u64;
+        let holds_it =
+            |extent: &&Extent| extent.length.checked_sub(PLAIN_BIT).is_some_and(|length| start < length.into());
+        let Some(extent) = self.index.get(usize::from(frame)).filter(holds_it) else { return Ok(false) };
+        self.file.read_exact_at(page, u64::from(extent.offset) + start).map_err(Error::io("read", &self.path))?;
+        Ok(true)
+    }
+
+    pub fn read_compressed(&self, frame: u16) -> Result<Vec<u8>> {
         let extent = self.index.get(usize::from(frame)).filter(|extent| extent.length as usize <= MAX_STORED_BYTES);
         let extent = extent.ok_or_else(|| Error::damaged(&self.path, format!("its index lacks frame {frame}")))?;
         let mut bytes = vec![0; extent.length as usize];

@@ -4,19 +4,21 @@ use std::fs;
 
 use zstd::bulk::Compressor;
 
-use crate::address::ZERO_PAGE;
 use crate::entry::{FrameId, Location, PackNumber, Place};
 use crate::frame::{self, Frame};
 use crate::manifest::PackName;
-use crate::pack::PackWriter;
+use crate::pack::{Encoding, PackWriter};
 use crate::pages::{Fetch, Pages};
-use crate::record::{MAX_DEPTH, encode_delta};
+use crate::predict::Prediction;
+use crate::similar::{SimilarityIndex, anchors};
 use crate::{Error, PAGE_SIZE, Page, Result};
 
-/// A draft may decompress this much to find parents for its deltas, plus [`FETCH_PER_PAGE`] for each page that it
+/// A draft may read this much to find parents for its deltas, plus [`FETCH_PER_PAGE`] for each page that it
 /// stores. Without a limit, scattered writes to a large memory would each cost a whole frame.
 const FETCH_PER_DRAFT: u64 = 32 << 20;
 const FETCH_PER_PAGE: u64 = 2 * PAGE_SIZE as u64;
+/// Similar pages that are tried as parents.
+const MAX_CANDIDATES: usize = 3;
 
 /// What a page is for. Each kind has frames of its own, since like compresses best with like.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +41,7 @@ pub(crate) struct Sizes {
 pub(crate) struct Packer<'a> {
     pages: &'a Pages,
     last_number: &'a mut PackNumber,
+    pub similar: &'a mut SimilarityIndex,
     pack: Option<PackWriter>,
     /// For each kind, the open frame of whole pages and that of deltas.
     frames: [[Option<(u16, Frame)>; 2]; KINDS.len()],
@@ -50,10 +53,11 @@ pub(crate) struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(pages: &'a Pages, last_number: &'a mut PackNumber) -> Self {
+    pub fn new(pages: &'a Pages, last_number: &'a mut PackNumber, similar: &'a mut SimilarityIndex) -> Self {
         Packer {
             pages,
             last_number,
+            similar,
             pack: None,
             frames: Default::default(),
             compressor: None,
@@ -63,32 +67,37 @@ impl<'a> Packer<'a> {
         }
     }
 
-    /// Stores `page`, as a delta from its `previous` version if that pays.
+    /// Stores `page`, as a delta if its `previous` version or a similar page makes that pay.
     pub fn store(&mut self, kind: Kind, page: &Page, previous: Location) -> Result<Location> {
         self.fetch_limit += FETCH_PER_PAGE;
-        let delta = self.delta(kind, page, previous)?;
+        let mut prediction = Prediction::new(self.pages, self.fetch(kind), page);
+        prediction.try_previous(previous)?;
+        let anchors = if kind == Kind::Guest && !prediction.is_good() { anchors(page) } else { Vec::new() };
+        for parent in self.similar.candidates(&anchors).into_iter().take(MAX_CANDIDATES) {
+            prediction.try_similar(parent)?;
+        }
+        let delta = prediction.delta();
         let record = delta.as_deref().unwrap_or(page);
         if kind == Kind::Guest {
             self.sizes.whole += PAGE_SIZE as u64;
             self.sizes.encoded += record.len() as u64;
         }
-        self.append(kind, usize::from(delta.is_some()), record)
+        let location = self.append(kind, usize::from(delta.is_some()), record)?;
+        if delta.is_none() {
+            // Whole pages make the cheapest parents.
+            self.similar.insert(&anchors, location);
+        }
+        Ok(location)
     }
 
-    fn delta(&self, kind: Kind, page: &Page, mut parent: Location) -> Result<Option<Vec<u8>>> {
-        if parent.place() == Place::Zero {
-            return Ok(None);
+    fn fetch(&self, kind: Kind) -> Fetch {
+        if kind == Kind::Guest && self.pages.fetched_bytes() >= self.fetch_limit {
+            Fetch::None
+        } else if self.pack.is_some() {
+            Fetch::Before(*self.last_number)
+        } else {
+            Fetch::Any
         }
-        let affordable = kind != Kind::Guest || self.pages.fetched_bytes() < self.fetch_limit;
-        let fetch = if affordable { Fetch::Always } else { Fetch::IfCached };
-        let mut old = ZERO_PAGE;
-        let Some(lineage) = self.pages.rebuild(parent, fetch, &mut old)? else { return Ok(None) };
-        if lineage.depth >= MAX_DEPTH {
-            parent = lineage.origin;
-            self.pages.rebuild(parent, Fetch::Always, &mut old)?;
-        }
-        let mut delta = Vec::with_capacity(PAGE_SIZE);
-        Ok(encode_delta(parent, &old, page, &mut delta).then_some(delta))
     }
 
     fn append(&mut self, kind: Kind, stream: usize, record: &[u8]) -> Result<Location> {
@@ -122,8 +131,12 @@ impl<'a> Packer<'a> {
             Some(compressor) => compressor,
             empty => empty.insert(frame::compressor().map_err(failed)?),
         };
-        let stored = frame.compress(compressor).map_err(failed)?;
-        self.pack.as_mut().expect("an open frame has a pack").write_frame(number, &stored)?;
+        let compressed = frame.compress(compressor).map_err(failed)?;
+        let (encoding, stored) = match frame.pages() {
+            Some(plain) if compressed.len() > plain.len() / 32 * 31 => (Encoding::Plain, plain),
+            _ => (Encoding::Compressed, &compressed[..]),
+        };
+        self.pack.as_mut().expect("an open frame has a pack").write_frame(number, encoding, stored)?;
         if kind == Kind::Guest {
             self.sizes.compressed += stored.len() as u64;
         }

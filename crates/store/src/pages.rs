@@ -12,10 +12,10 @@ use crate::entry::{Entry, FrameId, Key, Location, PackNumber, Place};
 use crate::frame::Frame;
 use crate::manifest::{Header, PackName};
 use crate::pack::Pack;
-use crate::record::{MAX_DEPTH, Record, apply_delta};
+use crate::record::{Delta, MAX_COST, Record};
 use crate::{BaseImage, Error, PAGE_SIZE, Page, PageIndex, Result};
 
-const OPEN_PACKS: usize = 64;
+const OPEN_PACKS: usize = 128;
 
 /// The sizes of the caches, in bytes.
 pub(crate) struct Budget {
@@ -23,17 +23,33 @@ pub(crate) struct Budget {
     pub nodes: usize,
 }
 
-/// Whether a read may decompress frames that are not in the cache.
-#[derive(Clone, Copy, PartialEq)]
+/// Which frames a read may take from packs if they are not in the cache.
+#[derive(Clone, Copy)]
 pub(crate) enum Fetch {
-    Always,
-    IfCached,
+    Any,
+    /// Those of the packs before this one, which is still being written.
+    Before(PackNumber),
+    None,
 }
 
-/// The deltas that lead from whole content to a page.
+impl Fetch {
+    fn allows(self, pack: PackNumber) -> bool {
+        match self {
+            Fetch::Any => true,
+            Fetch::Before(open) => pack < open,
+            Fetch::None => false,
+        }
+    }
+}
+
+/// What a page was rebuilt from.
 pub(crate) struct Lineage {
+    /// The whole page that the first parents lead to.
     pub origin: Location,
-    pub depth: usize,
+    /// How many records and blocks of the base image were read.
+    pub cost: usize,
+    /// One of them that has no checksum of its own: a block of the base image, or a page of a plain frame.
+    unchecked: Option<Location>,
 }
 
 pub(crate) struct Pages {
@@ -97,15 +113,24 @@ impl Pages {
         }
     }
 
-    fn fetch_frame(&self, id: FrameId) -> Result<Arc<Frame>> {
-        let pack = match self.packs.get(&id.pack) {
-            Some(pack) => pack,
-            None => self.packs.insert(id.pack, Pack::open(self.pack_path(id.pack)?)?, 1),
-        };
-        let frame = Frame::decompress(&pack.read_frame(id.frame)?)
+    fn pack(&self, number: PackNumber) -> Result<Arc<Pack>> {
+        match self.packs.get(&number) {
+            Some(pack) => Ok(pack),
+            None => Ok(self.packs.insert(number, Pack::open(self.pack_path(number)?)?, 1)),
+        }
+    }
+
+    /// Gives the frame of a record, or else puts the record in `page` because it could be read alone.
+    fn fetch(&self, id: FrameId, slot: u16, page: &mut Page) -> Result<Option<Arc<Frame>>> {
+        let pack = self.pack(id.pack)?;
+        if pack.read_plain(id.frame, slot, page)? {
+            self.fetched_bytes.fetch_add(PAGE_SIZE as u64, Ordering::Relaxed);
+            return Ok(None);
+        }
+        let frame = Frame::decompress(&pack.read_compressed(id.frame)?)
             .ok_or_else(|| Error::damaged(&pack.path, format!("frame {} cannot be decompressed", id.frame)))?;
         self.fetched_bytes.fetch_add(frame.weight() as u64, Ordering::Relaxed);
-        Ok(self.remember_frame(id, frame))
+        Ok(Some(self.remember_frame(id, frame)))
     }
 
     pub fn remember_frame(&self, id: FrameId, frame: Frame) -> Arc<Frame> {
@@ -117,7 +142,7 @@ impl Pages {
         self.nodes.insert(entry, node, PAGE_SIZE + 128)
     }
 
-    /// How much has been decompressed so far.
+    /// How much has been read from packs so far.
     pub fn fetched_bytes(&self) -> u64 {
         self.fetched_bytes.load(Ordering::Relaxed)
     }
@@ -135,49 +160,73 @@ impl Pages {
 
     /// Rebuilds the content at `location`, unchecked. Gives `None` if `fetch` forbids a read that it needs.
     pub fn rebuild(&self, location: Location, fetch: Fetch, page: &mut Page) -> Result<Option<Lineage>> {
-        self.rebuild_within(MAX_DEPTH, location, fetch, page)
+        let mut lineage = Lineage { origin: Location::default(), cost: 0, unchecked: None };
+        Ok(self.rebuild_into(location, fetch, page, &mut lineage)?.then_some(lineage))
     }
 
-    fn rebuild_within(
-        &self,
-        depth: usize,
-        location: Location,
-        fetch: Fetch,
-        page: &mut Page,
-    ) -> Result<Option<Lineage>> {
+    fn rebuild_into(&self, location: Location, fetch: Fetch, page: &mut Page, lineage: &mut Lineage) -> Result<bool> {
+        lineage.cost += 1;
+        if lineage.cost > MAX_COST {
+            return Err(self.blame(location, "is too many deltas deep"));
+        }
         match location.place() {
             Place::Zero => *page = ZERO_PAGE,
-            Place::Base(block) => self.read_base(block, page)?,
+            Place::Base(block) => {
+                self.read_base(block, page)?;
+                lineage.unchecked = Some(location);
+            }
             Place::Record(id, slot) => {
                 let frame = match self.frames.get(&id) {
-                    Some(frame) => frame,
-                    None if fetch == Fetch::IfCached => return Ok(None),
-                    None => self.fetch_frame(id)?,
+                    None if !fetch.allows(id.pack) => return Ok(false),
+                    None => self.fetch(id, slot, page)?,
+                    cached => cached,
                 };
                 let malformed = || self.blame(location, "is malformed");
-                match frame.record(slot).and_then(Record::parse).ok_or_else(malformed)? {
-                    Record::Whole(content) => *page = *content,
-                    Record::Delta { parent, changes } => {
-                        let depth = depth.checked_sub(1).ok_or_else(|| self.blame(location, "has too many parents"))?;
-                        let Some(lineage) = self.rebuild_within(depth, parent, fetch, page)? else { return Ok(None) };
-                        apply_delta(changes, page).ok_or_else(malformed)?;
-                        return Ok(Some(Lineage { depth: lineage.depth + 1, ..lineage }));
+                let record =
+                    frame.as_ref().map(|frame| frame.record(slot).and_then(Record::parse).ok_or_else(malformed));
+                match record.transpose()? {
+                    None => lineage.unchecked = Some(location),
+                    Some(Record::Whole(content)) => *page = *content,
+                    Some(Record::Delta(delta)) => {
+                        let predicted = self.predict(&delta, fetch, page, lineage)?;
+                        return delta.correct(page).map(|()| predicted).ok_or_else(malformed);
                     }
                 }
             }
         }
-        Ok(Some(Lineage { origin: location, depth: 0 }))
+        if lineage.origin.place() == Place::Zero {
+            lineage.origin = location;
+        }
+        Ok(true)
+    }
+
+    fn predict(&self, delta: &Delta, fetch: Fetch, page: &mut Page, lineage: &mut Lineage) -> Result<bool> {
+        *page = ZERO_PAGE;
+        for parent in delta.parents() {
+            let found = if parent.shift == 0 {
+                self.rebuild_into(parent.location, fetch, page, lineage)?
+            } else {
+                let mut content = ZERO_PAGE;
+                let found = self.rebuild_into(parent.location, fetch, &mut content, lineage)?;
+                parent.overlay(&content, page);
+                found
+            };
+            if !found {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Reads and checks the content of `entry`. [`Entry::INITIAL`] reads as zeros.
     pub fn read(&self, entry: Entry, page: &mut Page) -> Result<()> {
-        let lineage = self.rebuild(entry.location, Fetch::Always, page)?;
+        let lineage = self.rebuild(entry.location, Fetch::Any, page)?;
         if entry == Entry::INITIAL || self.key.hash(page).digest == entry.digest {
             return Ok(());
         }
         // Frames have checksums of their own, so the base image is the suspect whenever it took part.
-        let base = lineage.map(|lineage| lineage.origin).filter(|origin| matches!(origin.place(), Place::Base(_)));
-        Err(self.blame(base.unwrap_or(entry.location), "does not match its digest"))
+        let suspect = lineage.and_then(|lineage| lineage.unchecked).unwrap_or(entry.location);
+        Err(self.blame(suspect, "does not match its digest"))
     }
 
     /// Like [`Pages::read`], for a node of a page map.

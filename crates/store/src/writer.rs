@@ -12,9 +12,10 @@ use crate::manifest::{Attachment, Header};
 use crate::map::{Change, Cursor, PageMap};
 use crate::packer::{Kind, Packer};
 use crate::pages::{Budget, Pages};
+use crate::similar::{SimilarityIndex, anchors};
 use crate::{BaseImage, CheckpointId, Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result, Savings};
 
-const BUDGET: Budget = Budget { frames: 18 << 20, nodes: 4 << 20 };
+const BUDGET: Budget = Budget { frames: 16 << 20, nodes: 4 << 20 };
 /// A draft folds its changes into the page maps whenever a plane has this many.
 const MAX_PENDING: usize = 1 << 16;
 const PAGE_BYTES: u64 = PAGE_SIZE as u64;
@@ -23,6 +24,7 @@ const PAGE_BYTES: u64 = PAGE_SIZE as u64;
 pub struct Writer {
     pages: Pages,
     dedup: DedupIndex,
+    similar: SimilarityIndex,
     last_pack: PackNumber,
     latest: Option<Manifest>,
 }
@@ -37,6 +39,7 @@ impl Writer {
         Ok(Writer {
             pages: Pages::new(dir, header, base, &BUDGET),
             dedup: DedupIndex::new(layout.ram_pages),
+            similar: SimilarityIndex::new(),
             last_pack: PackNumber(0),
             latest: None,
         })
@@ -54,7 +57,7 @@ impl Writer {
             dedup: &mut self.dedup,
             latest: &mut self.latest,
             first_pack: PackNumber(self.last_pack.0 + 1),
-            packer: Packer::new(&self.pages, &mut self.last_pack),
+            packer: Packer::new(&self.pages, &mut self.last_pack, &mut self.similar),
             planes,
             attachments: BTreeMap::new(),
             savings: Savings::default(),
@@ -104,6 +107,7 @@ impl Draft<'_> {
                 if page != ZERO_PAGE {
                     let known = Known { location: Place::Base(block).into(), on_disk: true };
                     draft.dedup.insert(draft.pages.key.hash(&page), known);
+                    draft.packer.similar.insert(&anchors(&page), known.location);
                 }
             }
             Ok(())
@@ -232,7 +236,7 @@ impl Draft<'_> {
         match known.location.place() {
             Place::Base(_) => &mut self.savings.disk_backed,
             _ if known.on_disk && plane != Plane::Disk => &mut self.savings.disk_backed,
-            Place::Record(id, _) if id.pack >= self.first_pack => &mut self.savings.duplicate_within,
+            _ if known.location.is_from(self.first_pack) => &mut self.savings.duplicate_within,
             _ => &mut self.savings.duplicate_earlier,
         }
     }
@@ -252,6 +256,7 @@ impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if self.state != State::Committed {
             self.dedup.forget_from(self.first_pack);
+            self.packer.similar.forget_from(self.first_pack);
         }
     }
 }

@@ -102,3 +102,17 @@ fn another_format_version_is_refused_with_both_numbers() {
     let message = Store::open(run.dir.path(), None).err().unwrap().to_string();
     assert!(message.contains("version 7") && message.contains("version 1"), "{message}");
 }
+
+#[test]
+fn damage_to_the_parent_of_a_delta_is_laid_on_the_parent() {
+    let mut run = Run::new();
+    let mut page = noise(1);
+    run.commit(&[(Plane::Ram, 0, page)]);
+    page[0] ^= 1;
+    assert!(run.commit(&[(Plane::Ram, 0, page)]).savings.delta > 0);
+    let pack = files_under(&run.dir.path().join("packs"))[0].clone();
+    let mut bytes = fs::read(&pack).unwrap();
+    bytes[2000] ^= 1;
+    fs::write(&pack, bytes).unwrap();
+    assert_eq!(found(&run), [(pack, ids(&[0, 1]))]);
+}

@@ -77,7 +77,7 @@ fn pages_for(run: &Run, contents: BTreeMap<(Plane, u64), Content>) -> Vec<Put> {
             Content::Edit(offset, byte) => page[offset] = byte,
             Content::Shifted(seed, by) => {
                 page = noise(seed);
-                page.rotate_left(by);
+                page.rotate_left(by / 4 * 4);
             }
             Content::Pointers(first, step) => {
                 for (word, number) in page.as_chunks_mut().0.iter_mut().zip(0..) {

@@ -80,3 +80,19 @@ fn a_similar_attachment_costs_little() {
     });
     assert!(first > 50_000 && second < 1000, "{first} then {second}");
 }
+
+#[test]
+fn a_copy_across_page_boundaries_is_a_delta() {
+    let mut run = Run::new();
+    let blocks: Vec<u8> = (0..40).flat_map(|block| noise(BASE_SEED + block)).collect();
+    let shifted = |plane, first: u64, by: usize| -> Vec<Put> {
+        (first..).zip(blocks[by..].as_chunks().0).map(|(index, page)| (plane, index, *page)).collect()
+    };
+    let read: Vec<_> = (0..40).map(PageIndex).collect();
+    let cache = run.commit_after_reading(&read, &shifted(Plane::Ram, 0, 1288));
+    let journal = run.commit(&shifted(Plane::Disk, 400, 2564));
+    for manifest in [cache, journal] {
+        assert!(manifest.stored_bytes < 39 * PAGE / 10, "{manifest:?}");
+    }
+    run.assert_intact();
+}
