@@ -37,6 +37,8 @@ struct Simulation {
     serial: bool,
     wall_seconds: f64,
     merge_seconds: f64,
+    merge_sequential_seconds: Option<f64>,
+    analyses: Vec<String>,
     intervals: Vec<Interval>,
 }
 
@@ -46,10 +48,13 @@ struct Interval {
     index: u32,
     end: Option<u32>,
     verified: bool,
+    /// Left by an earlier attempt, whose clock `start_seconds` is on.
+    resumed: bool,
     worker: u32,
     start_seconds: f64,
     load_seconds: f64,
     simulate_seconds: f64,
+    verify_seconds: f64,
 }
 
 impl Interval {
@@ -58,7 +63,7 @@ impl Interval {
     }
 
     fn finish_seconds(&self) -> f64 {
-        self.start_seconds + self.load_seconds + self.simulate_seconds
+        self.start_seconds + self.load_seconds + self.simulate_seconds + self.verify_seconds
     }
 }
 
@@ -67,9 +72,13 @@ impl Simulation {
         self.intervals.iter().filter(|interval| interval.verified)
     }
 
-    /// The usual time between a worker's jobs, which goes into verifying one and starting the next.
+    fn timed(&self) -> impl Iterator<Item = &Interval> {
+        self.verified().filter(|interval| !interval.resumed)
+    }
+
+    /// The usual time between a worker's jobs.
     fn turnaround_seconds(&self) -> f64 {
-        let mut intervals: Vec<_> = self.verified().collect();
+        let mut intervals: Vec<_> = self.timed().collect();
         intervals.sort_by(|a, b| a.worker.cmp(&b.worker).then(a.start_seconds.total_cmp(&b.start_seconds)));
         let pairs = intervals.windows(2).filter(|pair| pair[0].worker == pair[1].worker);
         let mut gaps: Vec<_> = pairs.map(|pair| (pair[1].start_seconds - pair[0].finish_seconds()).max(0.0)).collect();
@@ -99,20 +108,23 @@ impl Run {
         let trusted = logging.filter(|fit| fit.relative_error <= MAX_FIT_ERROR && fit.logging_seconds < running / 2.0);
         let workload_seconds = running - trusted.map_or(0.0, |fit| fit.logging_seconds);
 
-        // The newest of the most telling kind: a serial simulation says nothing about single intervals.
+        // Of the newest analyses, the most telling simulation: a serial one says nothing about single intervals.
         let usable = simulations.iter().filter(|simulation| simulation.verified().next().is_some());
-        let simulation = usable.min_by_key(|it| (it.serial, !it.complete)).ok_or(Error::NoSimulation)?;
+        let analyses = &usable.clone().next().ok_or(Error::NoSimulation)?.analyses;
+        let alike = usable.filter(|simulation| simulation.analyses == *analyses);
+        let simulation = alike.min_by_key(|it| (it.serial, !it.complete)).ok_or(Error::NoSimulation)?;
         let costs = simulation_costs(simulation, &checkpoints, &samples).ok_or(Error::NoSimulation)?;
         let serial: f64 = costs.iter().sum();
         let simulated: f64 = simulation.verified().map(|interval| interval.simulate_seconds).sum();
-        let loads: f64 = simulation.verified().map(|interval| interval.load_seconds).sum();
+        let loads: f64 = simulation.verified().map(|interval| interval.load_seconds + interval.verify_seconds).sum();
+        let merge_seconds = simulation.merge_sequential_seconds.unwrap_or(simulation.merge_seconds);
         let figures = Figures {
             workload_seconds,
             logging_slowdown: running / workload_seconds,
             simulation_slowdown: serial / workload_seconds,
             pause_seconds: checkpoints[1..].iter().map(|cut| cut.pause_ms / 1e3).sum::<f64>() / samples.len() as f64,
             load_seconds: loads / simulation.verified().count() as f64 + simulation.turnaround_seconds(),
-            merge_fraction: (simulation.merge_seconds / simulated).clamp(0.0, 1.0),
+            merge_fraction: (merge_seconds / simulated).clamp(0.0, 1.0),
         };
         figures.check()?;
 
@@ -122,7 +134,7 @@ impl Run {
             merge: figures.merge_fraction * cost,
         };
         let jobs: Vec<_> = costs.iter().zip(&checkpoints[1..]).map(job).collect();
-        let last_finish = simulation.verified().map(Interval::finish_seconds).fold(0.0, f64::max);
+        let last_finish = simulation.timed().map(Interval::finish_seconds).fold(0.0, f64::max);
         let closing = simulation.wall_seconds - last_finish - jobs.last().map_or(0.0, |job| job.merge);
         Ok(Run { figures, logging, jobs, closing_seconds: if simulation.complete { closing.max(0.0) } else { 0.0 } })
     }

@@ -111,3 +111,15 @@ fn a_run_without_measurements_says_what_is_missing() {
     assert!(matches!(plan_run(&document, None), Err(Error::NoInterval)));
     assert!(matches!(plan_run(&json!({"checkpoints": 3}), None), Err(Error::Document(_))));
 }
+
+#[test]
+fn the_plan_is_for_the_newest_analyses_and_counts_only_their_sequential_merge() {
+    let mut document = document();
+    let whole = json!({"index": 0, "end": 8, "verified": true, "simulate_seconds": 100.0});
+    let newest = json!({"analyses": ["trace"], "serial": true, "merge_seconds": 4.0, "merge_sequential_seconds": 1.0,
+                        "intervals": [whole]});
+    document["simulations"].as_array_mut().unwrap().insert(0, newest);
+    let figures = Figures::from_document(&document).unwrap();
+    assert_near(figures.serial_seconds(), 100.0, 1e-6);
+    assert_near(figures.merge_fraction, 0.01, 1e-9);
+}

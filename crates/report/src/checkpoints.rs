@@ -23,7 +23,7 @@ fn incremental(run: &Run) -> &[Checkpoint] {
 }
 
 fn total(run: &Run, figure: impl Fn(&Checkpoint) -> f64) -> f64 {
-    run.checkpoints.iter().map(figure).sum()
+    incremental(run).iter().map(figure).sum()
 }
 
 pub(crate) fn headlines(run: &Run) -> Markup {
@@ -31,7 +31,7 @@ pub(crate) fn headlines(run: &Run) -> Markup {
     pauses.sort_by(f64::total_cmp);
     let Some(&longest) = pauses.last() else { return html! {} };
     let median = f64::midpoint(pauses[(pauses.len() - 1) / 2], pauses[pauses.len() / 2]);
-    let stored = total(run, |checkpoint| checkpoint.stored_bytes);
+    let stored = run.checkpoints.iter().map(|checkpoint| checkpoint.stored_bytes).sum();
     html! {
         (tile("Median pause", &Unit::Seconds.format(median), &format!("longest {}", Unit::Seconds.format(longest))))
         (tile("Stored", &Unit::Bytes.format(stored), &format!("in {}", counted(run.checkpoints.len(), "checkpoint"))))
@@ -50,7 +50,7 @@ pub(crate) fn render(run: &Run) -> Markup {
         Chart { title, style: Style::Stacked, series, x: (Unit::Index, "checkpoint"), y, columns }.render()
     };
     html! { section {
-        h2 { "Checkpoints" span.note { "the first holds the whole guest in " (Unit::Bytes.format(first.stored_bytes)) } }
+        h2 { "Checkpoints" span.note { "after the first, which holds the whole guest in " (Unit::Bytes.format(first.stored_bytes)) } }
         div.cards {
             (chart("Pause", &["Guest stopped"], Unit::Seconds, |it| vec![it.pause_ms / 1e3]))
             (chart("Written by the guest", &["RAM", "Disk"], Unit::Bytes, |it| vec![it.dirty_ram_bytes(), it.dirty_disk_bytes]))

@@ -71,12 +71,15 @@ pub(crate) struct Interval {
     end: Option<u32>,
     pub instructions: f64,
     pub verified: bool,
+    /// Left by an earlier attempt, whose clock `start_seconds` is on.
+    pub resumed: bool,
     pub worker: u32,
     pub attempts: u32,
     pub error: Option<String>,
     pub start_seconds: f64,
     pub load_seconds: f64,
     pub simulate_seconds: f64,
+    pub verify_seconds: f64,
     pub results: Value,
 }
 

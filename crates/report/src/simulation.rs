@@ -41,6 +41,7 @@ pub(crate) fn verdict(run: &Run, simulation: &Simulation) -> Markup {
 
 pub(crate) fn render(simulation: &Simulation) -> Markup {
     let total = |seconds: fn(&Interval) -> f64| Unit::Seconds.format(simulation.intervals.iter().map(seconds).sum());
+    let resumed = simulation.intervals.iter().filter(|interval| interval.resumed).count();
     let retried = simulation.intervals.iter().filter(|interval| interval.attempts > 1).count();
     html! { section {
         h2 { "Simulation" span.note { (title(simulation)) } }
@@ -57,6 +58,7 @@ pub(crate) fn render(simulation: &Simulation) -> Markup {
                 (total(|interval| interval.load_seconds)) " loading and "
                 (Unit::Seconds.format(simulation.merge_seconds)) " merging in all; "
                 (counted(retried, "interval")) " retried."
+                @if resumed > 0 { " Not drawn: " (counted(resumed, "interval")) " from before an interruption." }
             }
         }))
         details.card {

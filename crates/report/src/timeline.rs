@@ -16,10 +16,11 @@ const MAX_HEIGHT: f64 = 520.0;
 const LANE: f64 = 30.0;
 
 pub(crate) fn render(simulation: &Simulation) -> Markup {
-    let workers: Vec<_> = BTreeSet::from_iter(simulation.intervals.iter().map(|it| it.worker)).into_iter().collect();
+    let intervals = || simulation.intervals.iter().filter(|interval| !interval.resumed);
+    let workers: Vec<_> = BTreeSet::from_iter(intervals().map(|it| it.worker)).into_iter().collect();
     let lane = LANE.min(MAX_HEIGHT / workers.len().max(1) as f64);
     let height = lane * workers.len() as f64;
-    let end = simulation.intervals.iter().map(|interval| times(interval)[2]).fold(simulation.wall_seconds, f64::max);
+    let end = intervals().map(|interval| times(interval)[2]).fold(simulation.wall_seconds, f64::max);
     let x = Axis::horizontal(Unit::Seconds, [0.0, end], [LEFT, WIDTH - 20.0]);
     let keys = [("Load", "c1"), ("Simulate and verify", "c0"), ("Retried", "c3"), ("Failed", "failed")];
     html! {
@@ -31,7 +32,7 @@ pub(crate) fn render(simulation: &Simulation) -> Markup {
             @for (position, worker) in workers.iter().enumerate().step_by(workers.len() / 40 + 1) {
                 text.end x=(LEFT - 8.0) y=((position as f64 + 0.5) * lane + 4.0) { "Worker " (worker) }
             }
-            @for interval in &simulation.intervals {
+            @for interval in intervals() {
                 @let position = workers.partition_point(|&worker| worker < interval.worker);
                 (job(interval, &x, position as f64 * lane, lane))
             }
@@ -43,7 +44,7 @@ pub(crate) fn render(simulation: &Simulation) -> Markup {
 /// When the job started, when the guest did, and when both ended.
 fn times(interval: &Interval) -> [f64; 3] {
     let loaded = interval.start_seconds + interval.load_seconds;
-    [interval.start_seconds, loaded, loaded + interval.simulate_seconds]
+    [interval.start_seconds, loaded, loaded + interval.simulate_seconds + interval.verify_seconds]
 }
 
 fn job(interval: &Interval, x: &Axis, top: f64, lane: f64) -> Markup {
