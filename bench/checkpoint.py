@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import median
 
@@ -23,6 +24,7 @@ from product import MIB, QEMU, Document, FailedError, qemu_version, record, simu
 from scorecard import Cell, Scorecard, chosen_parts, percentile, progress
 
 DIRTY_PAGES_PER_SECOND = 25_000
+STEADY_INSTRUCTIONS = 8_000_000  # A second of dirtying takes 3 million; filling and freeing, far more.
 PAUSES = 100
 LOADS = 8
 REPEATS = 3
@@ -43,8 +45,14 @@ class Recording:
         return list(self.document["checkpoints"])
 
     def steady(self, count: int) -> list[Document]:
-        """The last checkpoints before the guest's command begins to end."""
-        return self.checkpoints[-count - 2 : -2]
+        """Up to `count` checkpoints of the dirtier's longest stretch without filling or freeing its memory."""
+
+        def is_steady(pair: tuple[Document, Document]) -> bool:
+            return bool(pair[1]["instructions"] - pair[0]["instructions"] < STEADY_INSTRUCTIONS)
+
+        groups = groupby(pairwise(self.checkpoints[:-1]), is_steady)
+        longest = max(([later for _, later in pairs] for steady, pairs in groups if steady), key=len)
+        return longest[1:][-count:]
 
     def replay(self, checkpoints: list[Document]) -> list[Document]:
         """Replays the intervals that end at these checkpoints, one at a time."""
@@ -65,6 +73,11 @@ def median_of(field: str, items: Iterable[Document]) -> float:
     return float(median(item[field] for item in items))
 
 
+def dirty_rate(checkpoints: list[Document]) -> float:
+    pages = sum(checkpoint["dirty_pages"] for checkpoint in checkpoints[1:])
+    return float(pages / (checkpoints[-1]["seconds"] - checkpoints[0]["seconds"]))
+
+
 class Benchmark:
     """One method per part. Recordings that several parts need are made once."""
 
@@ -80,10 +93,16 @@ class Benchmark:
         run = self.directory / f"{self.recordings}.run"
         return Recording(run, record(run, guest, *options).document)
 
+    @cached_property
+    def clock_speed(self) -> float:
+        """Guest seconds per host second under the dirtier, which can only pace itself by the guest's clock."""
+        guest = workloads.dirtier(self.directory, "256M", 128, DIRTY_PAGES_PER_SECOND, 7)
+        return dirty_rate(self.record("to calibrate", guest, "--interval", "1s").steady(7)) / DIRTY_PAGES_PER_SECOND
+
     def record_dirtier(self, memory: str, used_mib: int, intervals: int) -> Recording:
-        # The guest's clock only follows the host's roughly, so there are intervals to spare.
-        seconds = intervals + intervals // 10 + 4
-        guest = workloads.dirtier(self.directory, memory, used_mib, DIRTY_PAGES_PER_SECOND, seconds)
+        rate = round(DIRTY_PAGES_PER_SECOND * 1.03 / self.clock_speed)
+        seconds = math.ceil((intervals * 1.05 + 4) * self.clock_speed)
+        guest = workloads.dirtier(self.directory, memory, used_mib, rate, seconds)
         return self.record(f"the page dirtier in {memory}", guest, "--interval", "1s")
 
     @cached_property
@@ -119,7 +138,7 @@ class Benchmark:
     def pause(self) -> None:
         steady = self.large.steady(PAUSES)
         pauses = [checkpoint["pause_ms"] for checkpoint in steady]
-        rate = sum(c["dirty_pages"] for c in steady[1:]) / (steady[-1]["seconds"] - steady[0]["seconds"])
+        rate = dirty_rate(steady)
         rows: list[Row] = [
             {
                 "method": f"simuboost ({self.large.document['tracker']})",

@@ -52,7 +52,7 @@ def _print_table(title: str, rows: Sequence[Mapping[str, Cell]]) -> None:
     print(f"\n{title}")
     for line in lines:
         cells = zip(line, widths, textual, strict=True)
-        print("  " + "  ".join(cell.ljust(width) if left else cell.rjust(width) for cell, width, left in cells))
+        print("".join(f"  {cell:{'<' if left else '>'}{width}}" for cell, width, left in cells).rstrip())
     sys.stdout.flush()
 
 

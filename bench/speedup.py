@@ -8,6 +8,7 @@ from scorecard import Cell, Scorecard, chosen_parts, progress
 
 JOBS = 2
 GUEST_MIB = 512
+INTERVAL = "500ms"
 ANALYSIS = ("--analysis", "cache")
 
 
@@ -15,7 +16,7 @@ def main() -> None:
     chosen_parts(__doc__, [])
     # The targets are for two cores, and the recorder would use a third.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:JOBS])
-    guest = ["--memory", f"{GUEST_MIB}M", *workloads.database()]
+    guest = ["--interval", INTERVAL, "--memory", f"{GUEST_MIB}M", *workloads.database()]
     with workspace("speedup") as directory:
         run = directory / "recorded.run"
         progress("filling the guest cache")
@@ -49,7 +50,9 @@ def main() -> None:
             }
         )
     card = Scorecard("speedup")
-    card.table("commands", f"sqlite3 in {GUEST_MIB} MiB with `cache`, QEMU {qemu_version(QEMU)}", rows)
+    card.table(
+        "commands", f"sqlite3 in {GUEST_MIB} MiB with `cache`, {INTERVAL} intervals, QEMU {qemu_version(QEMU)}", rows
+    )
     card.target("serial time / parallel time", serial.wall_seconds / parallel.wall_seconds, ">=", 1.7)
     ideal_seconds = (recording.wall_seconds + serial.wall_seconds) / JOBS
     card.target("run / ((record + serial) / 2)", overlapped.wall_seconds / ideal_seconds, "<=", 1.2)

@@ -9,5 +9,5 @@ run=$(mktemp -d "target/demo/$(date +%Y%m%d-%H%M%S)-XXX")/sqlite.run
 
 # The work is fixed and hosts differ in speed, so intervals are short enough that a fast host still gets many.
 set -x
-"$simuboost" run --analysis cache --interval 400ms -o "$run" -- sqlite3 shop.db <scripts/demo.sql
+"$simuboost" run --analysis cache --interval 300ms -o "$run" -- sqlite3 shop.db <scripts/demo.sql
 "$simuboost" report "$run"

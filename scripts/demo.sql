@@ -1,6 +1,6 @@
 -- Fills, indexes and queries a table of orders.
 CREATE TABLE orders(id INTEGER PRIMARY KEY, customer INTEGER, product TEXT, cents INTEGER);
-WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200000)
 INSERT INTO orders SELECT i, i * 7919 % 10007, 'product ' || (i * i % 997), i * 104729 % 9973 FROM n;
 SELECT count(*) || ' orders inserted' FROM orders;
 CREATE INDEX by_customer ON orders(customer);
