@@ -7,6 +7,8 @@ mod file;
 mod mapping;
 mod pool;
 mod restore;
+#[cfg(test)]
+mod tests;
 mod track;
 mod userfault;
 

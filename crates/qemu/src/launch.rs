@@ -135,7 +135,7 @@ impl Launch<'_> {
         let Machine { memory_bytes, cpu, append, .. } = self.machine;
         // With the HPET, QEMU 10.0 hangs at the first timer after a load. Without graphics, the BIOS uses ttyS0.
         let graphics = if self.kernel.is_some() { "on" } else { "off" };
-        let board = format!("pc,memory-backend=ram,hpet=off,vmport=off,suppress-vmdesc=on,graphics={graphics}");
+        let board = format!("pc,memory-backend=ram,hpet=off,vmport=off,smm=off,suppress-vmdesc=on,graphics={graphics}");
         let ram = format!("memory-backend-file,id=ram,size={memory_bytes},mem-path={},share=on", files.path(self.ram)?);
         command.args(["-machine", &board, "-object", &ram, "-m", &format!("{memory_bytes}B"), "-cpu", cpu]);
         command.args(["-accel", "tcg", "-rtc", "clock=vm", "-action", "shutdown=pause,reboot=shutdown"]);

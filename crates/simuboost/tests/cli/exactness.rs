@@ -1,0 +1,108 @@
+//! Record, replay, compare: wherever the cuts fall, the intervals add up to the recording.
+
+use crate::sandbox::*;
+
+#[test]
+fn intervals_add_up_to_the_serial_run() {
+    needs_x86_64!();
+    let script = "for i in 1 2 3 4 5 6; do seq 20000 | sort -r | gzip > f$i; sync; sleep 0.05; done";
+    for qemu in qemus() {
+        let sandbox = Sandbox::new();
+        let parallel =
+            sandbox.json("run -a count --memory 128M --interval 150ms -o r --qemu", &[&qemu, "--", "sh", "-c", script]);
+        let serial = sandbox.json("simulate r -a count --serial --qemu", &[&qemu]);
+        assert_exact(&parallel, 4);
+        assert_exact(&serial, 1);
+        assert_eq!(items(&serial, "intervals").len(), 1);
+        assert_eq!(total(&parallel, "intervals", "instructions"), total(&serial, "intervals", "instructions"));
+        assert_eq!(parallel["results"], serial["results"], "on {qemu}");
+    }
+}
+
+#[test]
+fn cuts_during_heavy_disk_io_verify() {
+    needs_x86_64!();
+    for qemu in qemus() {
+        let sandbox = Sandbox::new();
+        let run = sandbox
+            .json("run --memory 128M --interval 50ms --duration 2s -o r --qemu", &[&qemu, "--", "sh", "-c", DISK_LOAD]);
+        assert_exact(&run, 6);
+        assert!(total(&run, "checkpoints", "rejected_stops") > 0, "no cut met a request in flight");
+        assert!(total(&run, "checkpoints", "dirty_disk_bytes") > 1 << 20);
+    }
+}
+
+/// A timer every 200 µs makes a clock warp expire at most stops, unless QEMU's clock is held around them.
+#[test]
+fn cuts_while_the_guest_is_idle_verify() {
+    needs_x86_64!();
+    for qemu in qemus() {
+        let sandbox = Sandbox::new();
+        sandbox.compile(&source("doze.c"), "doze", "");
+        let run = sandbox
+            .json("record --memory 128M --shift 0 --interval 10ms --duration 3s -o r --qemu", &[&qemu, "--", "./doze"]);
+        let checkpoints = items(&run, "checkpoints");
+        assert!(checkpoints.len() > 20);
+        let busy_seconds = checkpoints.last().unwrap()["instructions"].as_f64().unwrap() * 1e-9;
+        assert!(busy_seconds < 0.3, "the guest was not idle");
+        assert_exact(&sandbox.json("simulate r --pieces 2 --stall-timeout 10s --qemu", &[&qemu]), 2);
+        assert_exact(&sandbox.json("simulate r --intervals 10..16 --stall-timeout 10s --qemu", &[&qemu]), 6);
+    }
+}
+
+#[test]
+fn a_loop_in_vector_and_x87_registers_survives_cuts() {
+    needs_x86_64!();
+    for qemu in qemus() {
+        let sandbox = Sandbox::new();
+        sandbox.compile(&source("registers.c"), "registers", "-mavx");
+        let guest = ["--qemu", &qemu, "--", "./registers"];
+        assert_exact(&sandbox.json("run --cpu max --memory 128M --interval 100ms -o cut", &guest), 4);
+        assert_eq!(
+            items(&sandbox.json("record --cpu max --memory 128M --interval never -o whole", &guest), "checkpoints")
+                .len(),
+            2
+        );
+        assert!(sandbox.read("cut/console.log").starts_with("0x"));
+        assert_eq!(sandbox.read("cut/console.log"), sandbox.read("whole/console.log"));
+    }
+}
+
+#[test]
+fn a_guest_that_outruns_the_budget_slows_down_and_loses_nothing() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    sandbox.compile(&source("dirty.c"), "dirty", "");
+    for tracker in ["log", "cow"].into_iter().filter(|tracker| sandbox.has(&format!("{tracker} tracker"))) {
+        let run = sandbox.json(
+            &format!(
+                "record --memory 256M --buffer 4M --interval 300ms --tracker {tracker} -o {tracker} -- ./dirty 64 400"
+            ),
+            &[],
+        );
+        assert_eq!(sandbox.read(format!("{tracker}/console.log")), sandbox.sh("./dirty 64 400"));
+        assert!(items(&run, "checkpoints")[1..].iter().any(|cut| cut["dirty_pages"].as_u64() > Some(4096)));
+        let waited = if tracker == "cow" { "cow_faults" } else { "pages_copied_in_pause" };
+        assert!(total(&run, "checkpoints", waited) > 0);
+        assert!(total(&run, "checkpoints", "pages_copied_in_background") > 0);
+        for restore in
+            ["eager", "lazy"].into_iter().filter(|&restore| restore == "eager" || sandbox.has("lazy restore"))
+        {
+            let simulation = sandbox.json(&format!("simulate {tracker} --restore {restore}"), &[]);
+            assert_eq!(simulation["restore"], restore);
+            assert_exact(&simulation, 2);
+        }
+    }
+}
+
+#[test]
+fn freed_pages_and_copies_of_disk_blocks_are_not_stored() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    sandbox.sh("head -c 16M /dev/urandom > noise");
+    let script = "cat noise > /dev/null; head -c 4M /dev/urandom > /dev/shm/x; sleep 1; rm /dev/shm/x";
+    let run = sandbox.json("record --memory 128M --interval 200ms --copy noise -o r -- sh -c", &[script]);
+    assert!(run["savings"]["disk_backed"].as_u64().unwrap() >= 16 << 20, "{}", run["savings"]);
+    assert!(run["savings"]["free"].as_u64().unwrap() >= 3 << 20, "{}", run["savings"]);
+    assert!(total(&run, "checkpoints", "stored_bytes") < 8 << 20);
+}

@@ -1,0 +1,90 @@
+//! Checkpoints against what QEMU itself held at the cut, as `programs/tap.py` sees it.
+
+use crate::sandbox::*;
+use serde_json::Value;
+
+fn tapped(sandbox: &Sandbox, qemu: &str, words: &str, script: &str, variables: &[(&str, &str)]) -> Value {
+    let tap = source("tap.py");
+    let mut command =
+        sandbox.command(words, &["--json", "-o", "r", "--qemu", tap.to_str().unwrap(), "--", "sh", "-c", script]);
+    command.env("TAP_QEMU", qemu).env("TAP_DIR", sandbox.path("")).envs(variables.iter().copied());
+    Outcome::of(&mut command).status(0).json()
+}
+
+fn assert_exports_equal(sandbox: &Sandbox, checkpoints: impl IntoIterator<Item = usize>) {
+    for index in checkpoints {
+        sandbox.json(&format!("export r {index} --ram ram --disk image"), &[]);
+        sandbox.sh(&format!(
+            "cat ram.{index} high.{index} | cmp - ram; qemu-img compare -q -f raw -F raw disk.{index} image"
+        ));
+    }
+}
+
+#[test]
+fn every_tracker_gives_pmemsave_and_the_guests_disk() {
+    needs_x86_64!();
+    for (number, qemu) in qemus().iter().enumerate() {
+        for tracker in ["compare", "log", "cow"] {
+            let sandbox = Sandbox::new();
+            if tracker != "compare" && !sandbox.has(&format!("{tracker} tracker")) || number > 0 && tracker == "cow" {
+                continue;
+            }
+            let words = format!("record --memory 128M --interval 300ms --tracker {tracker}");
+            let script = "for i in $(seq 12); do head -c 1M /dev/urandom > f$i; sync; sleep 0.15; done";
+            let run = tapped(&sandbox, qemu, &words, script, &[("TAP_DISK", "r/root.img")]);
+            let count = items(&run, "checkpoints").len();
+            assert!(count >= 3 && total(&run, "checkpoints", "dirty_disk_bytes") >= 12 << 20);
+            assert_eq!(run["tracker"], tracker);
+            assert_exports_equal(&sandbox, 0..count);
+        }
+    }
+}
+
+#[test]
+fn ram_on_both_sides_of_the_pci_hole() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    let words = "record --memory 4G --keep-free-pages --interval never";
+    tapped(&sandbox, &qemus()[0], words, "head -c 8M /dev/urandom > /dev/shm/x", &[("TAP_DISK", "r/root.img")]);
+    assert_eq!(sandbox.sh("stat -c %s ram.1 high.1"), format!("{}\n{}\n", 3_u64 << 30, 1 << 30));
+    sandbox.sh("! cmp -s high.0 high.1");
+    assert_exports_equal(&sandbox, [1]);
+    assert_exact(&sandbox.json("simulate r", &[]), 1);
+}
+
+#[test]
+fn discarded_ram_reads_as_zero() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    // The hole is in the kernel's text, and the guest does not run after it.
+    tapped(
+        &sandbox,
+        &qemus()[0],
+        "record --memory 128M --interval never",
+        "true",
+        &[("TAP_DISK", "r/root.img"), ("TAP_DISCARD", "1")],
+    );
+    sandbox.sh("! cmp -s -n 1M -i 16M:0 ram.0 /dev/zero; cmp -n 1M -i 16M:0 ram.1 /dev/zero");
+    assert_exports_equal(&sandbox, [0, 1]);
+
+    // No replay can reach that checkpoint, and none is passed off as whole.
+    let outcome = sandbox
+        .simuboost("simulate r --json -a count", &[])
+        .status(1)
+        .says(&["Interval 0 did not verify", "0x1000000"]);
+    let simulation = outcome.json();
+    assert_eq!((&simulation["exact"], &simulation["results"]), (&false.into(), &serde_json::json!({})));
+    sandbox.simuboost("verify r --replay", &[]).status(1);
+}
+
+#[test]
+fn a_bad_checkpoint_is_stepped_over() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    tapped(&sandbox, &qemus()[0], "record --memory 128M --interval 200ms", "sleep 2", &[("TAP_SPOIL", "2")]);
+    let joined = sandbox.json("simulate r -a count --intervals 0..4", &[]);
+    let spans: Vec<_> =
+        items(&joined, "intervals").iter().map(|span| (span["index"].as_u64(), span["end"].as_u64())).collect();
+    assert_eq!(spans, [(0, 1), (1, 3), (3, 4)].map(|(start, end)| (Some(start), Some(end))));
+    assert_eq!(joined["results"], sandbox.json("simulate r -a count --intervals 0..4 --serial", &[])["results"]);
+}

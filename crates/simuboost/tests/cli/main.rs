@@ -1,0 +1,14 @@
+//! End-to-end tests: the real binary, real QEMU and real guests.
+//!
+//! `SIMUBOOST_TEST_QEMUS` lists the QEMU programs to test, separated by colons.
+
+mod commands;
+mod disk_guests;
+mod endings;
+mod exactness;
+mod exports;
+mod failures;
+mod plugins;
+mod refusals;
+mod rights;
+mod sandbox;
