@@ -21,7 +21,9 @@ pub struct MemoryFile {
 impl MemoryFile {
     /// A file of zeros that takes no memory yet.
     pub fn new(bytes: u64) -> Result<Self, Error> {
-        let file = File::from(memfd_create("simuboost-ram", MemfdFlags::CLOEXEC).map_err(failed("create guest RAM"))?);
+        let created = memfd_create("simuboost-ram", MemfdFlags::CLOEXEC).map_err(failed("create guest RAM"))?;
+        // The descriptor from memfd_create raises no inotify events; one that is opened by path does.
+        let file = File::options().read(true).write(true).open(path_of(&created)).map_err(failed("open guest RAM"))?;
         file.set_len(bytes).map_err(failed("size guest RAM"))?;
         Ok(Self { file, pages: slot(PageIndex(bytes / PAGE_BYTES)) })
     }
@@ -67,10 +69,14 @@ impl MemoryFile {
     pub(crate) fn watch_discards(&self) -> Result<Discards, Error> {
         let flags = inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK;
         let events = inotify::init(flags).map_err(failed("watch guest RAM (see fs.inotify.max_user_instances)"))?;
-        inotify::add_watch(&events, format!("/proc/self/fd/{}", self.file.as_raw_fd()), inotify::WatchFlags::MODIFY)
+        inotify::add_watch(&events, path_of(&self.file), inotify::WatchFlags::MODIFY)
             .map_err(failed("watch guest RAM (see fs.inotify.max_user_watches)"))?;
         Ok(Discards(events))
     }
+}
+
+fn path_of(file: &impl AsRawFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 /// Notices changes that write-protection misses: holes punched in the file, and `write` calls.
