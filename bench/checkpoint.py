@@ -29,7 +29,9 @@ PAUSES = 100
 LOADS = 8
 REPEATS = 3
 TRACKERS = ("log", "cow", "compare")
-SCALE_INTERVAL_MS = 25
+SCALE_EARLY, SCALE_LATE = 100, 1000
+SCALE_INTERVAL_MS = 30
+SCALE_PAGES_PER_SECOND = 8000
 SCALE_WINDOW = 10
 
 Row = dict[str, Cell]
@@ -243,8 +245,8 @@ class Benchmark:
         self.card.target("backed: percent smaller than non-zero RAM", (1 - stored / nonzero) * 100, ">=", 80)
 
     def record_thousand(self, memory: str) -> Recording:
-        guest = workloads.dirtier(self.directory, memory, 32, DIRTY_PAGES_PER_SECOND, 3600)
-        wanted = 1000 + SCALE_WINDOW + 2
+        guest = workloads.dirtier(self.directory, memory, 32, SCALE_PAGES_PER_SECOND, 3600)
+        wanted = SCALE_LATE + SCALE_WINDOW + 2
         seconds = wanted * SCALE_INTERVAL_MS / 1000 * 1.3
         while True:
             options = ("--interval", f"{SCALE_INTERVAL_MS}ms", "--duration", f"{math.ceil(seconds)}s")
@@ -259,7 +261,7 @@ class Benchmark:
         for memory in ("512M", "8G"):
             recording = self.record_thousand(memory)
             figures = {}
-            for count in (100, 1000):
+            for count in (SCALE_EARLY, SCALE_LATE):
                 around = recording.checkpoints[count - SCALE_WINDOW : count + SCALE_WINDOW]
                 figures[count] = {
                     "dirty_pages": median_of("dirty_pages", around),
@@ -271,8 +273,8 @@ class Benchmark:
                 }
                 rows.append({"guest": memory, "checkpoint": count, **figures[count]})
             for name, field in (("save", "save_ms"), ("load", "load_ms"), ("memory", "KiB_per_checkpoint")):
-                ratio = figures[1000][field] / figures[100][field]
-                self.card.target(f"scale: {name} at 1,000 / at 100, {memory}", ratio, "<=", 1.5)
+                ratio = figures[SCALE_LATE][field] / figures[SCALE_EARLY][field]
+                self.card.target(f"scale: {name} at {SCALE_LATE:,} / at {SCALE_EARLY}, {memory}", ratio, "<=", 1.5)
         title = f"Scale: {SCALE_INTERVAL_MS} ms intervals, medians of {2 * SCALE_WINDOW} checkpoints"
         self.card.table("scale", title, rows)
 
