@@ -12,14 +12,27 @@ const MOST_ENTRIES: usize = 2_000_000;
 const MOST_DEPTH: usize = 40;
 const LARGEST_FILE: u64 = 2 << 30;
 
+/// A byte of the superblock and a bit in it: "the journal needs replaying", and "metadata has checksums", which
+/// would give the first change away.
+const MOUNTED_FLAGS: [(u64, u8); 2] = [(1024 + 0x60, 0x04), (1024 + 0x65, 0x04)];
+
 struct Partition {
     disk: Medium,
     start: u64,
+    /// The guest has the file system mounted, and `ext4_view` replays only journals of the newest kind. Without the
+    /// journal, just the latest changes are missed.
+    skip_journal: bool,
 }
 
 impl Ext4Read for Partition {
     fn read(&mut self, offset: u64, buffer: &mut [u8]) -> Result<(), Box<dyn Error + Send + Sync>> {
-        self.disk.fill(self.start.saturating_add(offset), buffer).ok_or_else(|| "the disk cannot be read there".into())
+        self.disk.fill(self.start.saturating_add(offset), buffer).ok_or("the disk cannot be read there")?;
+        for (at, bit) in MOUNTED_FLAGS.into_iter().filter(|_| self.skip_journal) {
+            if let Some(byte) = at.checked_sub(offset).and_then(|at| buffer.get_mut(usize::try_from(at).ok()?)) {
+                *byte &= !bit;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -40,9 +53,10 @@ fn starts(disk: &Medium) -> Vec<u64> {
 
 /// The ext2, ext3 and ext4 file systems of a disk.
 pub(crate) fn file_systems(disk: &Medium) -> Vec<Ext4> {
-    let load =
-        |sector: u64| Ext4::load(Box::new(Partition { disk: disk.clone(), start: sector.saturating_mul(SECTOR) }));
-    starts(disk).into_iter().filter_map(|sector| load(sector).ok()).collect()
+    let load = |sector: u64, skip_journal| {
+        Ext4::load(Box::new(Partition { disk: disk.clone(), start: sector.saturating_mul(SECTOR), skip_journal })).ok()
+    };
+    starts(disk).into_iter().filter_map(|sector| load(sector, false).or_else(|| load(sector, true))).collect()
 }
 
 /// The regular files that are executable or named like a library, sorted. What cannot be read is passed over.

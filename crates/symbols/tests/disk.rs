@@ -12,7 +12,7 @@ use simuboost_symbols::{Evidence, Executed, Medium, Symbols, UNKNOWN};
 const PROGRAM: &str = "/opt/a b/prog";
 const PARTITION: u64 = 1 << 20;
 
-/// A disk with an MBR, and this program in its one partition.
+/// A disk with an MBR, and this program in its one partition, which looks mounted and has a journal of the old kind.
 fn disk() -> Option<Medium> {
     let dir = tempfile::tempdir().unwrap();
     let (copy, image) = (dir.path().join(format!("root{PROGRAM}")), dir.path().join("image"));
@@ -25,6 +25,9 @@ fn disk() -> Option<Medium> {
         return None;
     };
     assert!(output.status.success(), "{output:?}");
+    let mut mark = Command::new("/sbin/debugfs");
+    mark.args(["-w", "-R", "feature needs_recovery"]).arg(format!("{}?offset={PARTITION}", image.display()));
+    assert!(String::from_utf8_lossy(&mark.output().unwrap().stdout).contains("needs_recovery"));
     let file = File::options().read(true).write(true).open(image).unwrap();
     file.write_all_at(&(PARTITION / 512).to_le_bytes(), 446 + 8).unwrap();
     file.write_all_at(&[0x55, 0xaa], 510).unwrap();

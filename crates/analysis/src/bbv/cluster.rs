@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 
 /// Starts of k-means for each number of clusters; the tightest result counts.
 const STARTS: usize = 5;
+const LEAST_MEAN_SIZE: usize = 3;
 const MOST_ITERATIONS: usize = 100;
 /// The centres are fitted to at most this many windows, which bounds the time. Every window is then assigned.
 const MOST_FITTED: usize = 4000;
@@ -166,8 +167,8 @@ pub(super) fn cluster(points: &[Point], settings: &Settings) -> Clustering {
     let share = MOST_FITTED as f64 / points.len() as f64;
     let fitted: Vec<&Point> = points.iter().filter(|_| random.fraction() < share).collect();
 
-    // With a cluster for every point the variance is undefined.
-    let most = settings.most_clusters.min(fitted.len() - 1).max(1);
+    // As clusters shrink towards single points the variance vanishes, and the criterion would always ask for more.
+    let most = settings.most_clusters.min(fitted.len().div_ceil(LEAST_MEAN_SIZE));
     let fits: Vec<(Fit, f64)> = (1..=most)
         .filter_map(|clusters| {
             let starts = (0..STARTS).map(|_| k_means(&fitted, clusters, &mut random));

@@ -30,6 +30,8 @@ pub(crate) const KIND: Kind = Kind {
     summary,
 };
 
+const SUMMARY_PHASES: usize = 8;
+
 struct Request {
     window: u64,
     settings: Settings,
@@ -73,10 +75,16 @@ fn summary(results: &Value) -> String {
     let number = |value: &Value| value.as_u64().unwrap_or(0);
     let [windows, window, blocks] = ["windows", "window", "blocks"].map(|name| grouped(number(&results[name])));
     let mut text = format!("{windows} windows of {window} instructions, {blocks} basic blocks\n");
-    for point in results["simpoints"].as_array().into_iter().flatten() {
+    let weight = |point: &Value| point["weight"].as_f64().unwrap_or(0.0);
+    let mut points: Vec<_> = results["simpoints"].as_array().into_iter().flatten().collect();
+    points.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+    for point in points.iter().take(SUMMARY_PHASES) {
         let [cluster, window, start, end] = ["cluster", "window", "start", "end"].map(|name| number(&point[name]));
-        let weight = 100.0 * point["weight"].as_f64().unwrap_or(0.0);
+        let weight = 100.0 * weight(point);
         let _ = writeln!(text, "phase {cluster:<3}{weight:5.1}%  window {window}, instructions {start}..{end}");
+    }
+    if points.len() > SUMMARY_PHASES {
+        let _ = writeln!(text, "and {} smaller phases", points.len() - SUMMARY_PHASES);
     }
     text
 }

@@ -3,7 +3,7 @@
 use crate::event::Instruction;
 
 /// A load or a store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DataAccess {
     /// Virtual address.
     pub vaddr: u64,
@@ -20,7 +20,7 @@ pub struct DataAccess {
 }
 
 /// The execution of an instruction, or one of the accesses that it then makes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Record {
     /// How many instructions ran before this one, whether or not a filter kept them.
     pub index: u64,
