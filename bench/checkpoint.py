@@ -269,10 +269,9 @@ class Benchmark:
                     "save_ms": median_of("save_seconds", around) * 1000,
                     "load_ms": median_of("load_seconds", recording.replay(around)) * 1000,
                     "supervisor_MiB": median_of("supervisor_bytes", around) / MIB,
-                    "KiB_per_checkpoint": median_of("supervisor_bytes", around) / 1024 / count,
                 }
                 rows.append({"guest": memory, "checkpoint": count, **figures[count]})
-            for name, field in (("save", "save_ms"), ("load", "load_ms"), ("memory", "KiB_per_checkpoint")):
+            for name, field in (("save", "save_ms"), ("load", "load_ms"), ("memory", "supervisor_MiB")):
                 ratio = figures[SCALE_LATE][field] / figures[SCALE_EARLY][field]
                 self.card.target(f"scale: {name} at {SCALE_LATE:,} / at {SCALE_EARLY}, {memory}", ratio, "<=", 1.5)
         title = f"Scale: {SCALE_INTERVAL_MS} ms intervals, medians of {2 * SCALE_WINDOW} checkpoints"

@@ -14,9 +14,10 @@ echo "Testing with $SIMUBOOST_TEST_QEMUS"
 
 step cargo fmt --all --check
 step shellcheck .ci/run scripts/*.sh
-step ruff check bench
-step ruff format --check bench
-step mypy --strict --cache-dir .cache/mypy bench
+mapfile -t python < <(find bench crates examples -name '*.py')
+step ruff check "${python[@]}"
+step ruff format --check "${python[@]}"
+step mypy --strict --cache-dir .cache/mypy "${python[@]}"
 step cargo clippy --workspace --all-targets --locked -- -D warnings
 
 log=$(mktemp)
