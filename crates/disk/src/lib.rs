@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod extents;
 mod fingerprint;
 mod image;
 mod nbd;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use activity::Activity;
+pub use extents::data_extents;
 pub use fingerprint::fingerprint;
 pub use image::{Error, Format, Image, Result};
 pub use overlay::Frozen;
