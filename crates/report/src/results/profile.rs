@@ -21,9 +21,11 @@ fn cards(outcome: &Outcome) -> Markup {
     let top = |list: &str, count: usize, name: &str| {
         ranking(items(&total[list]).iter().take(count).map(|item| {
             let size = number(&item["instructions"]);
+            let (name, file) = (text(&item[name]), text(&item["object"]).rsplit('/').next().unwrap_or_default());
             Rank {
-                name: text(&item[name]).to_owned(),
-                note: text(&item["object"]).rsplit('/').next().unwrap_or_default().to_owned(),
+                name: name.to_owned(),
+                // A function without a symbol is named after its file already.
+                note: if name.starts_with(file) { "" } else { file }.to_owned(),
                 size,
                 figure: Unit::Share.format(size / number(&total["instructions"])),
                 colour: item["kernel"].as_bool().map_or(2, usize::from),
