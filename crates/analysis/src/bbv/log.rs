@@ -13,6 +13,8 @@ use crate::{Error, Observer, Place};
 
 const SLICES: &str = "slices";
 const LEADERS: &str = "leaders";
+/// Instructions after which a slice ends, with the block that is running.
+const LONGEST_SLICE: usize = 4_000_000;
 /// No instruction is at this address, since it is not canonical.
 pub(super) const NOWHERE: u64 = 1 << 63;
 
@@ -91,16 +93,13 @@ impl SliceReader {
         let pairs = |stream: &mut Stream| {
             let mut pairs = Vec::new();
             while !stream.is_spent() {
-                pairs.push((stream.take_index(blocks)?, stream.take_index(1 << 31)? as u64));
+                pairs.push((stream.take_index(blocks)?, stream.take_index(2 * LONGEST_SLICE)? as u64));
             }
-            Ok(pairs)
+            let total: u64 = pairs.iter().map(|&(_, count)| count).sum();
+            if total < 2 * LONGEST_SLICE as u64 { Ok((pairs, total)) } else { Err(Malformed) }
         };
-        let vector = self.0.parse(pairs)?;
-        if vector.iter().map(|&(_, count)| count).sum::<u64>() <= room {
-            self.0.skip().map(|()| vector)
-        } else {
-            self.0.parse(pairs)
-        }
+        let (vector, total) = self.0.parse(pairs)?;
+        if total <= room { self.0.skip().map(|()| vector) } else { self.0.parse(pairs).map(|(sequence, _)| sequence) }
     }
 }
 
@@ -130,7 +129,7 @@ impl Logger {
         Ok(Self {
             file: FrameWriter::create(place.file(SLICES), 1)?,
             place,
-            slice_instructions: (window / 16).clamp(10_000, 4_000_000),
+            slice_instructions: (window / 16).clamp(10_000, LONGEST_SLICE as u64),
             translated: Vec::new(),
             numbers: FxHashMap::default(),
             leaders: Leaders { continuation: NOWHERE, ..Leaders::default() },
