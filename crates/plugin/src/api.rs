@@ -38,7 +38,7 @@ pub fn version_to_declare() -> c_int {
 }
 
 /// Looks a symbol up in the process. `T` must be a pointer of the symbol's real type.
-unsafe fn find<T: Copy>(name: &CStr) -> Result<T, String> {
+pub unsafe fn find<T: Copy>(name: &CStr) -> Result<T, String> {
     // SAFETY: `name` is a C string, and the caller vouches for `T`.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
@@ -229,13 +229,14 @@ impl Values {
 
 /// The public part of GLib's arrays.
 #[repr(C)]
-struct Array<T> {
-    data: *mut T,
-    len: c_uint,
+pub struct Array<T> {
+    pub data: *mut T,
+    pub len: c_uint,
 }
 
-/// Reads CR3, on a QEMU that offers registers (9.0 and later).
-pub struct PageTableRoot {
+/// Reads a 64-bit register, on a QEMU that offers registers (9.0 and later).
+pub struct Register {
+    name: &'static CStr,
     list: unsafe extern "C" fn() -> *mut Array<u8>,
     element_size: unsafe extern "C" fn(*mut Array<u8>) -> c_uint,
     read: unsafe extern "C" fn(Handle, *mut Array<u8>) -> c_int,
@@ -243,11 +244,12 @@ pub struct PageTableRoot {
     register: Handle,
 }
 
-impl PageTableRoot {
-    pub fn find() -> Option<PageTableRoot> {
+impl Register {
+    pub fn find(name: &'static CStr) -> Option<Register> {
         // SAFETY: the signatures are those of QEMU's plugin header and of GLib.
         unsafe {
-            Some(PageTableRoot {
+            Some(Register {
+                name,
                 list: find(c"qemu_plugin_get_registers").ok()?,
                 element_size: find(c"g_array_get_element_size").ok()?,
                 read: find(c"qemu_plugin_read_register").ok()?,
@@ -266,7 +268,7 @@ impl PageTableRoot {
                 let stride = (self.element_size)(list) as usize;
                 let descriptors =
                     (0..(*list).len as usize).map(|at| (*list).data.add(at * stride).cast::<[Handle; 2]>());
-                self.register = descriptors.map(|it| *it).find(|it| CStr::from_ptr(it[1].cast()) == c"cr3")?[0];
+                self.register = descriptors.map(|it| *it).find(|it| CStr::from_ptr(it[1].cast()) == self.name)?[0];
             }
             (*self.buffer).len = 0;
             (self.read)(self.register, self.buffer);

@@ -5,6 +5,7 @@
 
 mod api;
 mod probe;
+mod program_counter;
 mod ram;
 mod stream;
 mod x86;

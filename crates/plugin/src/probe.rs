@@ -10,13 +10,16 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use simuboost_analysis::event::{Access, Block, Instruction, PAGE_SIZE};
 use simuboost_analysis::{Job, Needs};
 
-use crate::api::{self, Counter, Encodings, Functions, Handle, Info, MemInfo, PageTableRoot, Quirks, Values};
+use crate::api::{self, Counter, Encodings, Functions, Handle, Info, MemInfo, Quirks, Register, Values};
+use crate::program_counter::ProgramCounter;
 use crate::ram::Ram;
 use crate::stream::{Stream, Translation};
 
 /// The one probe. QEMU makes the running callbacks from its one CPU thread, none inside another, and the exit callback
 /// after it has stopped that thread; so each callback has the probe to itself.
 static PROBE: AtomicPtr<Probe> = AtomicPtr::new(null_mut());
+
+const REAL_MODE_END: u64 = 0x11_0000;
 
 struct Probe {
     stream: Stream,
@@ -28,7 +31,9 @@ struct Probe {
     /// The counter's place, from the first translation on.
     count: *const u64,
     values: Option<Values>,
-    page_table_root: Option<PageTableRoot>,
+    page_table_root: Option<Register>,
+    /// Found at the first translation.
+    program_counter: Option<ProgramCounter>,
     ram: Ram,
     /// Decoded access descriptions by hash, which saves two calls into QEMU for each access.
     shapes: [Shape; 256],
@@ -62,7 +67,8 @@ pub fn install(id: u64, info: &Info, dir: &Path) -> Result<(), String> {
         counter: Counter::new(info)?,
         count: &0,
         values: needs.values.then(Values::find).flatten(),
-        page_table_root: needs.address_space.then(PageTableRoot::find).flatten(),
+        page_table_root: needs.address_space.then(|| Register::find(c"cr3")).flatten(),
+        program_counter: None,
         ram: Ram::default(),
         shapes: [Shape { info: MemInfo::MAX, size: 0, store: false }; 256],
     });
@@ -108,7 +114,18 @@ unsafe extern "C" fn translated(_id: u64, block: Handle) {
         });
         let Translation(token) = probe.stream.translate(Block { instructions: instructions.collect() }, page);
 
-        let flags: c_int = if probe.page_table_root.is_some() { api::READS_REGISTERS } else { api::NO_REGISTERS };
+        if probe.program_counter.is_none() {
+            probe.program_counter = ProgramCounter::find();
+        }
+        // Under a code segment with a base, as in real mode, the instruction pointer is not the address.
+        let (is_flat, reads_rip) = match probe.program_counter {
+            Some(ProgramCounter::Field(field)) => (*field == start, false),
+            Some(ProgramCounter::Register(_)) => (start >= REAL_MODE_END, true),
+            None => (false, false),
+        };
+        let reads_registers = reads_rip || probe.page_table_root.is_some();
+        let flags: c_int = if reads_registers { api::READS_REGISTERS } else { api::NO_REGISTERS };
+        let entered = if is_flat { entered::<true> } else { entered::<false> };
         (qemu.on_block)(block, entered, flags, token);
         let accessed = match (probe.needs.physical, probe.values.is_some()) {
             (false, false) => accessed::<false, false>,
@@ -125,12 +142,13 @@ unsafe extern "C" fn translated(_id: u64, block: Handle) {
     }
 }
 
-unsafe extern "C" fn entered(_cpu: c_uint, token: u64) {
+unsafe extern "C" fn entered<const FLAT: bool>(_cpu: c_uint, token: u64) {
     // SAFETY: this is a running callback, registered to read registers if there is a register to read.
     unsafe {
         let probe = probe();
+        let pc = if FLAT { probe.program_counter.as_mut().and_then(|counter| counter.read()) } else { None };
         let address_space = || probe.page_table_root.as_mut()?.read();
-        if let Err(cause) = probe.stream.enter(Translation(token), *probe.count, address_space) {
+        if let Err(cause) = probe.stream.enter(Translation(token), pc, *probe.count, address_space) {
             fail(&cause);
         }
     }

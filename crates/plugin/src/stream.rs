@@ -1,10 +1,12 @@
 //! Turns QEMU's callbacks into an event stream that does not depend on how QEMU split the code into blocks.
 //!
 //! A replay that starts at a checkpoint splits blocks at other places than one that runs through it, and QEMU shows a
-//! plugin three things that depend on the splits:
+//! plugin four things that depend on the splits:
 //!
 //! - A block can be left midway. The counter of started instructions says how far it got.
 //! - An instruction that touches a device or its own block is abandoned and run again. Only the second run is kept.
+//! - A block is reused wherever its physical page is mapped, but described only at the address where it was first met.
+//!   Each other address gets a block of its own.
 //! - QEMU 7.2 leaves a block's last access callback armed, so it may report the delivery of a later interrupt. Those
 //!   accesses are dropped, as newer versions do not report them.
 
@@ -40,6 +42,8 @@ struct Outline {
     /// Where its instructions start in [`Stream::restart_pcs`].
     first: u32,
     may_switch_address_space: bool,
+    /// The same code at the address where its translation last ran.
+    latest: BlockId,
 }
 
 /// The events of one interval, on their way to an observer.
@@ -49,6 +53,8 @@ pub struct Stream {
 
     blocks: Vec<Block>,
     ids: HashMap<Block, BlockId>,
+    /// Blocks at other addresses than they were translated for.
+    moved: HashMap<(BlockId, u64), BlockId>,
     outlines: Vec<Outline>,
     /// For each instruction its pc, or `NO_PC` if it can follow itself without having been abandoned.
     restart_pcs: Vec<u64>,
@@ -75,6 +81,7 @@ impl Stream {
             drop_interrupt_delivery,
             blocks: Vec::new(),
             ids: HashMap::new(),
+            moved: HashMap::new(),
             outlines: Vec::new(),
             restart_pcs: Vec::new(),
             translations: 0,
@@ -93,36 +100,74 @@ impl Stream {
 
     /// Registers a translation. Equal blocks share an id, so tables grow with the code and not with time.
     pub fn translate(&mut self, block: Block, page: Option<&[u8; PAGE_SIZE]>) -> Translation {
-        let id = *self.ids.entry(block).or_insert_with_key(|block| {
-            let small = |count: usize| u32::try_from(count).expect("the tables of 2^32 instructions exceed any memory");
-            let id = BlockId(small(self.blocks.len()));
-            self.outlines.push(Outline {
-                pc: block.instructions[0].pc,
-                first: small(self.restart_pcs.len()),
-                may_switch_address_space: block.instructions.iter().any(|it| x86::writes_control_register(it.bytes())),
-            });
-            let restart_pc = |it: &Instruction| if x86::can_follow_itself(it.bytes()) { NO_PC } else { it.pc };
-            self.restart_pcs.extend(block.instructions.iter().map(restart_pc));
-            self.observer.block(id, block, page);
-            self.blocks.push(block.clone());
+        let id = self.ids.get(&block).copied().unwrap_or_else(|| {
+            let id = self.announce(block.clone(), page);
+            self.ids.insert(block, id);
             id
         });
         self.translations += 1;
         Translation(self.translations << 32 | u64::from(id.0))
     }
 
-    /// A block is entered after `counter` instructions have started. `address_space` is asked when it may have changed.
+    fn announce(&mut self, block: Block, page: Option<&[u8; PAGE_SIZE]>) -> BlockId {
+        let small = |count: usize| u32::try_from(count).expect("the tables of 2^32 instructions exceed any memory");
+        let id = BlockId(small(self.blocks.len()));
+        self.outlines.push(Outline {
+            pc: block.instructions[0].pc,
+            first: small(self.restart_pcs.len()),
+            may_switch_address_space: block.instructions.iter().any(|it| x86::writes_control_register(it.bytes())),
+            latest: id,
+        });
+        let restart_pc = |it: &Instruction| if x86::can_follow_itself(it.bytes()) { NO_PC } else { it.pc };
+        self.restart_pcs.extend(block.instructions.iter().map(restart_pc));
+        self.observer.block(id, &block, page);
+        self.blocks.push(block);
+        id
+    }
+
+    /// The block that a translation is when it runs in the page of `pc`.
+    #[inline(always)]
+    fn block_at(&mut self, translated: BlockId, pc: u64) -> BlockId {
+        let Outline { pc: first_met, latest, .. } = self.outlines[translated.index()];
+        let same_page = |other: u64| (other ^ pc) < PAGE_SIZE as u64;
+        if same_page(first_met) {
+            translated
+        } else if same_page(self.outlines[latest.index()].pc) {
+            latest
+        } else {
+            let page = |address: u64| address & !(PAGE_SIZE as u64 - 1);
+            self.moved_by(translated, page(pc).wrapping_sub(page(first_met)))
+        }
+    }
+
+    #[cold]
+    fn moved_by(&mut self, translated: BlockId, distance: u64) -> BlockId {
+        let id = self.moved.get(&(translated, distance)).copied().unwrap_or_else(|| {
+            let mut block = self.blocks[translated.index()].clone();
+            block.instructions.iter_mut().for_each(|it| it.pc = it.pc.wrapping_add(distance));
+            let id = self.announce(block, None);
+            self.moved.insert((translated, distance), id);
+            id
+        });
+        self.outlines[translated.index()].latest = id;
+        id
+    }
+
+    /// A block is entered, at `pc` if that is known, after `counter` instructions have started. `address_space` is
+    /// asked when it may have changed.
     #[inline]
     pub fn enter(
         &mut self,
         translation: Translation,
+        pc: Option<u64>,
         counter: u64,
         address_space: impl FnOnce() -> Option<u64>,
     ) -> Result<(), Error> {
-        let outline = self.outlines[translation.block().index()];
+        let block = pc.map_or(translation.block(), |pc| self.block_at(translation.block(), pc));
+        let outline = self.outlines[block.index()];
         self.leave(counter, outline.pc);
         let may_have_switched = self.running_outline.may_switch_address_space;
-        (self.running, self.running_block, self.running_outline) = (translation, translation.block(), outline);
+        (self.running, self.running_block, self.running_outline) = (translation, block, outline);
         if may_have_switched {
             self.switch(address_space())
         } else if self.steps.len() >= BATCH_STEPS || self.accesses.len() >= BATCH_ACCESSES {
@@ -197,7 +242,7 @@ impl Stream {
     fn adopt(&mut self, translation: Translation, started: u32) -> bool {
         let Some(position) = started.checked_sub(1) else { return false };
         let current = self.blocks[self.running_block.index()].instructions[position as usize];
-        let is_rerun = *self.blocks[translation.block().index()].instructions == [current];
+        let is_rerun = matches!(*self.blocks[translation.block().index()].instructions, [only] if Instruction { pc: current.pc, ..only } == current);
         if is_rerun {
             self.keep_accesses(self.accesses_before(self.instructions + position));
             self.running = translation;

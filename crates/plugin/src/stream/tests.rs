@@ -47,7 +47,7 @@ impl Driver {
     }
 
     fn run(&mut self, translation: Translation, instructions: u64) {
-        self.stream.enter(translation, self.counter, || Some(self.root)).unwrap();
+        self.stream.enter(translation, None, self.counter, || Some(self.root)).unwrap();
         self.counter += instructions;
     }
 
@@ -143,4 +143,17 @@ fn the_address_space_changes_after_the_instruction_that_writes_it() {
         qemu.run(after, 1);
     });
     assert_eq!(seen, [(10, vec![], Some(1)), (11, vec![], Some(1)), (14, vec![], Some(2))]);
+}
+
+#[test]
+fn a_shared_translation_runs_where_it_is_mapped() {
+    let seen = observe(|driver| {
+        let shared = driver.translate(0x1010, &[NOP, RET]);
+        for pc in [0x7010, 0x7010, 0x1010, 0x9010, 0x7010] {
+            driver.stream.enter(shared, Some(pc), driver.counter, || None).unwrap();
+            driver.counter += 2;
+        }
+    });
+    let returns: Vec<_> = seen.iter().skip(1).step_by(2).map(|seen| seen.0).collect();
+    assert_eq!(returns, [0x7011, 0x7011, 0x1011, 0x9011, 0x7011]);
 }

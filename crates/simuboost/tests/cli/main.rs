@@ -2,6 +2,7 @@
 //!
 //! `SIMUBOOST_TEST_QEMUS` lists the QEMU programs to test, separated by colons.
 
+mod analyses;
 mod commands;
 mod disk_guests;
 mod endings;
