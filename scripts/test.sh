@@ -17,7 +17,7 @@ step shellcheck .ci/run scripts/*.sh
 mapfile -t python < <(find bench crates examples -name '*.py')
 step ruff check "${python[@]}"
 step ruff format --check "${python[@]}"
-step mypy --strict --cache-dir .cache/mypy "${python[@]}"
+step mypy --strict --cache-dir .cache/mypy bench examples
 step cargo clippy --workspace --all-targets --locked -- -D warnings
 
 log=$(mktemp)

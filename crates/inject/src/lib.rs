@@ -1,12 +1,13 @@
 //! The library that is preloaded into QEMU, so that the supervisor can do what QMP cannot.
 //!
-//! It hooks four libc functions and uses no symbol of QEMU's, so one build serves every QEMU. Nothing happens
+//! It hooks a few libc functions and uses no symbol of QEMU's, so one build serves every QEMU. Nothing happens
 //! until QEMU allocates guest RAM, which keeps it harmless in wrapper scripts.
 
 mod clock;
 mod control;
 #[path = "../../memory/src/create.rs"]
 mod create;
+mod idle;
 mod log;
 mod protocol;
 mod ram;

@@ -6,6 +6,7 @@ use std::io::{BufWriter, Write};
 
 const VERSION: u32 = 0x00e0_200c;
 const INSTRUCTION: u8 = 0;
+const INPUT_SYNC: u8 = 6;
 const SHUTDOWNS: std::ops::RangeInclusive<u8> = 10..=21;
 const GUEST_SHUTDOWN: u8 = 16;
 const END: u8 = 39;
@@ -15,8 +16,8 @@ fn event_length(bytes: &[u8]) -> Option<usize> {
     let array_at =
         |at: usize| Some(at + 4 + usize::try_from(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?)).ok()?);
     let length = match *bytes.first()? {
-        // Interrupt, exception, input sync, shutdown causes, checkpoints.
-        1 | 2 | 6 | 10..=21 | 30..=38 => 1,
+        // Interrupt, exception, shutdown causes, checkpoints.
+        1 | 2 | INPUT_SYNC | 10..=21 | 30..=38 => 1,
         // Instructions; error of a blocking character read.
         INSTRUCTION | 24 => 5,
         // Bottom halves, disk completion, character write, clocks.
@@ -113,7 +114,7 @@ fn miscounted(logged: u64, instructions: u64) -> Error {
 pub struct ReplayLog(BufWriter<File>);
 
 impl ReplayLog {
-    /// Where its first piece starts. Before that stands an event that a starting QEMU cannot consume.
+    /// Where a replay starts. Before that stands an event that a starting QEMU cannot consume.
     pub const FIRST_EVENT: u64 = 17;
 
     /// Starts one in an empty file.
@@ -121,6 +122,9 @@ impl ReplayLog {
         let mut log = Self(BufWriter::new(file));
         log.write(&VERSION.to_be_bytes())?;
         log.write(&[0; 13])?;
+        // A paused QEMU reads on in the log, and drops a clock warp that falls due there. Only a running one takes
+        // this event, which does nothing.
+        log.write(&[INPUT_SYNC])?;
         Ok(log)
     }
 

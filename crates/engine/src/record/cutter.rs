@@ -20,8 +20,10 @@ const STOPS_PER_TRY: u32 = 50;
 pub(super) struct Cutter {
     pub qemu: Qemu,
     pub disk: ServedDisk,
+    /// When the workload started, which is just after the first cut.
+    pub began: Option<Instant>,
     log: File,
-    first: Option<(Instant, u64)>,
+    first_instruction: Option<u64>,
     previous: Option<(LogPosition, u64)>,
     /// What tries that gave up have cost so far.
     spent: Cut,
@@ -38,7 +40,7 @@ fn milliseconds(duration: Duration) -> f64 {
 
 impl Cutter {
     pub(super) fn new(qemu: Qemu, disk: ServedDisk, log: File) -> Self {
-        Self { qemu, disk, log, first: None, previous: None, spent: Cut::default() }
+        Self { qemu, disk, began: None, log, first_instruction: None, previous: None, spent: Cut::default() }
     }
 
     pub(super) fn resume(&mut self) -> Result<()> {
@@ -105,9 +107,8 @@ impl Cutter {
         cut.pages = tracker.finish(&sink)?;
         drop(sink);
 
-        let (began, first_instruction) = *self.first.get_or_insert((fixed, instructions));
-        cut.instructions = InstructionCount(instructions - first_instruction);
-        cut.seconds = (fixed - began).as_secs_f64();
+        cut.instructions = InstructionCount(instructions - *self.first_instruction.get_or_insert(instructions));
+        cut.seconds = self.began.map_or(0.0, |began| (fixed - began).as_secs_f64());
         cut.pause_ms = spent.stop_ms + milliseconds(resumed - stopped.since);
         cut.stop_ms = spent.stop_ms + milliseconds(fixed - stopped.since);
         cut.memory_ms = milliseconds(memory_done - fixed);

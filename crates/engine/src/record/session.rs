@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 
 /// Checkpoints in a row that may fail to be written before the recording ends.
 const MAX_FAILURES: u32 = 3;
-/// A boot that says nothing for this long, and as long again for each GiB of RAM to clear, is not going to end.
+/// A boot that takes this long, and as long again for each GiB of RAM to clear, is not going to end.
 const BOOT_LIMIT: Duration = Duration::from_secs(120);
 
 /// Whoever works on checkpoints as they appear.
@@ -121,14 +121,18 @@ impl Recorder {
     fn take_checkpoints(&mut self, follower: &Follower<'_>) -> Result<Ending> {
         let (kind, ram, remote) = self.untracked.take().expect("a recorder records once");
         let tracker = &mut *start_tracker(kind, ram, remote, self.options.budget_bytes())?;
-        while self.stored == 0 {
+        while !self.saving {
+            if self.cutter.qemu.qmp.shutdown().is_some() {
+                return Err(Error::Boot { reason: "it shut down".into(), log: self.watch.lines.recent() });
+            }
             self.checkpoint(None, tracker)?;
-            // A command waits for us anyway, so its first interval need not compete with saving all of RAM.
-            self.collect(Duration::MAX, tracker, follower)?;
         }
+        // A command waits, idle, so that saving all of RAM does not stretch its first interval.
+        self.collect(Duration::MAX, tracker, follower)?;
+        let began = Instant::now();
+        self.cutter.began = Some(began);
         self.start_workload()?;
 
-        let began = Instant::now();
         let end = self.options.duration.map(|duration| began + duration);
         let mut due = self.next_cut(began, began, end, follower.pace);
         let ending = loop {

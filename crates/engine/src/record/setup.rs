@@ -94,7 +94,7 @@ impl Setup {
                     [Some(guest.append.clone()), machine.append].into_iter().flatten().collect::<Vec<_>>().join(" "),
                 );
                 let files = GuestFiles {
-                    workload: command.argv.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "),
+                    workload: command.argv.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
                     image: open_image(&guest.disk, Some(Format::Raw))?,
                     kernel: Some(guest.kernel.clone()),
                     initrd: Some(guest.initrd.clone()),
@@ -156,6 +156,13 @@ impl GuestFiles {
         let workload = format!("--disk {}", disk.image.display());
         Ok(Self { workload, image, kernel: adopt(&disk.kernel, "kernel")?, initrd: adopt(&disk.initrd, "initrd")? })
     }
+}
+
+/// As one would type it to a shell.
+fn quoted(word: &std::ffi::OsStr) -> String {
+    let word = word.to_string_lossy();
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=.,:/@%".contains(c));
+    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 fn open_image(path: &Path, format: Option<Format>) -> Result<Image> {

@@ -49,7 +49,7 @@ impl std::fmt::Display for Ending {
 pub struct Cut {
     /// Instructions since checkpoint 0.
     pub instructions: InstructionCount,
-    /// Host time since checkpoint 0.
+    /// Host time since the workload started.
     pub seconds: f64,
     /// The whole time that the guest stood still, rejected stops included.
     pub pause_ms: f64,

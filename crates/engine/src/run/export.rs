@@ -1,11 +1,12 @@
 //! Writes a checkpoint's RAM or disk as a plain file.
 
-use super::Run;
+use super::{DESCRIPTION_FILE, Run};
 use crate::error::on;
 use crate::{Error, Result};
+use simuboost_disk::{Format, data_extents};
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, PageIndex, Plane};
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -25,94 +26,133 @@ pub enum Export {
     Dirty,
 }
 
+/// The pages of an export that may hold other than zeros.
+struct Selection {
+    checkpoint: Checkpoint,
+    parts: Vec<(Plane, Vec<PageIndex>)>,
+    /// Whether they follow each other, instead of standing at their own offsets.
+    packed: bool,
+    bytes: u64,
+}
+
 impl Run {
-    /// Writes one part of a checkpoint. A regular file is sparse and appears only when it is whole.
-    /// Returns its size.
+    /// Writes one part of a checkpoint, and returns its size. A regular file is sparse and appears only when whole.
     pub fn export(&self, id: CheckpointId, what: Export, path: &Path) -> Result<u64> {
         let last = self.last()?;
         if id > last {
             return Err(Error::Usage(format!("there is no checkpoint {id}; the run has 0 to {last}")));
         }
         self.refuse_own_file(path)?;
+        let selection = self.select(id, what)?;
+        if path.exists() && !path.is_file() {
+            selection.stream(path)?;
+        } else {
+            selection.save(path)?;
+        }
+        Ok(selection.bytes)
+    }
+
+    fn select(&self, id: CheckpointId, what: Export) -> Result<Selection> {
         let store = self.store()?;
         let checkpoint = store.checkpoint(id)?;
-        let all = |plane, bytes: u64| (vec![(plane, (0..bytes.div_ceil(PAGE_BYTES)).map(PageIndex).collect())], bytes);
-        let (parts, bytes): (Vec<(Plane, Vec<PageIndex>)>, u64) = match what {
-            Export::Ram => all(Plane::Ram, self.description.machine.memory_bytes),
-            Export::Disk => all(Plane::Disk, self.description.disk_bytes),
+        let (parts, bytes) = match what {
+            Export::Ram => {
+                (vec![(Plane::Ram, checkpoint.occupied(Plane::Ram)?)], self.description.machine.memory_bytes)
+            }
+            Export::Disk => {
+                let mut blocks = [self.base_blocks()?, checkpoint.occupied(Plane::Disk)?].concat();
+                blocks.sort_unstable();
+                blocks.dedup();
+                (vec![(Plane::Disk, blocks)], self.description.disk_bytes)
+            }
             Export::Dirty => {
-                let previous =
-                    id.0.checked_sub(1).map(|previous| store.checkpoint(CheckpointId(previous))).transpose()?;
-                let changed = |plane| {
-                    previous.as_ref().map_or_else(|| checkpoint.occupied(plane), |p| p.diff(&checkpoint, plane))
+                let previous = id.0.checked_sub(1).map(|index| store.checkpoint(CheckpointId(index))).transpose()?;
+                let changed = |plane| match &previous {
+                    Some(previous) => previous.diff(&checkpoint, plane),
+                    None => checkpoint.occupied(plane),
                 };
                 let (ram, disk) = (changed(Plane::Ram)?, changed(Plane::Disk)?);
                 let bytes = (ram.len() + disk.len()) as u64 * PAGE_BYTES;
                 (vec![(Plane::Ram, ram), (Plane::Disk, disk)], bytes)
             }
         };
-        if path.exists() && !path.is_file() {
-            let mut stream = BufWriter::new(File::options().write(true).open(path).map_err(on("open", path))?);
-            copy(&checkpoint, &parts, bytes, |_, chunk| stream.write_all(chunk).map_err(on("write", path)))?;
-            stream.flush().map_err(on("write", path))?;
-        } else {
-            // Resolved, so that a link to a file keeps pointing at it.
-            let target = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(on("find", path))?;
-            let file =
-                tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target)).map_err(on("create", path))?;
-            file.as_file().set_len(bytes).map_err(on("write", path))?;
-            copy(&checkpoint, &parts, bytes, |offset, chunk| {
-                write_sparse(file.as_file(), offset, chunk).map_err(on("write", path))
-            })?;
-            file.persist(&target).map_err(on("create", path))?;
+        Ok(Selection { checkpoint, parts, packed: what == Export::Dirty, bytes })
+    }
+
+    /// The blocks of the base image that are not known to be holes.
+    fn base_blocks(&self) -> Result<Vec<PageIndex>> {
+        if self.description.disk_format != Format::Raw {
+            return Ok((0..self.index.layout().disk_pages).map(PageIndex).collect());
         }
-        Ok(bytes)
+        let path = self.base_image_path();
+        let extents = File::open(&path).and_then(|file| data_extents(&file)).map_err(on("read", &path))?;
+        Ok(extents
+            .into_iter()
+            .flat_map(|data| data.start / PAGE_BYTES..data.end.div_ceil(PAGE_BYTES))
+            .map(PageIndex)
+            .collect())
     }
 
     fn refuse_own_file(&self, path: &Path) -> Result<()> {
         let Ok(target) = path.canonicalize() else { return Ok(()) };
         let description = &self.description;
-        let files = [&description.disk].into_iter().chain(&description.backing_files).chain(&description.kernel);
-        let own = [super::DESCRIPTION_FILE, "store.json", "packs", "checkpoints"].map(Into::into);
-        let mut needed = files
-            .chain(&description.initrd)
-            .map(|file| file.path.clone())
-            .chain(own)
-            .map(|path| self.dir.join(path))
-            .chain(self.moved_image.clone());
-        if needed.any(|needed| needed.canonicalize().is_ok_and(|needed| target.starts_with(needed))) {
+        let described = description.backing_files.iter().chain(&description.kernel).chain(&description.initrd);
+        let fixed = [DESCRIPTION_FILE, "store.json", "packs", "checkpoints"].map(Path::new);
+        let needed = described.map(|file| file.path.as_path()).chain(fixed).map(|path| self.dir.join(path));
+        if needed
+            .chain([self.base_image_path()])
+            .any(|file| file.canonicalize().is_ok_and(|file| target.starts_with(file)))
+        {
             return Err(Error::Usage(format!("{path:?} is a file that the run needs; export to another")));
         }
         Ok(())
     }
 }
 
-/// Hands the first `bytes` of the listed pages to `write`, in order, with their offset in the output.
-fn copy(
-    checkpoint: &Checkpoint,
-    parts: &[(Plane, Vec<PageIndex>)],
-    bytes: u64,
-    mut write: impl FnMut(u64, &[u8]) -> Result<()>,
-) -> Result<()> {
-    let mut buffer = vec![[0; PAGE_SIZE]; CHUNK_PAGES];
-    let mut offset = 0;
-    for (plane, pages) in parts {
-        for chunk in pages.chunks(CHUNK_PAGES) {
-            checkpoint.read_pages(*plane, chunk, |page, content| {
+impl Selection {
+    /// Hands over each page that is not zero, with its offset in the output, in ascending order.
+    fn for_each(&self, mut write: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        let mut buffer = vec![[0; PAGE_SIZE]; CHUNK_PAGES];
+        let mut position = 0;
+        for (plane, chunk) in
+            self.parts.iter().flat_map(|(plane, pages)| pages.chunks(CHUNK_PAGES).map(|chunk| (*plane, chunk)))
+        {
+            self.checkpoint.read_pages(plane, chunk, |page, content| {
                 buffer[chunk.partition_point(|&other| other < page)] = *content;
                 Ok(())
             })?;
-            let length = (chunk.len() * PAGE_SIZE).min(usize::try_from(bytes - offset).unwrap_or(usize::MAX));
-            write(offset, &buffer.as_flattened()[..length])?;
-            offset += length as u64;
+            for (page, content) in chunk.iter().zip(&buffer) {
+                let offset = if self.packed { position } else { page.0 } * PAGE_BYTES;
+                let length =
+                    usize::try_from(self.bytes.saturating_sub(offset)).map_or(PAGE_SIZE, |left| left.min(PAGE_SIZE));
+                if *content != [0; PAGE_SIZE] && length > 0 {
+                    write(offset, &content[..length])?;
+                }
+                position += 1;
+            }
         }
+        Ok(())
     }
-    Ok(())
-}
 
-fn write_sparse(file: &File, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
-    let pages = bytes.chunks(PAGE_SIZE).zip((offset..).step_by(PAGE_SIZE));
-    pages
-        .filter(|(page, _)| **page != [0; PAGE_SIZE][..page.len()])
-        .try_for_each(|(page, at)| file.write_all_at(page, at))
+    fn save(&self, path: &Path) -> Result<()> {
+        // Resolved, so that a link to a file keeps pointing at it.
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(on("find", path))?;
+        let file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target)).map_err(on("create", path))?;
+        file.as_file().set_len(self.bytes).map_err(on("write", path))?;
+        self.for_each(|offset, page| file.as_file().write_all_at(page, offset).map_err(on("write", path)))?;
+        file.persist(&target).map(drop).map_err(on("create", path))
+    }
+
+    fn stream(&self, path: &Path) -> Result<()> {
+        let mut stream =
+            BufWriter::with_capacity(1 << 20, File::options().write(true).open(path).map_err(on("open", path))?);
+        let mut end = 0;
+        let mut write = |offset: u64, page: &[u8]| {
+            let gap = offset - std::mem::replace(&mut end, offset + page.len() as u64);
+            io::copy(&mut io::repeat(0).take(gap).chain(page), &mut stream).map(drop).map_err(on("write", path))
+        };
+        self.for_each(&mut write)?;
+        write(self.bytes, &[])?;
+        stream.flush().map_err(on("write", path))
+    }
 }

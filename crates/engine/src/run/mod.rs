@@ -68,10 +68,14 @@ impl Run {
         Cut::of(&self.index.manifest(id)?)
     }
 
+    fn base_image_path(&self) -> PathBuf {
+        self.moved_image.clone().unwrap_or_else(|| self.dir.join(&self.description.disk.path))
+    }
+
     /// The base image, if it is the one that was recorded.
     fn base_image(&self) -> Result<Arc<dyn BaseImage>> {
         let Description { disk, disk_format, backing_files, .. } = &self.description;
-        let path = self.moved_image.clone().unwrap_or_else(|| self.dir.join(&disk.path));
+        let path = self.base_image_path();
         disk.check_at(&path, "base image", false)?;
         let image = Image::open(&path, Some(*disk_format)).map_err(|error| Error::Run(error.to_string()))?;
         for (path, recorded) in image.files().iter().skip(1).zip(backing_files) {

@@ -33,13 +33,9 @@ impl Run {
             affects_all(self.dir.join(DESCRIPTION_FILE), "it has changed since the recording".into());
         }
         let Description { kernel, initrd, disk, .. } = &self.description;
-        for (file, what, moved) in [
-            (kernel.as_ref(), "kernel", None),
-            (initrd.as_ref(), "initrd", None),
-            (Some(disk), "base image", self.moved_image.clone()),
-        ] {
-            let Some(file) = file else { continue };
-            let path = moved.unwrap_or_else(|| self.dir.join(&file.path));
+        let boot = [(kernel, "kernel"), (initrd, "initrd")].into_iter();
+        let boot = boot.filter_map(|(file, what)| file.as_ref().map(|file| (file, what, self.dir.join(&file.path))));
+        for (file, what, path) in boot.chain([(disk, "base image", self.base_image_path())]) {
             if let Err(error) = file.check_at(&path, what, true) {
                 affects_all(path, error.to_string());
             }

@@ -49,7 +49,7 @@ pub struct SimulateOptions {
     pub trust: bool,
     /// Whether results stay in the run. Without that nothing is written to it.
     pub keep: bool,
-    /// A replay that runs no instruction for this long, beyond the time that the recording took, has hung.
+    /// A replay that runs no instruction for this long has hung.
     pub stall_timeout: Duration,
 }
 

@@ -41,8 +41,6 @@ pub(super) struct Replay<'a> {
     start: Checkpoint,
     end: Checkpoint,
     instructions: u64,
-    /// A guest may have been idle for a whole interval, and its replay then is too.
-    longest_interval: Duration,
     /// Instructions announced as simulated.
     progress: u64,
 }
@@ -58,7 +56,7 @@ impl<'a> Replay<'a> {
         let began = Instant::now();
         let checkpoint = |index| simulator.store.checkpoint(CheckpointId(index));
         let (start, end) = (checkpoint(span.start)?, checkpoint(span.end)?);
-        let mut replay = Self { simulator, start, end, instructions: 0, longest_interval: Duration::ZERO, progress: 0 };
+        let mut replay = Self { simulator, start, end, instructions: 0, progress: 0 };
         let log = replay.write_log(span)?;
         let base = View(replay.start.clone()).into_disk(simulator.run.description.disk_bytes);
         let (disk, disk_socket) = ServedDisk::start(Arc::new(base), &std::env::temp_dir())?;
@@ -100,8 +98,6 @@ impl<'a> Replay<'a> {
             let instructions = cut.instructions.0.saturating_sub(before.instructions.0);
             log.push(&LogPiece::parse(checkpoint.attachment(LOG)?, instructions)?)?;
             self.instructions += instructions;
-            let length = Duration::try_from_secs_f64(cut.seconds - before.seconds).unwrap_or_default();
-            self.longest_interval = self.longest_interval.max(length);
             before = cut;
         }
         Ok(log.finish()?)
@@ -159,7 +155,7 @@ impl<'a> Replay<'a> {
 
     /// The watchdog looks at progress, never at elapsed time: a slow replay is not a hung one.
     fn await_end(&mut self, qemu: &mut Qemu, ram: &Watch<'_>, disk: &ServedDisk, first: u64) -> Result<()> {
-        let patience = self.simulator.options.stall_timeout.saturating_add(self.longest_interval);
+        let patience = self.simulator.options.stall_timeout;
         let (mut moved, mut asked) = (Instant::now(), false);
         while qemu.qmp.shutdown().is_none() || asked {
             match qemu.qmp.poll(POLL)? {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 pub struct Args {
     /// A run that was simulated with --analysis trace, or one of its results directories
     run: PathBuf,
-    /// Only these instructions, counted from checkpoint 0
+    /// Only these instructions, counted from the start of what was simulated
     #[arg(long, value_name = "A..B", value_parser = units::range)]
     range: Option<(u64, Option<u64>)>,
     /// text, csv, parquet, champsim, or raw for 32-byte records

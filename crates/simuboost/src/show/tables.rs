@@ -52,8 +52,12 @@ pub fn checkpoints(listing: &Listing) -> String {
             HumanBytes(checkpoint.stored_bytes).to_string(),
         ])
     });
-    let title =
-        format!("{} (QEMU {}, {} of RAM)\n", listing.description, listing.qemu, HumanBytes(listing.memory_bytes));
+    let title = format!(
+        "{:.200} (QEMU {}, {} of RAM)\n",
+        listing.description.replace('\n', " "),
+        listing.qemu,
+        HumanBytes(listing.memory_bytes)
+    );
     lines([title, row(heading.map(Into::into))].into_iter().chain(rows))
 }
 

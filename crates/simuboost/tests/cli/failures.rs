@@ -106,7 +106,7 @@ fn a_full_disk_ends_the_recording_and_keeps_its_checkpoints() {
         return skip("cannot mount a small filesystem in a namespace");
     }
     let script = "mkdir small; mount -t tmpfs -o size=300M none small
-        \"$0\" record --memory 128M --interval 200ms -o small/r -- sh -c 'while :; do head -c 4M /dev/urandom > /dev/shm/x; done' &
+        \"$0\" record --memory 128M --interval 200ms -o small/r -- sh -c 'while :; do head -c 4194304 /dev/urandom > /dev/shm/x; done' &
         until [ \"$(ls small/r/checkpoints 2>/dev/null | wc -l)\" -gt 3 ]; do sleep 0.1; done
         cat /dev/zero > small/filler 2>/dev/null; wait $!; echo status $? >&2
         \"$0\" verify --json --replay small/r";

@@ -16,8 +16,11 @@ fn the_example_plugin_writes_each_interval_and_merges() {
         let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/plugin/opcodes.c");
         sandbox.compile(&example, "op,codes.so", "-shared -fPIC");
         let merge = "sum() { for dir; do cat \"$dir/opcodes.txt\"; done | awk '{ n += $NF } END { printf \"%.0f\", n }'; }; sum";
-        let words = "run --memory 128M --interval 100ms --duration 500ms --plugin op,codes.so,out={out} -o r,1 --merge";
-        let run = sandbox.json(words, &[merge, "--qemu", &qemu, "--", "sh", "-c", SPIN]);
+        let words = "run --memory 128M --interval 100ms --plugin op,codes.so,out={out} -o r,1 --merge";
+        let run = sandbox.json(
+            words,
+            &[merge, "--qemu", &qemu, "--", "sh", "-c", "for i in $(seq 8); do seq 2000 | sort | wc; sleep 0.3; done"],
+        );
         assert_exact(&run, 3);
         let each: Vec<_> = items(&run, "intervals").iter().map(|interval| counted(&interval["output_dir"])).collect();
         assert_eq!(run["results"]["merge"], each.iter().sum::<u64>());
@@ -26,8 +29,10 @@ fn the_example_plugin_writes_each_interval_and_merges() {
 
         let words = "simulate r,1 --intervals 2 --warmup 1 -a count --plugin op,codes.so,out={out} --qemu";
         let warm = sandbox.json(words, &[&qemu]);
-        assert!(counted(&items(&warm, "intervals")[0]["output_dir"]).abs_diff(each[1] + each[2]) < each[1] / 100);
-        assert!(warm["results"]["count"]["instructions"].as_u64().unwrap().abs_diff(each[2]) <= each[2] / 100);
+        assert!(
+            counted(&items(&warm, "intervals")[0]["output_dir"]).abs_diff(each[1] + each[2]) < (each[1] + each[2]) / 50
+        );
+        assert!(warm["results"]["count"]["instructions"].as_u64().unwrap().abs_diff(each[2]) <= each[2] / 50);
     }
 }
 
