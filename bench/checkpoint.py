@@ -28,6 +28,7 @@ STEADY_INSTRUCTIONS = 8_000_000  # A second of dirtying takes 3 million; filling
 PAUSES = 100
 LOADS = 8
 REPEATS = 3
+COMPILES = 7
 TRACKERS = ("log", "cow", "compare")
 SCALE_EARLY, SCALE_LATE = 100, 1000
 SCALE_INTERVAL_MS = 30
@@ -73,6 +74,11 @@ class Peers:
 
 def median_of(field: str, items: Iterable[Document]) -> float:
     return float(median(item[field] for item in items))
+
+
+def fastest(recordings: Iterable[Document]) -> float:
+    """A shared host slows single runs by far more than checkpoints do, and never speeds one up."""
+    return float(min(recording["record_seconds"] for recording in recordings))
 
 
 def dirty_rate(checkpoints: list[Document]) -> float:
@@ -186,23 +192,24 @@ class Benchmark:
             return recording.document
 
         def row(tracker: str, interval: str, documents: list[Document]) -> Row:
-            seconds = median_of("record_seconds", documents)
+            seconds = fastest(documents)
             cuts = [checkpoint for document in documents for checkpoint in document["checkpoints"][1:]]
             return {
                 "tracker": tracker,
                 "interval": interval,
                 "runs": len(documents),
-                "seconds": seconds,
+                "median_seconds": median_of("record_seconds", documents),
+                "fastest_seconds": seconds,
                 "slowdown_percent": (seconds / baseline_seconds - 1) * 100,
                 "median_pause_ms": median_of("pause_ms", cuts),
             }
 
         # Taking turns spreads any drift in the host's speed over both sides.
         default, baseline = [self.compiled.document], [compile_with("--interval", "never")]
-        for _ in range(REPEATS - 1):
+        for _ in range(COMPILES - 1):
             default.append(compile_with("--interval", "1s"))
             baseline.append(compile_with("--interval", "never"))
-        baseline_seconds = median_of("record_seconds", baseline)
+        baseline_seconds = fastest(baseline)
         chosen = default[0]["tracker"]
         rows = [row(chosen, "never", baseline)]
         for tracker in TRACKERS:
@@ -215,7 +222,7 @@ class Benchmark:
                 except FailedError as error:
                     rows.append({"tracker": tracker, "interval": interval, "note": str(error).splitlines()[-1]})
         self.card.table("overhead", "Overhead: recording gcc -O2", rows)
-        slowdown = median_of("record_seconds", default) / baseline_seconds - 1
+        slowdown = fastest(default) / baseline_seconds - 1
         self.card.target(f"overhead: percent, {chosen} at 1 s", slowdown * 100, "<=", 5)
 
     def size(self) -> None:

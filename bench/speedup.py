@@ -8,7 +8,7 @@ from scorecard import Cell, Scorecard, chosen_parts, progress
 
 JOBS = 2
 GUEST_MIB = 512
-INTERVAL = "500ms"
+INTERVAL = "1s"  # The default.
 ANALYSIS = ("--analysis", "cache")
 
 

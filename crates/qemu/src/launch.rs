@@ -175,6 +175,8 @@ impl Launch<'_> {
             Role::Replay { analyses, plugins, plugin_log } => {
                 command.args(["-serial", "null", "-serial", "null"]);
                 command.args(["-incoming", "defer", "-global", "migration.send-configuration=off"]);
+                // Announcing the move to the network would keep a timer, and so the main loop, busy.
+                command.args(["-global", "migration.announce-rounds=0"]);
                 if let Some((library, dir)) = analyses {
                     command.arg("-plugin").arg(Plugin::writing_to(files.path(library)?.into(), dir).option());
                 }

@@ -3,6 +3,7 @@
 mod collector;
 mod merge_command;
 mod options;
+mod queue;
 mod replay;
 mod report;
 mod results;
@@ -17,12 +18,13 @@ use crate::pace::Pace;
 use crate::run::View;
 use crate::{Context, Error, Event, Result, Run};
 use collector::Collector;
+use queue::Queue;
 use results::ResultsDir;
 use serde_json::json;
 use simuboost_store::{CheckpointId, Store};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 use worker::Worker;
@@ -147,7 +149,7 @@ impl<'a> Simulator<'a> {
             self.options.jobs.min(spans.size_hint().1.and_then(|count| count.try_into().ok()).unwrap_or(u32::MAX));
         let mut collector = Collector::new(self)?;
         let ((queue, waiting), (report, reports)) = (channel(), channel());
-        let waiting = Mutex::new(waiting);
+        let waiting = Mutex::new(Queue::new(waiting, jobs));
         let end = std::thread::scope(|scope| {
             for number in 0..jobs {
                 let (report, waiting) = (report.clone(), &waiting);
@@ -170,24 +172,20 @@ impl<'a> Simulator<'a> {
     }
 
     /// Returns the last checkpoint that was asked for.
-    fn feed(&self, spans: impl Iterator<Item = Span>, queue: &Sender<Span>) -> Result<u32> {
+    fn feed(&self, spans: impl Iterator<Item = Span>, queue: &Sender<(Span, u64)>) -> Result<u32> {
         let mut end = self.options.from;
         for span in spans {
             end = span.end;
-            self.context.report(Event::Queued(self.instructions(&span)?));
-            let _workers_report_why_they_left = queue.send(span);
+            let instructions = self.instructions(&span)?;
+            self.context.report(Event::Queued(instructions));
+            let _workers_report_why_they_left = queue.send((span, instructions));
         }
         Ok(end)
     }
 
-    fn serve(
-        &self,
-        number: u32,
-        waiting: &Mutex<Receiver<Span>>,
-        report: &Sender<Result<IntervalReport>>,
-    ) -> Result<()> {
+    fn serve(&self, number: u32, waiting: &Mutex<Queue>, report: &Sender<Result<IntervalReport>>) -> Result<()> {
         let mut worker = Worker::new(self, number)?;
-        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).recv().ok().filter(|_| !self.stopping());
+        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next().filter(|_| !self.stopping());
         while let Some(span) = next() {
             let _the_collector_has_its_own_error = report.send(Ok(worker.simulate(&span, ATTEMPTS)?));
         }
