@@ -8,9 +8,6 @@ use simuboost_store::CheckpointId;
 use std::sync::mpsc::channel;
 use std::time::Instant;
 
-/// The recorder is the one part that cannot be done in parallel, so the workers give way to it.
-const WORKER_NICENESS: i32 = 10;
-
 /// Records and simulates at once. `simulate` must ask for all intervals, each on its own.
 ///
 /// If only the recording fails, the intervals before the failure are still simulated and kept.
@@ -29,7 +26,7 @@ pub fn record_and_simulate(
         let (run, pace) = (&run, &pace);
         let simulation = scope.spawn(move || {
             let first = spans.recv().ok()?;
-            let simulator = Simulator::new(run, simulate, tools, context, began, WORKER_NICENESS);
+            let simulator = Simulator::new(run, simulate, tools, context, began);
             let all = std::iter::once(first).chain(spans);
             Some(simulator.and_then(|simulator| simulator.work(all, Some(pace))))
         });

@@ -4,7 +4,6 @@ use crate::pool::ZERO;
 use crate::*;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 use simuboost_store::{Checkpoint, Layout, PAGE_SIZE, Page, PageIndex, Plane, Store, Writer};
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
@@ -47,6 +46,9 @@ impl Guest {
 
     /// Takes the pages out of the page table, and to swap if there is any.
     fn evict(&self) {
+        if std::fs::read_to_string("/proc/swaps").map_or(0, |swaps| swaps.lines().count()) < 2 {
+            eprintln!("SKIPPED swapping: this host has no swap, so pages are only unmapped");
+        }
         // SAFETY: neither changes the content of a shared mapping.
         unsafe {
             madvise(self.page(0).cast(), BYTES / 2, Advice::LinuxPageOut).unwrap();
@@ -63,7 +65,7 @@ impl Drop for Guest {
 }
 
 fn available(ability: &Result<(), String>, name: &str) -> bool {
-    ability.as_ref().inspect_err(|why| writeln!(std::io::stderr(), "SKIPPED {name}: {why}").unwrap()).is_ok()
+    ability.as_ref().inspect_err(|why| eprintln!("SKIPPED {name}: {why}")).is_ok()
 }
 
 /// Takes a checkpoint into `image`. `meanwhile` runs between the cut and its end.

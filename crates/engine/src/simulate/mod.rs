@@ -69,7 +69,7 @@ pub fn simulate(run: &Run, options: &SimulateOptions, context: &Context) -> Resu
     });
     let boundary = move |piece: u64| from + u32::try_from(piece * u64::from(to - from) / count).unwrap_or(0);
     let spans = (0..count).map(move |piece| boundary(piece)..boundary(piece + 1));
-    Simulator::new(run, options, Tools::new(options, context)?, context, began, 0)?.work(spans, None)
+    Simulator::new(run, options, Tools::new(options, context)?, context, began)?.work(spans, None)
 }
 
 pub(crate) struct Simulator<'a> {
@@ -83,7 +83,8 @@ pub(crate) struct Simulator<'a> {
     /// The analyses and plugins, in words.
     instruments: Vec<String>,
     began: Instant,
-    niceness: i32,
+    /// Whether intervals are still being recorded.
+    recording: AtomicBool,
     given_up: AtomicBool,
 }
 
@@ -94,7 +95,6 @@ impl<'a> Simulator<'a> {
         tools: Tools,
         context: &'a Context,
         began: Instant,
-        niceness: i32,
     ) -> Result<Self> {
         let (recorded, program) = (run.description.qemu, &tools.program);
         if !program.version.replays(recorded) {
@@ -126,8 +126,8 @@ impl<'a> Simulator<'a> {
             None if options.keep => ResultsDir::create(run, &names.join("-"), &request)?,
             None => ResultsDir::temporary()?,
         };
-        let given_up = AtomicBool::new(false);
-        Ok(Self { run, options, context, tools, store, boot_files, results, instruments, began, niceness, given_up })
+        let (recording, given_up) = (AtomicBool::new(false), AtomicBool::new(false));
+        Ok(Self { run, options, context, tools, store, boot_files, results, instruments, began, recording, given_up })
     }
 
     fn stopping(&self) -> bool {
@@ -143,17 +143,22 @@ impl<'a> Simulator<'a> {
         Ok(at(span.end)?.saturating_sub(at(span.start)?))
     }
 
-    /// `spans` follow each other, and may block until the next one has been recorded.
+    /// `spans` follow each other, and with a `pace` may block until the next one has been recorded.
     pub(crate) fn work(&self, spans: impl Iterator<Item = Span> + Send, pace: Option<&Pace>) -> Result<Simulation> {
         let jobs =
             self.options.jobs.min(spans.size_hint().1.and_then(|count| count.try_into().ok()).unwrap_or(u32::MAX));
         let mut collector = Collector::new(self)?;
+        self.recording.store(pace.is_some(), Relaxed);
         let ((queue, waiting), (report, reports)) = (channel(), channel());
         let waiting = Mutex::new(Queue::new(waiting, jobs));
         let end = std::thread::scope(|scope| {
             for number in 0..jobs {
                 let (report, waiting) = (report.clone(), &waiting);
-                scope.spawn(move || self.serve(number, waiting, &report).or_else(|error| report.send(Err(error))));
+                scope.spawn(move || {
+                    if let Err(error) = self.serve(number, waiting, &report) {
+                        let _the_collector_has_its_own_error = report.send(Err(error));
+                    }
+                });
             }
             drop(report);
             let feeder = scope.spawn(move || self.feed(spans, &queue));
@@ -180,6 +185,7 @@ impl<'a> Simulator<'a> {
             self.context.report(Event::Queued(instructions));
             let _workers_report_why_they_left = queue.send((span, instructions));
         }
+        self.recording.store(false, Relaxed);
         Ok(end)
     }
 

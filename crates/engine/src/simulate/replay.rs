@@ -14,12 +14,16 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// How often a replay is asked how far it is.
 const POLL: Duration = Duration::from_millis(200);
 /// For the plugins' exit callbacks, which may write a lot.
 const EXIT_LIMIT: Duration = Duration::from_secs(3600);
+
+/// The recorder is the one part that cannot be done in parallel, so replays give way to it.
+const NICENESS_WHILE_RECORDING: i32 = 5;
 
 /// Where a replay's time went.
 #[derive(Clone, Copy, Default)]
@@ -80,7 +84,9 @@ impl<'a> Replay<'a> {
                 plugin_log: plugin_log.as_ref(),
             },
         })?;
-        qemu.yield_processor(simulator.niceness);
+        if simulator.recording.load(Relaxed) {
+            qemu.yield_processor(NICENESS_WHILE_RECORDING);
+        }
         let times = replay.drive(&mut qemu, replica, &disk, began);
         keep_output(&qemu, instruments.dir)?;
         times.map_err(|error| {

@@ -20,10 +20,9 @@ pub fn qemus() -> Vec<String> {
     list.split(':').map(Into::into).collect()
 }
 
-/// Written past the test harness, which would hide it.
+/// `make test` lists these lines at its end.
 pub fn skip(why: &str) {
-    use std::io::Write;
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    eprintln!("SKIPPED: {why}");
 }
 
 /// Ends a test that needs `-- COMMAND` on a host that cannot run it.
