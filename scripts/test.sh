@@ -26,5 +26,5 @@ status=0
 # The output of passing tests goes only to the log, which is then searched for skipped ones.
 step cargo test --workspace --locked --no-fail-fast -- --show-output 2>&1 | tee "$log" |
     sed -u '/^successes:$/,/^\(failures:\|test result:\)/{/^\(failures:\|test result:\)/!d}' || status=$?
-awk '/^---- .* stdout ----$/ { test = $2 ": " } /^test result:/ { test = "" } /SKIPPED/ { print test $0 }' "$log"
+awk '/^---- .* stdout ----$/ { test = $2 ": " } /^test result:/ { test = "" } /SKIPPED/ { print test $0 }' "$log" | sort -u
 exit "$status"

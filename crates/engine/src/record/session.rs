@@ -139,6 +139,9 @@ impl Recorder {
             let now = Instant::now();
             let wait = due.filter(|_| !self.saving).map_or(TICK, |due| due.saturating_duration_since(now));
             let ended = self.tick(wait)?.or(self.context.interrupted().then_some(Ending::Interrupted));
+            if let Some(Signal::Failed(reason)) = &self.watch.signal {
+                return Err(Error::Run(format!("the guest cannot go on: {reason}")));
+            }
             let over = end.is_some_and(|end| now >= end).then_some(Ending::Duration);
             if let Some(ending) = ended.or(over).or(self.detached.load(Relaxed).then_some(Ending::Detached)) {
                 break ending;

@@ -11,7 +11,7 @@ use simuboost_memory::{Abilities, TrackerKind};
 use simuboost_qemu::Program;
 use simuboost_store::{BaseImage, FORMAT_VERSION};
 use std::fs::{self, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -32,9 +32,8 @@ impl NewDirectory {
         if existed && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
             return Err(taken());
         }
-        let absolute = std::path::absolute(path).map_err(on("find", path))?;
-        fs::create_dir_all(absolute.parent().unwrap_or(&absolute)).map_err(on("create", path))?;
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(on("create", path))?;
+        fs::create_dir_all(path).map_err(on("create", path))?;
+        let _some_filesystems_have_no_modes = fs::set_permissions(path, fs::Permissions::from_mode(0o700));
         // Of two recorders that get this far together, only one creates the file.
         File::create_new(path.join(super::CONSOLE_LOG)).map_err(|error| match error.kind() {
             std::io::ErrorKind::AlreadyExists => taken(),

@@ -65,7 +65,7 @@ impl Progress {
             lock(&shared).handle(event);
         });
         signal_hook::flag::register_conditional_shutdown(SIGINT, 1, Arc::clone(&context.interrupt))?;
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        for signal in [SIGINT, SIGTERM].into_iter().chain((!under_nohup()).then_some(SIGHUP)) {
             signal_hook::flag::register(signal, Arc::clone(&context.interrupt))?;
         }
         Ok(Self { context, display })
@@ -79,6 +79,13 @@ impl Drop for Progress {
         display.end_line();
         display.bar.finish_and_clear();
     }
+}
+
+/// A handler would undo `nohup`, which has the hangup ignored.
+fn under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|signals| signals >> (SIGHUP - 1) & 1 == 1)
 }
 
 fn lock(display: &Mutex<Display>) -> std::sync::MutexGuard<'_, Display> {

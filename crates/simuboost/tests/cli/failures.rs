@@ -42,6 +42,18 @@ fn ctrl_c_leaves_a_run_whose_simulation_resumes() {
 }
 
 #[test]
+fn a_hangup_does_not_end_a_recording_under_nohup() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.program("nohup");
+    command.arg(BINARY).args("record --json --memory 128M --duration 2s -o r -- sleep 999".split(' '));
+    let record = sandbox.spawn(command);
+    wait_for("a checkpoint", || (sandbox.checkpoints("r") > 0).then_some(()));
+    record.signal(Signal::HUP);
+    assert_eq!(record.finish().status(0).json()["ending"], "duration");
+}
+
+#[test]
 fn a_killed_supervisor_takes_its_qemus_along() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
