@@ -25,6 +25,9 @@ const ARGUMENTS: &[&str] = &[
     "bdev_allow_write_mounted=1",
     // Addresses that repeat from run to run, and no defences against speculation, which QEMU does not have.
     "nokaslr mitigations=off",
+    // Reclaim clears accessed bits without a TLB flush, and QEMU's TLB is in no checkpoint. Page-table isolation
+    // flushes it on each return to user mode, so what it held cannot decide whether a bit is set again.
+    "pti=on",
     // Time is a count of instructions, so there is nothing to calibrate or to watch.
     "tsc=reliable tsc_early_khz=1000000 lpj=4000000 no_timer_check nowatchdog",
     // With the fast string features, the kernel clears and copies by bytes, each of which is an instruction to QEMU.

@@ -15,7 +15,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const DEFAULT_APPEND: &str = "console=ttyS0 root=/dev/vda rw";
+const DEFAULT_APPEND: &str = "console=ttyS0 root=/dev/vda rw pti=on";
 
 /// A run's directory while it has no checkpoint. Dropping it undoes it, so that the command can be tried again.
 pub(super) struct NewDirectory {

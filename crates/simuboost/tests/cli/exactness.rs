@@ -51,6 +51,17 @@ fn cuts_while_the_guest_is_idle_verify() {
 }
 
 #[test]
+fn a_guest_short_of_memory_verifies() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    sandbox.compile(&source("reclaim.c"), "reclaim", "");
+    let script = "./reclaim & until grep '^pgsteal_file [1-9][0-9]\\{4\\}' /proc/vmstat; do sleep 0.2; done";
+    let run = sandbox.json("run --memory 112M --interval 150ms --copy reclaim -o r -- sh -c", &[script]);
+    assert!(sandbox.read("r/console.log").contains("pgsteal_file"));
+    assert_exact(&run, 4);
+}
+
+#[test]
 fn a_loop_in_vector_and_x87_registers_survives_cuts() {
     needs_x86_64!();
     for qemu in qemus() {
