@@ -3,7 +3,7 @@
 use crate::embedded;
 use serde::Serialize;
 use simuboost_memory::{Abilities, TrackerKind};
-use simuboost_qemu::{Plugin, Program};
+use simuboost_qemu::{Arch, Plugin, Program};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
@@ -46,7 +46,7 @@ pub fn diagnose(qemu: Option<&Path>) -> Diagnosis {
             detail: outcome.unwrap_or_else(|why| why),
         });
     };
-    match Program::find(qemu) {
+    match Program::find(qemu, Arch::default()) {
         Ok(program) => {
             let tested =
                 if program.version.is_tested() { "" } else { " (untested; every interval is verified all the same)" };

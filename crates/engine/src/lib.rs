@@ -16,14 +16,14 @@ mod simulate;
 
 pub use context::{Context, Event};
 pub use error::Error;
-pub use overlap::record_and_simulate;
-pub use record::{CommandGuest, DiskGuest, GuestSource, Interval, RecordOptions, record};
-pub use run::{CheckpointInfo, Cut, Ending, Export, Listing, Problem, Run};
+pub use overlap::*;
+pub use record::*;
+pub use run::*;
 pub use simuboost_analysis::Analyses;
 pub use simuboost_memory::{RestoreKind, TrackerKind};
-pub use simuboost_qemu::{DEFAULT_CPU, Machine, Plugin};
+pub use simuboost_qemu::{Arch, DEFAULT_CPU, Machine, Plugin};
 pub use simuboost_store::CheckpointId;
-pub use simulate::{IntervalReport, Pieces, SimulateOptions, Simulation, simulate};
+pub use simulate::*;
 
 /// The result of the engine's operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

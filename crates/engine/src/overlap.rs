@@ -5,6 +5,7 @@ use crate::record::{Follower, Recorder};
 use crate::simulate::{Simulator, Tools};
 use crate::{Context, RecordOptions, Result, Run, SimulateOptions, Simulation};
 use simuboost_store::CheckpointId;
+use std::sync::atomic::AtomicU32;
 use std::sync::mpsc::channel;
 use std::time::Instant;
 
@@ -17,10 +18,11 @@ pub fn record_and_simulate(
     context: &Context,
 ) -> Result<(Run, Simulation)> {
     let began = Instant::now();
-    let tools = Tools::new(simulate, context)?;
+    let tools = Tools::new(simulate, record.machine.arch, context)?;
     let recorder = Recorder::start(record, context)?;
     let run = recorder.run()?;
     let pace = Pace::new(simulate.jobs);
+    let needs = &AtomicU32::new(0);
     let (queue, spans) = channel();
     std::thread::scope(|scope| {
         let (run, pace) = (&run, &pace);
@@ -28,14 +30,14 @@ pub fn record_and_simulate(
             let first = spans.recv().ok()?;
             let simulator = Simulator::new(run, simulate, tools, context, began);
             let all = std::iter::once(first).chain(spans);
-            Some(simulator.and_then(|simulator| simulator.work(all, Some(pace))))
+            Some(simulator.and_then(|simulator| simulator.announcing(needs).work(all, Some(pace))))
         });
         let stored = move |id: CheckpointId| {
             if let Some(previous) = id.0.checked_sub(1) {
                 let _the_simulation_reports_why_it_left = queue.send(previous..id.0);
             }
         };
-        let recorded = recorder.record(&Follower { pace, stored: &stored });
+        let recorded = recorder.record(&Follower { pace, stored: &stored, needs });
         drop(stored);
         let simulation = simulation.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         recorded?;

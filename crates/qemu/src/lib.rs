@@ -2,6 +2,7 @@
 //! state and replay log.
 #![forbid(unsafe_code)]
 
+mod arch;
 mod device_state;
 mod extra_args;
 mod launch;
@@ -15,6 +16,7 @@ mod protocol;
 mod qmp;
 mod replay_log;
 
+pub use arch::Arch;
 pub use device_state::{DeviceState, LogPosition};
 pub use launch::{Launch, Role, SerialPort};
 pub use library::Library;

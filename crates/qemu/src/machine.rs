@@ -1,6 +1,6 @@
 //! The machine that is recorded, in typed fields.
 
-use crate::{Error, extra_args};
+use crate::{Arch, Error, extra_args};
 use serde::{Deserialize, Serialize};
 
 /// x86-64-v2, which runs the programs of current distributions. It leaves out fast string moves, with which
@@ -13,6 +13,8 @@ const MAX_SHIFT: u8 = 10;
 /// An x86-64 PC with one vCPU, one virtio disk and two serial ports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Machine {
+    /// What it runs.
+    pub arch: Arch,
     /// Guest RAM.
     pub memory_bytes: u64,
     /// QEMU's CPU model and flags.

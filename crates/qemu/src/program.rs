@@ -1,11 +1,10 @@
 //! Which QEMU, and everything that depends on its version.
 
-use crate::Error;
+use crate::{Arch, Error};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const DEFAULT_PROGRAM: &str = "qemu-system-x86_64";
 const OLDEST: (u32, u32) = (7, 2);
 const TESTED: [(u32, u32); 2] = [OLDEST, (10, 0)];
 
@@ -56,9 +55,9 @@ pub struct Program {
 }
 
 impl Program {
-    /// Asks `path`, or the usual x86-64 QEMU, for its version.
-    pub fn find(path: Option<&Path>) -> Result<Self, Error> {
-        let path = path.unwrap_or(Path::new(DEFAULT_PROGRAM)).to_owned();
+    /// Asks `path`, or the usual QEMU for `arch`, for its version.
+    pub fn find(path: Option<&Path>, arch: Arch) -> Result<Self, Error> {
+        let path = path.unwrap_or(Path::new(arch.program())).to_owned();
         let unusable = |problem: String| Error::Program { program: path.clone(), problem };
         let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output();
         let banner = output.map_err(|error| unusable(error.to_string()))?.stdout;

@@ -1,14 +1,12 @@
 //! A pack file: compressed frames, then their index. Its writer and its reader.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use crate::directory::{Directory, PartialFile, open_regular};
 use crate::entry::PackNumber;
 use crate::frame::MAX_STORED_BYTES;
 use crate::manifest::PackName;
-use crate::{Error, PAGE_SIZE, Page, Result};
+use crate::{Error, PAGE_SIZE, PackBytes, Page, Result};
 
 pub(crate) const MAX_FRAMES: usize = 2048;
 const MAGIC: [u8; 4] = *b"SBPK";
@@ -88,16 +86,21 @@ fn small(size: usize) -> u32 {
 
 pub(crate) struct Pack {
     pub path: PathBuf,
-    file: File,
+    file: Box<dyn PackBytes>,
     index: Vec<Extent>,
 }
 
 impl Pack {
     pub fn open(path: PathBuf) -> Result<Pack> {
         let (file, length) = open_regular(&path)?;
+        Pack::over(Box::new(file), length, path)
+    }
+
+    /// `path` only names it in errors.
+    pub fn over(file: Box<dyn PackBytes>, length: u64, path: PathBuf) -> Result<Pack> {
         let read_back = |from_end: usize, buf: &mut [u8]| {
             let offset = length.checked_sub(from_end as u64).ok_or_else(|| Error::damaged(&path, "it is cut short"))?;
-            file.read_exact_at(buf, offset).map_err(Error::io("read", &path))
+            file.read(offset, buf).map_err(Error::io("read", &path))
         };
         let mut trailer = [[0; 4]; 2];
         read_back(TRAILER_BYTES, trailer.as_flattened_mut())?;
@@ -118,7 +121,7 @@ impl Pack {
         let holds_it =
             |extent: &&Extent| extent.length.checked_sub(PLAIN_BIT).is_some_and(|length| start < length.into());
         let Some(extent) = self.index.get(usize::from(frame)).filter(holds_it) else { return Ok(false) };
-        self.file.read_exact_at(page, u64::from(extent.offset) + start).map_err(Error::io("read", &self.path))?;
+        self.file.read(u64::from(extent.offset) + start, page).map_err(Error::io("read", &self.path))?;
         Ok(true)
     }
 
@@ -126,7 +129,7 @@ impl Pack {
         let extent = self.index.get(usize::from(frame)).filter(|extent| extent.length as usize <= MAX_STORED_BYTES);
         let extent = extent.ok_or_else(|| Error::damaged(&self.path, format!("its index lacks frame {frame}")))?;
         let mut bytes = vec![0; extent.length as usize];
-        self.file.read_exact_at(&mut bytes, extent.offset.into()).map_err(Error::io("read", &self.path))?;
+        self.file.read(extent.offset.into(), &mut bytes).map_err(Error::io("read", &self.path))?;
         Ok(bytes)
     }
 }

@@ -13,7 +13,7 @@ use crate::frame::Frame;
 use crate::manifest::{Header, PackName};
 use crate::pack::Pack;
 use crate::record::{Delta, MAX_COST, Record};
-use crate::{BaseImage, Error, PAGE_SIZE, Page, PageIndex, Result};
+use crate::{BaseImage, Error, PAGE_SIZE, PackSource, Page, PageIndex, Result};
 
 const OPEN_PACKS: usize = 128;
 
@@ -56,6 +56,8 @@ pub(crate) struct Pages {
     pub dir: Directory,
     pub header: Header,
     pub key: Key,
+    /// Takes the place of the pack directory.
+    pub source: Option<Arc<dyn PackSource>>,
     base: Option<Arc<dyn BaseImage>>,
     names: Mutex<HashMap<PackNumber, blake3::Hash>>,
     packs: Cache<PackNumber, Pack>,
@@ -70,6 +72,7 @@ impl Pages {
             dir,
             key: header.key(),
             header,
+            source: None,
             base,
             names: Mutex::default(),
             packs: Cache::new(OPEN_PACKS),
@@ -94,6 +97,9 @@ impl Pages {
     }
 
     fn pack_path(&self, number: PackNumber) -> Result<PathBuf> {
+        if self.source.is_some() {
+            return Ok(format!("pack {}", number.0).into());
+        }
         let mut names = self.names();
         if !names.contains_key(&number) {
             names.extend(self.dir.list_packs()?);
@@ -114,10 +120,18 @@ impl Pages {
     }
 
     fn pack(&self, number: PackNumber) -> Result<Arc<Pack>> {
-        match self.packs.get(&number) {
-            Some(pack) => Ok(pack),
-            None => Ok(self.packs.insert(number, Pack::open(self.pack_path(number)?)?, 1)),
+        if let Some(pack) = self.packs.get(&number) {
+            return Ok(pack);
         }
+        let path = self.pack_path(number)?;
+        let pack = match &self.source {
+            Some(source) => {
+                let (bytes, length) = source.open(number.0).map_err(Error::io("fetch", &path))?;
+                Pack::over(bytes, length, path)?
+            }
+            None => Pack::open(path)?,
+        };
+        Ok(self.packs.insert(number, pack, 1))
     }
 
     /// Gives the frame of a record, or else puts the record in `page` because it could be read alone.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::directory::Directory;
 use crate::manifest::Header;
 use crate::pages::{Budget, Pages};
-use crate::{BaseImage, Checkpoint, CheckpointId, Damage, Error, Layout, Manifest, Result, verify};
+use crate::{BaseImage, Checkpoint, CheckpointId, Damage, Error, Layout, Manifest, PackSource, Result, verify};
 
 const BUDGET: Budget = Budget { frames: 26 << 20, nodes: 5 << 20 };
 
@@ -20,6 +20,15 @@ impl Store {
     /// Opens the store in `dir`, which a writer may still be adding to. Without the base image, everything works
     /// but reading the pages that it holds.
     pub fn open(dir: &Path, base: Option<Arc<dyn BaseImage>>) -> Result<Store> {
+        Store::open_with(dir, base, None)
+    }
+
+    /// Like [`Store::open`]. With a `source`, `dir` needs only `store.json` and the manifests.
+    pub fn open_with(
+        dir: &Path,
+        base: Option<Arc<dyn BaseImage>>,
+        source: Option<Arc<dyn PackSource>>,
+    ) -> Result<Store> {
         let dir = Directory(dir.to_owned());
         let header = Header::read(&dir)?;
         if let (Some(recorded), Some(found)) = (header.base_bytes, base.as_ref().map(|base| base.size()))
@@ -27,7 +36,9 @@ impl Store {
         {
             return Err(Error::BaseImageSize { recorded, found });
         }
-        Ok(Store { pages: Arc::new(Pages::new(dir, header, base, &BUDGET)) })
+        let mut pages = Pages::new(dir, header, base, &BUDGET);
+        pages.source = source;
+        Ok(Store { pages: Arc::new(pages) })
     }
 
     /// The sizes of the planes.

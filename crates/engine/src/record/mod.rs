@@ -27,6 +27,7 @@ const KERNEL_LOG: &str = "kernel.log";
 pub fn record(options: RecordOptions, context: &Context) -> Result<Run> {
     let recorder = Recorder::start(options, context)?;
     let run = recorder.run()?;
-    recorder.record(&Follower { pace: &Pace::new(crate::simulate::processors()), stored: &|_| {} })?;
+    let pace = &Pace::new(crate::simulate::processors());
+    recorder.record(&Follower { pace, stored: &|_| {}, needs: &u32::MAX.into() })?;
     Ok(run)
 }

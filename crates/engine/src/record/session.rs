@@ -19,7 +19,7 @@ use std::fs::File;
 use std::io::{PipeWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -32,6 +32,8 @@ const BOOT_LIMIT: Duration = Duration::from_secs(120);
 pub(crate) struct Follower<'a> {
     pub pace: &'a Pace,
     pub stored: &'a (dyn Fn(CheckpointId) + Sync),
+    /// The oldest checkpoint that it still needs; `u32::MAX` for none.
+    pub needs: &'a AtomicU32,
 }
 
 /// Fields drop in order: QEMU ends before its last output is echoed, and the directory goes last.

@@ -77,7 +77,7 @@ impl Setup {
     pub(super) fn new(options: &mut RecordOptions, context: &Context) -> Result<Self> {
         let mut machine = options.machine.clone();
         machine.check().map_err(|error| Error::Usage(error.to_string()))?;
-        let program = Program::find(options.qemu.as_deref())?;
+        let program = Program::find(options.qemu.as_deref(), machine.arch)?;
         let tracker = choose_tracker(options.tracker, context)?;
         let mut input = options.input.take();
         let (directory, files, guest) = match &options.guest {

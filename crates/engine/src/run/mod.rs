@@ -5,6 +5,7 @@ mod description;
 mod export;
 mod files;
 mod listing;
+mod remote;
 mod verify;
 mod view;
 
@@ -13,6 +14,7 @@ pub(crate) use description::{DESCRIPTION_FILE, Description};
 pub use export::Export;
 pub(crate) use files::NeededFile;
 pub use listing::{CheckpointInfo, Listing};
+pub use remote::*;
 pub use verify::Problem;
 pub(crate) use view::View;
 
@@ -36,6 +38,7 @@ pub struct Run {
     /// Without the base image: enough for manifests.
     index: Store,
     moved_image: Option<PathBuf>,
+    remote: Option<Remote>,
 }
 
 impl Run {
@@ -43,7 +46,7 @@ impl Run {
     pub fn open(dir: &Path) -> Result<Self> {
         let description = Description::read(dir)?;
         let dir = std::path::absolute(dir).map_err(on("find", dir))?;
-        Ok(Self { index: Store::open(&dir, None)?, dir, description, moved_image: None })
+        Ok(Self { index: Store::open(&dir, None)?, dir, description, moved_image: None, remote: None })
     }
 
     /// Says where the base image is now. Its backing files must be in the same places relative to it.
@@ -55,6 +58,11 @@ impl Run {
     /// Its directory.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// The oldest checkpoint.
+    pub(crate) fn first(&self) -> Result<CheckpointId> {
+        self.index.checkpoints()?.first().copied().map_or_else(|| self.last(), Ok)
     }
 
     /// The newest checkpoint.
@@ -86,7 +94,10 @@ impl Run {
 
     /// The store, able to read every page.
     pub(crate) fn store(&self) -> Result<Store> {
-        Ok(Store::open(&self.dir, Some(self.base_image()?))?)
+        Ok(match self.remote.clone() {
+            Some(Remote { packs, base }) => Store::open_with(&self.dir, Some(base), Some(packs))?,
+            None => Store::open(&self.dir, Some(self.base_image()?))?,
+        })
     }
 
     /// The kernel and initrd, if they are the ones that were recorded.

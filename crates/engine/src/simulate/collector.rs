@@ -5,6 +5,7 @@ use super::{IntervalReport, Simulator};
 use crate::{Error, Event, Result};
 use simuboost_analysis::Merger;
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// With this many intervals beyond help, the rest are not tried.
 const MAX_FAILED: usize = 4;
@@ -63,6 +64,9 @@ impl<'a> Collector<'a> {
             // After a gap, nothing can be merged exactly.
             if self.failed == 0 {
                 report.results = self.merger.absorb(&self.simulator.results.interval(&(report.index..report.end)))?;
+            }
+            if let Some(needs) = self.simulator.needs.filter(|_| self.failed == 0) {
+                needs.store(report.end.saturating_sub(self.simulator.options.warmup), Relaxed);
             }
             self.simulator.context.report(Event::Verified(report.end - report.index));
         } else {

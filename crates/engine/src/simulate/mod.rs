@@ -23,7 +23,7 @@ use results::ResultsDir;
 use serde_json::json;
 use simuboost_store::{CheckpointId, Store};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -49,6 +49,7 @@ fn name(span: &Span) -> String {
 pub fn simulate(run: &Run, options: &SimulateOptions, context: &Context) -> Result<Simulation> {
     let began = Instant::now();
     let last = run.last()?.0;
+    let options = &SimulateOptions { from: options.from.max(run.first()?.0), ..options.clone() };
     let (from, to) = (options.from, options.to.unwrap_or(last));
     if last == 0 {
         return Err(Error::Run(format!("the run {:?} has only one checkpoint, and so no interval", run.dir)));
@@ -69,7 +70,8 @@ pub fn simulate(run: &Run, options: &SimulateOptions, context: &Context) -> Resu
     });
     let boundary = move |piece: u64| from + u32::try_from(piece * u64::from(to - from) / count).unwrap_or(0);
     let spans = (0..count).map(move |piece| boundary(piece)..boundary(piece + 1));
-    Simulator::new(run, options, Tools::new(options, context)?, context, began)?.work(spans, None)
+    let tools = Tools::new(options, run.description.machine.arch, context)?;
+    Simulator::new(run, options, tools, context, began)?.work(spans, None)
 }
 
 pub(crate) struct Simulator<'a> {
@@ -86,6 +88,8 @@ pub(crate) struct Simulator<'a> {
     /// Whether intervals are still being recorded.
     recording: AtomicBool,
     given_up: AtomicBool,
+    /// Tells a recorder the oldest checkpoint that is still needed.
+    needs: Option<&'a AtomicU32>,
 }
 
 impl<'a> Simulator<'a> {
@@ -127,7 +131,24 @@ impl<'a> Simulator<'a> {
             None => ResultsDir::temporary()?,
         };
         let (recording, given_up) = (AtomicBool::new(false), AtomicBool::new(false));
-        Ok(Self { run, options, context, tools, store, boot_files, results, instruments, began, recording, given_up })
+        Ok(Self {
+            run,
+            options,
+            context,
+            tools,
+            store,
+            boot_files,
+            results,
+            instruments,
+            began,
+            recording,
+            given_up,
+            needs: None,
+        })
+    }
+
+    pub(crate) fn announcing(self, needs: &'a AtomicU32) -> Self {
+        Self { needs: Some(needs), ..self }
     }
 
     fn stopping(&self) -> bool {

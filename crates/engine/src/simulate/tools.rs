@@ -4,7 +4,7 @@ use super::SimulateOptions;
 use crate::error::on;
 use crate::{Context, Error, Result, embedded};
 use simuboost_memory::{Abilities, RestoreKind};
-use simuboost_qemu::{Plugin, Program};
+use simuboost_qemu::{Arch, Plugin, Program};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -23,11 +23,11 @@ pub(crate) struct Tools {
 }
 
 impl Tools {
-    pub(crate) fn new(options: &SimulateOptions, context: &Context) -> Result<Self> {
+    pub(crate) fn new(options: &SimulateOptions, arch: Arch, context: &Context) -> Result<Self> {
         if options.plugins.is_empty() && (options.warmup > 0 || options.merge.is_some()) {
             return Err(Error::Usage("--warmup and --merge are for --plugin; built-in analyses need neither".into()));
         }
-        let program = Program::find(options.qemu.as_deref())?;
+        let program = Program::find(options.qemu.as_deref(), arch)?;
         let abilities = Abilities::probe();
         let restore = abilities.restore(options.restore)?;
         if let (None, Err(reason)) = (options.restore, &abilities.lazy) {

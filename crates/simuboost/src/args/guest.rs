@@ -1,7 +1,7 @@
 //! The guest and its machine.
 
 use super::{units, usage};
-use simuboost_engine::{CommandGuest, DEFAULT_CPU, DiskGuest, Error, GuestSource, Machine};
+use simuboost_engine::{Arch, CommandGuest, DEFAULT_CPU, DiskGuest, Error, GuestSource, Machine};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -78,6 +78,7 @@ impl GuestArgs {
             return Err(usage(format!("--arch {arch} is not supported; guests are x86_64")));
         }
         let machine = Machine {
+            arch: Arch::X86_64,
             memory_bytes: self.memory.unwrap_or(DEFAULT_MEMORY),
             cpu: self.cpu.take().unwrap_or_else(|| DEFAULT_CPU.into()),
             shift: self.shift.unwrap_or(DEFAULT_SHIFT),
