@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/.cache/rust/bin:$(CURDIR)/.cache/venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/sbin:/sbin
 export SIMUBOOST ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/release/simuboost
 
-BENCHMARKS := analysis checkpoint soak speedup
+BENCHMARKS := $(sort $(basename $(notdir $(shell grep -l '^if __name__' bench/*.py))))
 ifneq ($(filter bench,$(MAKECMDGOALS)),)
 ifeq ($(filter $(B),$(BENCHMARKS)),)
 $(error choose a benchmark with B=NAME, one of: $(BENCHMARKS))

@@ -6,7 +6,6 @@ mod commands;
 mod show;
 
 use clap::{Parser, Subcommand};
-use commands::{doctor, export, list, plan, record, report, run, simulate, trace, verify};
 use show::Output;
 use std::io::Write;
 use std::process::ExitCode;
@@ -29,25 +28,25 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     /// Record a guest and simulate it at the same time
-    Run(run::Args),
+    Run(commands::run::Args),
     /// Record a guest, to simulate later
-    Record(record::Args),
+    Record(commands::record::Args),
     /// Simulate a run's intervals under analyses
-    Simulate(simulate::Args),
+    Simulate(commands::simulate::Args),
     /// Show a run's checkpoints
-    List(list::Args),
+    List(commands::list::Args),
     /// Check every file that a run needs
-    Verify(verify::Args),
+    Verify(commands::verify::Args),
     /// Write a checkpoint's RAM or disk to a file
-    Export(export::Args),
+    Export(commands::export::Args),
     /// Read the trace of a run
-    Trace(trace::Args),
+    Trace(commands::trace::Args),
     /// Write a run's results as one HTML page
-    Report(report::Args),
+    Report(commands::report::Args),
     /// Predict the best interval length, the workers worth using and the speedup
-    Plan(plan::Args),
+    Plan(commands::plan::Args),
     /// Say what this machine can do, and how to fix what it cannot
-    Doctor(doctor::Args),
+    Doctor(commands::doctor::Args),
 }
 
 /// The exit status.
@@ -63,16 +62,16 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output { json: cli.json };
     let outcome = match cli.verb {
-        Verb::Run(args) => run::run(args, output),
-        Verb::Record(args) => record::run(args, output),
-        Verb::Simulate(args) => simulate::run(args, output),
-        Verb::List(args) => list::run(&args, output),
-        Verb::Verify(args) => verify::run(args, output),
-        Verb::Export(args) => export::run(args, output),
-        Verb::Trace(args) => trace::run(&args, output),
-        Verb::Report(args) => report::run(args, output),
-        Verb::Plan(args) => plan::run(&args, output),
-        Verb::Doctor(args) => doctor::run(&args, output),
+        Verb::Run(args) => commands::run::run(args, output),
+        Verb::Record(args) => commands::record::run(args, output),
+        Verb::Simulate(args) => commands::simulate::run(args, output),
+        Verb::List(args) => commands::list::run(&args, output),
+        Verb::Verify(args) => commands::verify::run(args, output),
+        Verb::Export(args) => commands::export::run(args, output),
+        Verb::Trace(args) => commands::trace::run(&args, output),
+        Verb::Report(args) => commands::report::run(args, output),
+        Verb::Plan(args) => commands::plan::run(&args, output),
+        Verb::Doctor(args) => commands::doctor::run(&args, output),
     };
     let status = outcome.unwrap_or_else(|error| {
         let _nowhere_left_to_complain = writeln!(std::io::stderr(), "simuboost: {error}");
