@@ -25,6 +25,12 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         state.items.get(key).map(|(value, _)| Arc::clone(value))
     }
 
+    pub fn clear(&self) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.items.clear();
+        state.weight = 0;
+    }
+
     pub fn insert(&self, key: K, value: V, weight: usize) -> Arc<V> {
         let value = Arc::new(value);
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);

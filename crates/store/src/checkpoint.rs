@@ -113,28 +113,16 @@ impl Checkpoint {
 
     /// The pages whose content differs in `other`, a checkpoint of the same run, ascending.
     pub fn diff(&self, other: &Checkpoint, plane: Plane) -> Result<Vec<PageIndex>> {
-        if self.pages.key != other.pages.key {
+        // A fork has its parent's key, but not its packs.
+        if self.pages.key != other.pages.key || self.pages.dir.0 != other.pages.dir.0 {
             return Err(Error::DifferentRuns);
         }
-        self.differences(self.map(plane), other.map(plane))
+        self.map(plane).differences(other.map(plane), &self.pages)
     }
 
     /// The pages that differ from what the plane started with, ascending.
     pub fn occupied(&self, plane: Plane) -> Result<Vec<PageIndex>> {
-        self.differences(self.map(plane), self.map(plane).emptied())
-    }
-
-    fn differences(&self, ours: PageMap, theirs: PageMap) -> Result<Vec<PageIndex>> {
-        let mut indices = Vec::new();
-        ours.compare(theirs, &self.pages, &mut |difference| {
-            let (index, [ours, theirs]) = difference?;
-            // Content that the writer had forgotten is stored again, so equal pages can have different locations.
-            if ours.digest != theirs.digest {
-                indices.push(index);
-            }
-            Ok(())
-        })?;
-        Ok(indices)
+        self.map(plane).differences(self.map(plane).emptied(), &self.pages)
     }
 
     fn map(&self, plane: Plane) -> PageMap {

@@ -1,9 +1,11 @@
 //! The names of a store's files, and how a file comes to be there whole or not at all.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
 
 use crate::entry::PackNumber;
 use crate::{CheckpointId, Error, Result};
@@ -54,7 +56,8 @@ impl Directory {
     pub fn list_packs(&self) -> Result<Vec<(PackNumber, blake3::Hash)>> {
         list(&self.packs(), |name| {
             let (number, hash) = name.strip_suffix(".pack")?.split_once('-')?;
-            Some((PackNumber(number.parse().ok()?), hash.parse().ok()?))
+            let (number, hash): (u32, blake3::Hash) = (number.parse().ok()?, hash.parse().ok()?);
+            (name == format!("{number:08}-{hash}.pack")).then_some((PackNumber(number), hash))
         })
     }
 }
@@ -67,19 +70,44 @@ fn list<T>(dir: &Path, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
     Ok(found)
 }
 
-/// Opens a file of an untrusted run, and gives its length. A pipe or a device in its place would block or never end.
+/// Opens a file of an untrusted run, and gives its length.
 pub(crate) fn open_regular(path: &Path) -> Result<(File, u64)> {
-    let metadata = fs::metadata(path).map_err(Error::io("open", path))?;
+    open_regular_with(OpenOptions::new().read(true), path)
+}
+
+/// A pipe or a device in the file's place would block or never end, and a link could lead to any file of the host.
+pub(crate) fn open_regular_with(options: &mut OpenOptions, path: &Path) -> Result<(File, u64)> {
+    let metadata = fs::symlink_metadata(path).map_err(Error::io("open", path))?;
     if !metadata.is_file() {
         return Err(Error::damaged(path, "it is not a regular file"));
     }
-    Ok((File::open(path).map_err(Error::io("open", path))?, metadata.len()))
+    let file = options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed()).open(path);
+    Ok((file.map_err(Error::io("open", path))?, metadata.len()))
+}
+
+/// Creates a file that only its owner can read. It never writes through a link.
+pub(crate) fn create_private(path: &Path) -> Result<File> {
+    let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path);
+    file.map_err(Error::io("create", path))
+}
+
+/// A file that is gone already is no error.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io("remove", path)(cause)),
+        _ => Ok(()),
+    }
+}
+
+/// Makes the names in a directory durable.
+pub(crate) fn sync_directory(path: &Path) -> Result<()> {
+    File::open(path).and_then(|dir| dir.sync_all()).map_err(Error::io("write", path))
 }
 
 /// The content of a file of at most `limit` bytes, or `None` if there is no such file.
 pub(crate) fn read_small(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
     let (file, length) = match open_regular(path) {
-        Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.is_io(ErrorKind::NotFound) => return Ok(None),
         opened => opened?,
     };
     if length > limit as u64 {
@@ -90,19 +118,47 @@ pub(crate) fn read_small(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
     Ok(Some(bytes))
 }
 
+/// Who is writing a file. The two can work at once, so each has a temporary name of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum Temporary {
+    Draft,
+    Upkeep,
+}
+
+impl Temporary {
+    pub fn name(self) -> &'static str {
+        match self {
+            Temporary::Draft => "partial.tmp",
+            Temporary::Upkeep => "rewrite.tmp",
+        }
+    }
+}
+
 /// A file being written. It disappears unless it is published.
 pub(crate) struct PartialFile {
     file: File,
     dir: PathBuf,
     path: PathBuf,
+    author: Temporary,
     published: bool,
 }
 
 impl PartialFile {
-    pub fn create(dir: PathBuf) -> Result<PartialFile> {
-        let path = dir.join("partial.tmp");
-        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
-        Ok(PartialFile { file: file.map_err(Error::io("create", &path))?, dir, path, published: false })
+    pub fn create(dir: PathBuf, author: Temporary) -> Result<PartialFile> {
+        let path = dir.join(author.name());
+        let file = match create_private(&path) {
+            Err(error) if error.is_io(ErrorKind::AlreadyExists) => remove(&path).and_then(|()| create_private(&path)),
+            created => created,
+        };
+        Ok(PartialFile { file: file?, dir, path, author, published: false })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn copy(&mut self, source: &mut File) -> Result<()> {
+        io::copy(source, &mut self.file).map(drop).map_err(Error::io("write", &self.path))
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -113,8 +169,10 @@ impl PartialFile {
     pub fn publish(mut self, path: &Path) -> Result<()> {
         self.file.sync_data().map_err(Error::io("write", &self.path))?;
         fs::rename(&self.path, path).map_err(Error::io("create", path))?;
+        // A rewritten pack may have taken the place of its only other copy.
+        self.published = matches!(self.author, Temporary::Upkeep);
         path.clone_into(&mut self.path);
-        File::open(&self.dir).and_then(|dir| dir.sync_all()).map_err(Error::io("write", &self.dir))?;
+        sync_directory(&self.dir)?;
         self.published = true;
         Ok(())
     }

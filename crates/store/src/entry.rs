@@ -9,6 +9,13 @@ use crate::{Page, PageIndex};
 #[serde(transparent)]
 pub(crate) struct PackNumber(pub u32);
 
+impl PackNumber {
+    /// The next one that a [`Location`] can hold.
+    pub fn next(self) -> Option<PackNumber> {
+        self.0.checked_add(1).filter(|&next| next < 1 << 31).map(PackNumber)
+    }
+}
+
 /// One frame of one pack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FrameId {

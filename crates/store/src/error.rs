@@ -43,6 +43,8 @@ pub enum Error {
     DifferentRuns,
     #[error("cannot deliver page {index}: {cause}")]
     Delivery { index: PageIndex, cause: io::Error },
+    #[error("the run has used up its numbers for packs or checkpoints; record a new one")]
+    OutOfNumbers,
     #[error("an earlier write of this checkpoint failed; begin it again")]
     DraftFailed,
 }
@@ -51,6 +53,10 @@ impl Error {
     /// An adapter for `map_err`.
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
         move |cause| Error::Io { action, path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn is_io(&self, kind: io::ErrorKind) -> bool {
+        matches!(self, Error::Io { cause, .. } if cause.kind() == kind)
     }
 
     pub(crate) fn damaged(file: &Path, problem: impl Into<String>) -> Error {

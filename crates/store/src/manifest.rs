@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::directory::{Directory, PartialFile, read_small};
+use crate::directory::{Directory, PartialFile, Temporary, read_small};
 use crate::entry::{Entry, Key, PackNumber};
 use crate::map::PageMap;
 use crate::{CheckpointId, Error, FORMAT_VERSION, Layout, PAGE_SIZE, Plane, Result};
@@ -117,7 +117,7 @@ impl Manifest {
             return Err(Error::ManifestTooLarge(text.len()));
         }
         self.count_bytes(header, text.len());
-        let mut file = PartialFile::create(dir.checkpoints())?;
+        let mut file = PartialFile::create(dir.checkpoints(), Temporary::Draft)?;
         file.write(text.as_bytes())?;
         file.publish(&dir.manifest(self.id))
     }
@@ -129,7 +129,7 @@ impl Manifest {
 }
 
 /// What holds for all checkpoints of a run.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Header {
     version: u32,
     pub layout: Layout,
@@ -172,7 +172,7 @@ impl Header {
     }
 
     pub fn write(&self, dir: &Directory) -> Result<()> {
-        let mut file = PartialFile::create(dir.0.clone())?;
+        let mut file = PartialFile::create(dir.0.clone(), Temporary::Draft)?;
         file.write(self.text().as_bytes())?;
         file.publish(&dir.header())
     }

@@ -1,9 +1,11 @@
 //! A page map: a Merkle tree from page indices to entries. Its nodes are pages, stored like any other.
 
+use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::address::ZERO_PAGE;
-use crate::entry::Entry;
+use crate::entry::{Entry, Location};
 use crate::packer::{Kind, Packer};
 use crate::pages::Pages;
 use crate::{PAGE_SIZE, Page, PageIndex, Result};
@@ -39,26 +41,59 @@ impl PageMap {
         Cursor { map: self, leaf: None }
     }
 
-    /// Calls `visit` with the index and both entries, in ascending order, wherever the entries differ.
-    /// Equal subtrees are skipped. An unreadable node goes to `visit` as an error, which may decide to carry on.
-    pub fn compare(self, other: PageMap, pages: &Pages, visit: &mut Visitor) -> Result<()> {
-        self.compare_nodes(pages, self.height(), 0, [self.root, other.root], visit)
+    /// The pages whose content differs in `other`, ascending. Equal subtrees are skipped.
+    pub fn differences(self, other: PageMap, pages: &Pages) -> Result<Vec<PageIndex>> {
+        let (mut indices, mut ours, mut theirs) = (Vec::new(), Nodes::new(pages), Nodes::new(pages));
+        self.descend(self.top(), [self.root, other.root], &mut |span, pair| {
+            if span.level > 0 {
+                return Ok(Some([ours.read(pair[0])?, theirs.read(pair[1])?]));
+            }
+            // Content that the writer had forgotten is stored again, so equal pages can have different locations.
+            if pair[0].digest != pair[1].digest {
+                indices.push(PageIndex(span.first));
+            }
+            Ok(None)
+        })?;
+        Ok(indices)
     }
 
-    fn compare_nodes(self, pages: &Pages, level: u32, first: u64, pair: [Entry; 2], visit: &mut Visitor) -> Result<()> {
-        if pair[0] == pair[1] || first >= self.pages {
+    /// Visits the entries of nodes and pages that are not also in the map with the root `known`, parents first.
+    /// It does not go below an initial entry, nor below a node that cannot be read, which it visits as an error.
+    pub fn walk(self, known: Entry, pages: &Pages, visit: &mut Visitor) -> Result<()> {
+        let mut nodes = Nodes::new(pages);
+        self.descend(self.top(), [self.root, known], &mut |span, [entry, known]| {
+            if span.level == 0 || entry == Entry::INITIAL {
+                return visit(span, Ok(entry)).map(|()| None);
+            }
+            match nodes.read(entry) {
+                Ok(node) => {
+                    visit(span, Ok(entry))?;
+                    Ok(Some([node, pages.node(known).unwrap_or_else(|_| Arc::new(ZERO_PAGE))]))
+                }
+                Err(error) => visit(span, Err(error)).map(|()| None),
+            }
+        })
+    }
+
+    fn top(self) -> Span {
+        Span { first: 0, level: self.height() }
+    }
+
+    /// Goes through two maps wherever their entries differ. `step` gives both nodes, to go below them.
+    fn descend(
+        self,
+        span: Span,
+        pair: [Entry; 2],
+        step: &mut impl FnMut(Span, [Entry; 2]) -> Result<Option<[Arc<Page>; 2]>>,
+    ) -> Result<()> {
+        if pair[0] == pair[1] || span.first >= self.pages {
             return Ok(());
         }
-        if level == 0 {
-            return visit(Ok((PageIndex(first), pair)));
-        }
-        let nodes = match pair.map(|entry| pages.node(entry)) {
-            [Ok(ours), Ok(theirs)] => [ours, theirs],
-            [Err(error), _] | [_, Err(error)] => return visit(Err(error)),
-        };
+        let Some(nodes) = step(span, pair)? else { return Ok(()) };
         (0..FANOUT).try_for_each(|child| {
-            let first = first + ((child as u64) << ((level - 1) * LEVEL_BITS));
-            self.compare_nodes(pages, level - 1, first, nodes.each_ref().map(|node| Entry::read(node, child)), visit)
+            let level = span.level - 1;
+            let below = Span { first: span.first + ((child as u64) << (level * LEVEL_BITS)), level };
+            self.descend(below, nodes.each_ref().map(|node| Entry::read(node, child)), step)
         })
     }
 
@@ -68,7 +103,40 @@ impl PageMap {
     }
 }
 
-pub(crate) type Visitor<'a> = dyn FnMut(Result<(PageIndex, [Entry; 2])>) -> Result<()> + 'a;
+/// The pages under one entry. A page's own entry has level 0.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub first: u64,
+    pub level: u32,
+}
+
+impl Span {
+    /// Itself, and the spans above and below it that start among its pages.
+    pub fn overlapping(self) -> Range<Span> {
+        Span { level: 0, ..self }..Span { first: self.first + (1 << (self.level * LEVEL_BITS)), level: 0 }
+    }
+}
+
+pub(crate) type Visitor<'a> = dyn FnMut(Span, Result<Entry>) -> Result<()> + 'a;
+
+/// Reads the nodes of one map. A writer never uses one twice; a forger could, to make four nodes list 2³² pages.
+struct Nodes<'a> {
+    pages: &'a Pages,
+    seen: HashSet<Location>,
+}
+
+impl<'a> Nodes<'a> {
+    fn new(pages: &'a Pages) -> Self {
+        Nodes { pages, seen: HashSet::new() }
+    }
+
+    fn read(&mut self, entry: Entry) -> Result<Arc<Page>> {
+        if entry != Entry::INITIAL && !self.seen.insert(entry.location) {
+            return Err(self.pages.blame(entry.location, "occurs twice in one page map"));
+        }
+        self.pages.node(entry)
+    }
+}
 
 fn update_node(old: Entry, level: u32, changes: &[Change], pages: &Pages, packer: &mut Packer) -> Result<Entry> {
     let Some(&(_, last)) = changes.last() else { return Ok(old) };

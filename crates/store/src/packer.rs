@@ -2,12 +2,11 @@
 
 use std::fs;
 
-use zstd::bulk::Compressor;
-
+use crate::directory::{PartialFile, Temporary};
 use crate::entry::{FrameId, Location, PackNumber, Place};
-use crate::frame::{self, Frame};
+use crate::frame::Frame;
 use crate::manifest::PackName;
-use crate::pack::{Encoding, PackWriter};
+use crate::pack::PackWriter;
 use crate::pages::{Fetch, Pages};
 use crate::predict::Prediction;
 use crate::similar::{SimilarityIndex, anchors};
@@ -45,7 +44,6 @@ pub(crate) struct Packer<'a> {
     pack: Option<PackWriter>,
     /// For each kind, the open frame of whole pages and that of deltas.
     frames: [[Option<(u16, Frame)>; 2]; KINDS.len()],
-    compressor: Option<Compressor<'static>>,
     fetch_limit: u64,
     /// Finished packs, which are removed on drop unless they are taken from here.
     pub finished: Vec<PackName>,
@@ -60,7 +58,6 @@ impl<'a> Packer<'a> {
             similar,
             pack: None,
             frames: Default::default(),
-            compressor: None,
             fetch_limit: pages.fetched_bytes() + FETCH_PER_DRAFT,
             finished: Vec::new(),
             sizes: Sizes::default(),
@@ -120,25 +117,16 @@ impl<'a> Packer<'a> {
                 return Ok(frame);
             }
             self.finish_pack()?;
-            self.last_number.0 += 1;
-            self.pack = Some(PackWriter::create(&self.pages.dir, *self.last_number)?);
+            *self.last_number = self.last_number.next().ok_or(Error::OutOfNumbers)?;
+            let file = PartialFile::create(self.pages.dir.packs(), Temporary::Draft)?;
+            self.pack = Some(PackWriter::new(file, *self.last_number)?);
         }
     }
 
     fn write_frame(&mut self, kind: Kind, number: u16, mut frame: Frame) -> Result<()> {
-        let failed = |cause| Error::io("compress pages for", &self.pages.dir.0)(cause);
-        let compressor = match &mut self.compressor {
-            Some(compressor) => compressor,
-            empty => empty.insert(frame::compressor().map_err(failed)?),
-        };
-        let compressed = frame.compress(compressor).map_err(failed)?;
-        let (encoding, stored) = match frame.pages() {
-            Some(plain) if compressed.len() > plain.len() / 32 * 31 => (Encoding::Plain, plain),
-            _ => (Encoding::Compressed, &compressed[..]),
-        };
-        self.pack.as_mut().expect("an open frame has a pack").write_frame(number, encoding, stored)?;
+        let stored = self.pack.as_mut().expect("an open frame has a pack").write_frame(number, &mut frame)?;
         if kind == Kind::Guest {
-            self.sizes.compressed += stored.len() as u64;
+            self.sizes.compressed += u64::from(stored);
         }
         self.pages.remember_frame(FrameId { pack: *self.last_number, frame: number }, frame);
         Ok(())

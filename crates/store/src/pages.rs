@@ -1,7 +1,8 @@
 //! Turns an entry into checked content, from packs and the base image, through bounded caches.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -16,6 +17,8 @@ use crate::record::{Delta, MAX_COST, Record};
 use crate::{BaseImage, Error, PAGE_SIZE, PackSource, Page, PageIndex, Result};
 
 const OPEN_PACKS: usize = 128;
+/// A listing can miss both names of a pack that a prune replaces meanwhile.
+const LISTINGS: usize = 3;
 
 /// The sizes of the caches, in bytes.
 pub(crate) struct Budget {
@@ -52,14 +55,22 @@ pub(crate) struct Lineage {
     unchecked: Option<Location>,
 }
 
+/// What is known of the pack directory.
+#[derive(Default)]
+struct Names {
+    hashes: HashMap<PackNumber, blake3::Hash>,
+    /// Packs that were looked for in vain.
+    missing: HashSet<PackNumber>,
+}
+
 pub(crate) struct Pages {
     pub dir: Directory,
     pub header: Header,
     pub key: Key,
     /// Takes the place of the pack directory.
     pub source: Option<Arc<dyn PackSource>>,
-    base: Option<Arc<dyn BaseImage>>,
-    names: Mutex<HashMap<PackNumber, blake3::Hash>>,
+    pub base: Option<Arc<dyn BaseImage>>,
+    names: Mutex<Names>,
     packs: Cache<PackNumber, Pack>,
     frames: Cache<FrameId, Frame>,
     nodes: Cache<Entry, Page>,
@@ -87,51 +98,85 @@ impl Pages {
         Ok(Pages::new(self.dir.clone(), Header::read(&self.dir)?, self.base.clone(), budget))
     }
 
-    fn names(&self) -> MutexGuard<'_, HashMap<PackNumber, blake3::Hash>> {
+    fn names(&self) -> MutexGuard<'_, Names> {
         self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Saves a listing of the pack directory when these packs are needed.
+    /// Saves a listing of the pack directory when these packs are needed, unless they have been rewritten since.
     pub fn learn(&self, packs: &[PackName]) {
-        self.names().extend(packs.iter().map(|pack| (pack.number, pack.hash.into())));
+        let hashes = &mut self.names().hashes;
+        for pack in packs {
+            hashes.entry(pack.number).or_insert(pack.hash.into());
+        }
     }
 
-    fn pack_path(&self, number: PackNumber) -> Result<PathBuf> {
+    /// Closes the packs, so that the space of removed ones comes back.
+    pub fn forget_packs(&self) {
+        *self.names() = Names::default();
+        self.packs.clear();
+    }
+
+    fn pack_path(&self, number: PackNumber) -> Option<PathBuf> {
         if self.source.is_some() {
-            return Ok(format!("pack {}", number.0).into());
+            return Some(format!("pack {}", number.0).into());
         }
-        let mut names = self.names();
-        if !names.contains_key(&number) {
-            names.extend(self.dir.list_packs()?);
-        }
-        let missing = || Error::damaged(&self.dir.packs(), format!("pack {} is missing", number.0));
-        Ok(self.dir.pack(number, names.get(&number).ok_or_else(missing)?))
+        self.names().hashes.get(&number).map(|hash| self.dir.pack(number, hash))
     }
 
-    fn blame(&self, location: Location, problem: &str) -> Error {
+    /// Calls `open` with the path of a pack, and again if a prune has given the pack another.
+    pub fn with_pack_file<T>(&self, number: PackNumber, open: impl Fn(&Path) -> Result<T>) -> Result<T> {
+        let mut listings = if self.names().missing.contains(&number) { 0 } else { LISTINGS };
+        loop {
+            let missing = match self.pack_path(number).map(|path| open(&path)) {
+                Some(Err(error)) if error.is_io(ErrorKind::NotFound) => error,
+                Some(outcome) => return outcome,
+                None => self.unknown_pack(number),
+            };
+            if listings == 0 {
+                self.names().missing.insert(number);
+                return Err(missing);
+            }
+            listings -= 1;
+            let listed = self.dir.list_packs()?;
+            self.names().hashes.extend(listed);
+        }
+    }
+
+    fn unknown_pack(&self, number: PackNumber) -> Error {
+        Error::damaged(&self.dir.packs().join(format!("{:08}-*.pack", number.0)), "it is missing")
+    }
+
+    pub fn blame(&self, location: Location, problem: &str) -> Error {
         match location.place() {
             Place::Zero => Error::damaged(&self.dir.packs(), format!("a page of zeros {problem}")),
             Place::Base(block) => Error::BaseImageChanged(block),
-            Place::Record(id, slot) => match self.pack_path(id.pack) {
-                Ok(path) => Error::damaged(&path, format!("record {slot} of frame {} {problem}", id.frame)),
+            Place::Record(id, slot) => match self.pack(id.pack) {
+                Ok(pack) => Error::damaged(&pack.path, format!("record {slot} of frame {} {problem}", id.frame)),
                 Err(error) => error,
             },
         }
     }
 
-    fn pack(&self, number: PackNumber) -> Result<Arc<Pack>> {
+    pub fn pack(&self, number: PackNumber) -> Result<Arc<Pack>> {
         if let Some(pack) = self.packs.get(&number) {
             return Ok(pack);
         }
-        let path = self.pack_path(number)?;
         let pack = match &self.source {
             Some(source) => {
+                let path = self.pack_path(number).unwrap_or_default();
                 let (bytes, length) = source.open(number.0).map_err(Error::io("fetch", &path))?;
                 Pack::over(bytes, length, path)?
             }
-            None => Pack::open(path)?,
+            None => self.with_pack_file(number, Pack::open)?,
         };
         Ok(self.packs.insert(number, pack, 1))
+    }
+
+    pub fn frame(&self, id: FrameId) -> Result<Arc<Frame>> {
+        match self.frames.get(&id) {
+            Some(frame) => Ok(frame),
+            None => Ok(self.remember_frame(id, self.pack(id.pack)?.read_frame(id.frame)?)),
+        }
     }
 
     /// Gives the frame of a record, or else puts the record in `page` because it could be read alone.
@@ -141,8 +186,7 @@ impl Pages {
             self.fetched_bytes.fetch_add(PAGE_SIZE as u64, Ordering::Relaxed);
             return Ok(None);
         }
-        let frame = Frame::decompress(&pack.read_compressed(id.frame)?)
-            .ok_or_else(|| Error::damaged(&pack.path, format!("frame {} cannot be decompressed", id.frame)))?;
+        let frame = pack.read_frame(id.frame)?;
         self.fetched_bytes.fetch_add(frame.weight() as u64, Ordering::Relaxed);
         Ok(Some(self.remember_frame(id, frame)))
     }
@@ -234,6 +278,23 @@ impl Pages {
 
     /// Reads and checks the content of `entry`. [`Entry::INITIAL`] reads as zeros.
     pub fn read(&self, entry: Entry, page: &mut Page) -> Result<()> {
+        match self.read_once(entry, page) {
+            Err(error) if self.may_be_outdated(&error) => {
+                self.packs.clear();
+                self.frames.clear();
+                self.read_once(entry, page)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// An open pack keeps its content when a prune replaces it, but not if it is on another host.
+    fn may_be_outdated(&self, error: &Error) -> bool {
+        let misread = matches!(error, Error::Damaged { .. }) || error.is_io(ErrorKind::UnexpectedEof);
+        misread && self.source.is_some() || error.is_io(ErrorKind::StaleNetworkFileHandle)
+    }
+
+    fn read_once(&self, entry: Entry, page: &mut Page) -> Result<()> {
         let lineage = self.rebuild(entry.location, Fetch::Any, page)?;
         if entry == Entry::INITIAL || self.key.hash(page).digest == entry.digest {
             return Ok(());

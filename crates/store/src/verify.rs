@@ -109,8 +109,8 @@ fn check_pack(pages: &Pages, number: PackNumber, hash: &blake3::Hash) -> Result<
 fn check_map(pages: &Pages, map: PageMap, sound: PageMap, id: CheckpointId, findings: &mut Findings) -> Result<bool> {
     let mut good = true;
     let mut page = ZERO_PAGE;
-    map.compare(sound, pages, &mut |difference| {
-        if let Err(error) = difference.and_then(|(_, [entry, _])| pages.read(entry, &mut page)) {
+    map.walk(sound.root, pages, &mut |_, entry| {
+        if let Err(error) = entry.and_then(|entry| pages.read(entry, &mut page)) {
             findings.add(error, [id]);
             good = false;
         }

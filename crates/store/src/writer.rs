@@ -13,7 +13,10 @@ use crate::map::{Change, Cursor, PageMap};
 use crate::packer::{Kind, Packer};
 use crate::pages::{Budget, Pages};
 use crate::similar::{SimilarityIndex, anchors};
-use crate::{BaseImage, CheckpointId, Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result, Savings};
+use crate::{
+    BaseImage, Checkpoint, CheckpointId, Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result, Savings,
+    fork,
+};
 
 const BUDGET: Budget = Budget { frames: 16 << 20, nodes: 4 << 20 };
 /// A draft folds its changes into the page maps whenever a plane has this many.
@@ -26,36 +29,58 @@ pub struct Writer {
     dedup: DedupIndex,
     similar: SimilarityIndex,
     last_pack: PackNumber,
-    latest: Option<Manifest>,
+    tip: Tip,
+}
+
+/// What the next checkpoint starts from.
+#[derive(Default)]
+struct Tip {
+    next: CheckpointId,
+    roots: [Entry; 3],
+    attachments: BTreeMap<String, Attachment>,
 }
 
 impl Writer {
     /// Starts a store in the existing directory `dir`, which must not hold one yet.
     pub fn create(dir: &Path, layout: Layout, base: Option<Arc<dyn BaseImage>>) -> Result<Writer> {
-        let dir = Directory(dir.to_owned());
         let header = Header::new(layout, base.as_ref().map(|base| base.size()))?;
+        Writer::start(Directory(dir.to_owned()), header, base)
+    }
+
+    /// Starts a store in the existing directory `dir`, whose first draft starts with the RAM, firmware and disk of
+    /// `parent` and becomes checkpoint 0. `parent` must have been opened with its base image, and from local packs.
+    ///
+    /// The packs that it needs are hard-linked, or else copied, so the new store outlives its parent.
+    pub fn fork(parent: &Checkpoint, dir: &Path) -> Result<Writer> {
+        let Pages { header, base, .. } = &*parent.pages;
+        let mut writer = Writer::start(Directory(dir.to_owned()), header.clone(), base.clone())?;
+        writer.last_pack = fork::share_packs(parent, &writer.pages.dir)?;
+        writer.tip.roots = parent.manifest.roots;
+        Ok(writer)
+    }
+
+    fn start(dir: Directory, header: Header, base: Option<Arc<dyn BaseImage>>) -> Result<Writer> {
         dir.create()?;
         header.write(&dir)?;
         Ok(Writer {
+            dedup: DedupIndex::new(header.layout.ram_pages),
             pages: Pages::new(dir, header, base, &BUDGET),
-            dedup: DedupIndex::new(layout.ram_pages),
             similar: SimilarityIndex::new(),
             last_pack: PackNumber(0),
-            latest: None,
+            tip: Tip::default(),
         })
     }
 
     /// Starts the next checkpoint, which equals the last one until pages are put.
     pub fn begin(&mut self) -> Draft<'_> {
-        let roots = self.latest.as_ref().map(|latest| latest.roots).unwrap_or_default();
         let planes = Plane::ALL.map(|plane| {
-            let map = PageMap { root: roots[plane as usize], pages: self.pages.header.layout.pages(plane) };
+            let map = PageMap { root: self.tip.roots[plane as usize], pages: self.pages.header.layout.pages(plane) };
             PlaneDraft { map, cursor: map.cursor(), pending: Vec::new() }
         });
         Draft {
             pages: &self.pages,
             dedup: &mut self.dedup,
-            latest: &mut self.latest,
+            tip: &mut self.tip,
             first_pack: PackNumber(self.last_pack.0 + 1),
             packer: Packer::new(&self.pages, &mut self.last_pack, &mut self.similar),
             planes,
@@ -87,7 +112,7 @@ enum State {
 pub struct Draft<'a> {
     pages: &'a Pages,
     dedup: &'a mut DedupIndex,
-    latest: &'a mut Option<Manifest>,
+    tip: &'a mut Tip,
     packer: Packer<'a>,
     first_pack: PackNumber,
     planes: [PlaneDraft; 3],
@@ -136,7 +161,7 @@ impl Draft<'_> {
         self.step(|draft| {
             let too_large = |_| Error::AttachmentTooLarge { name: name.to_owned(), bytes: bytes.len() as u64 };
             let mut attachment = Attachment { bytes: bytes.len().try_into().map_err(too_large)?, root: Entry::INITIAL };
-            let previous = draft.latest.as_ref().and_then(|latest| latest.attachments.get(name));
+            let previous = draft.tip.attachments.get(name);
             let map = previous.map(|previous| previous.map()).filter(|map| map.pages == attachment.map().pages);
             let map = map.unwrap_or(attachment.map());
             let mut cursor = map.cursor();
@@ -159,9 +184,10 @@ impl Draft<'_> {
     /// Makes the checkpoint durable, and then visible to readers.
     pub fn commit(mut self, meta: serde_json::Value) -> Result<Manifest> {
         self.step(Draft::fold_pending)?;
+        let next = CheckpointId(self.tip.next.0.checked_add(1).ok_or(Error::OutOfNumbers)?);
         let sizes = &self.packer.sizes;
         let mut manifest = Manifest {
-            id: CheckpointId(self.latest.as_ref().map_or(0, |latest| latest.id.0 + 1)),
+            id: self.tip.next,
             meta,
             stored_bytes: 0,
             savings: Savings {
@@ -176,7 +202,7 @@ impl Draft<'_> {
         manifest.write(&self.pages.dir, &self.pages.header)?;
         self.packer.finished.clear();
         self.state = State::Committed;
-        *self.latest = Some(manifest.clone());
+        *self.tip = Tip { next, roots: manifest.roots, attachments: manifest.attachments.clone() };
         Ok(manifest)
     }
 

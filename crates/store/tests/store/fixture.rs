@@ -60,14 +60,20 @@ impl Run {
     }
 
     pub fn with_layout(layout: Layout) -> Run {
-        // Thousands of commits take too long where each waits for a disk.
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("störe, \"a\" ");
-        let dir = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir()).unwrap();
+        let dir = directory();
         let bytes = (0..BASE_BLOCKS).flat_map(|block| noise(BASE_SEED + block)).chain([7; 512]).collect();
         let base = Arc::new(Image { bytes: Mutex::new(bytes), reads: Mutex::default() });
         let writer = Writer::create(dir.path(), layout, Some(base.clone())).unwrap();
         Run { dir, base, writer, states: Vec::new() }
+    }
+
+    /// A new run in `dir`, whose checkpoint 0 equals checkpoint `id` of this one.
+    pub fn fork(&self, id: u32, dir: TempDir) -> Run {
+        let writer = Writer::fork(&self.open().checkpoint(CheckpointId(id)).unwrap(), dir.path()).unwrap();
+        let mut child = Run { dir, base: self.base.clone(), writer, states: Vec::new() };
+        child.commit(&[]);
+        child.states[0] = self.states[id as usize].clone();
+        child
     }
 
     pub fn open(&self) -> Store {
@@ -120,6 +126,13 @@ impl Run {
     pub fn files(&self) -> Vec<PathBuf> {
         files_under(self.dir.path())
     }
+}
+
+/// In memory, since thousands of commits take too long where each waits for a disk.
+pub fn directory() -> TempDir {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("störe, \"a\" ");
+    builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir()).unwrap()
 }
 
 pub fn files_under(path: &Path) -> Vec<PathBuf> {

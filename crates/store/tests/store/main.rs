@@ -3,6 +3,7 @@
 mod damage;
 mod failure;
 mod fixture;
+mod fork;
 mod model;
 mod scale;
 mod size;
