@@ -78,6 +78,9 @@ for group; do
         ;;
     test)
         need qemu-io qemu-utils
+        need qemu-system-aarch64 qemu-system-arm
+        need qemu-system-riscv64 qemu-system-misc
+        need gdb gdb
         need shellcheck shellcheck
         need lz4 lz4
         need xz xz-utils
