@@ -7,17 +7,18 @@ use crate::address::ZERO_PAGE;
 use crate::entry::{Entry, Place};
 use crate::map::PageMap;
 use crate::pages::Pages;
-use crate::{Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result};
+use crate::{Error, Layout, Lease, Manifest, Page, PageIndex, Plane, Result};
 
 /// Bulk reads sort this many neighbouring pages at a time. Packs are written in page order, so each is still read
 /// from front to back, and the frames that hold the parents of deltas stay in the cache while they are needed.
 const WINDOW: usize = 2048;
 
-/// The state of the guest at one cut.
+/// The state of the guest at one cut. While it exists, no prune removes it or a later one.
 #[derive(Clone)]
 pub struct Checkpoint {
     pub(crate) pages: Arc<Pages>,
     pub(crate) manifest: Arc<Manifest>,
+    pub(crate) _lease: Lease,
 }
 
 impl Checkpoint {
@@ -35,16 +36,10 @@ impl Checkpoint {
     pub fn attachment(&self, name: &str) -> Result<Vec<u8>> {
         let missing = || Error::NoAttachment { id: self.manifest.id, name: name.to_owned() };
         let attachment = *self.manifest.attachments.get(name).ok_or_else(missing)?;
-        let length = attachment.bytes as usize;
         let mut bytes = Vec::new();
         let too_large = |_| Error::AttachmentTooLarge { name: name.to_owned(), bytes: attachment.bytes.into() };
-        bytes.try_reserve_exact(length).map_err(too_large)?;
-        let mut cursor = attachment.map().cursor();
-        let mut page = ZERO_PAGE;
-        for index in (0..attachment.map().pages).map(PageIndex) {
-            self.pages.read(cursor.get(&self.pages, index)?, &mut page)?;
-            bytes.extend_from_slice(&page[..PAGE_SIZE.min(length - bytes.len())]);
-        }
+        bytes.try_reserve_exact(attachment.bytes as usize).map_err(too_large)?;
+        attachment.read(&self.pages, |part| bytes.extend_from_slice(part))?;
         Ok(bytes)
     }
 

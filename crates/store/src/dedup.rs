@@ -1,6 +1,6 @@
 //! The writer's memory of which content is already stored. It has a fixed size and forgets the least recently seen.
 
-use crate::entry::{Location, PackNumber, PageHash};
+use crate::entry::{Location, PageHash};
 
 const WAYS: usize = 16;
 /// A million pages, in 20 MiB.
@@ -73,12 +73,10 @@ impl DedupIndex {
         set.tags[0] = tag(hash) | u32::from(known.on_disk);
     }
 
-    /// Forgets everything in pack `first` and later ones.
-    pub fn forget_from(&mut self, first: PackNumber) {
-        for location in self.sets.iter_mut().flat_map(|set| &mut set.locations) {
-            if location.is_from(first) {
-                *location = Location::default();
-            }
+    /// Forgets the locations that `keep` refuses.
+    pub fn retain(&mut self, keep: impl Fn(Location) -> bool) {
+        for location in self.sets.iter_mut().flat_map(|set| &mut set.locations).filter(|location| !keep(**location)) {
+            *location = Location::default();
         }
     }
 }

@@ -14,6 +14,15 @@ use crate::{CheckpointId, Error, Result};
 pub(crate) struct Directory(pub PathBuf);
 
 impl Directory {
+    /// Refuses links in place of its directories, through which a prune would remove the files of another run.
+    pub fn open(path: &Path) -> Result<Directory> {
+        let dir = Directory(path.to_owned());
+        match [dir.packs(), dir.checkpoints()].iter().find(|path| path.is_symlink()) {
+            Some(link) => Err(Error::damaged(link, "it is a symbolic link")),
+            None => Ok(dir),
+        }
+    }
+
     pub fn header(&self) -> PathBuf {
         self.0.join("store.json")
     }
@@ -44,6 +53,24 @@ impl Directory {
         Ok(())
     }
 
+    /// The size of the store's files.
+    pub fn bytes(&self) -> Result<u64> {
+        let size = |path: PathBuf| Some(path.symlink_metadata().ok()?.len());
+        let mut sizes = Vec::from_iter(size(self.header()));
+        for dir in [self.packs(), self.checkpoints()] {
+            sizes.extend(list(&dir, |name| size(dir.join(name)))?);
+        }
+        Ok(sizes.into_iter().fold(0, u64::saturating_add))
+    }
+
+    /// Removes what a crash has left. Nobody may be writing.
+    pub fn remove_temporary_files(&self) -> Result<()> {
+        remove(&self.checkpoints().join(Temporary::Draft.name()))?;
+        [Temporary::Draft, Temporary::Upkeep]
+            .into_iter()
+            .try_for_each(|author| remove(&self.packs().join(author.name())))
+    }
+
     pub fn list_checkpoints(&self) -> Result<Vec<CheckpointId>> {
         let mut ids = list(&self.checkpoints(), |name| {
             let id = name.strip_suffix(".json")?.parse().ok()?;
@@ -62,7 +89,7 @@ impl Directory {
     }
 }
 
-fn list<T>(dir: &Path, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
+pub(crate) fn list<T>(dir: &Path, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
     let mut found = Vec::new();
     for item in fs::read_dir(dir).map_err(Error::io("list", dir))? {
         found.extend(item.map_err(Error::io("list", dir))?.file_name().to_str().and_then(&parse));
@@ -126,7 +153,7 @@ pub(crate) enum Temporary {
 }
 
 impl Temporary {
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
             Temporary::Draft => "partial.tmp",
             Temporary::Upkeep => "rewrite.tmp",

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::manifest::MAX_ATTACHMENTS;
 use crate::{CheckpointId, FORMAT_VERSION, Layout, PageIndex, Plane};
 
 /// A failure to read or write checkpoints.
@@ -17,14 +18,16 @@ pub enum Error {
     NotAStore(PathBuf),
     #[error("{} already holds checkpoints; choose a new directory", .0.display())]
     AlreadyExists(PathBuf),
-    #[error("{} has format version {found}, but this simuboost reads version {FORMAT_VERSION}; use the simuboost that recorded it", dir.display())]
-    Version { dir: PathBuf, found: u64 },
+    #[error("{} has format version {found}, but this simuboost reads version {FORMAT_VERSION}; use the simuboost that recorded it", file.display())]
+    Version { file: PathBuf, found: u64 },
     #[error("{} has no checkpoint {id}; `simuboost list` shows the ones it has", dir.display())]
     NoCheckpoint { dir: PathBuf, id: CheckpointId },
     #[error("checkpoint {id} has no attachment named {name:?}")]
     NoAttachment { id: CheckpointId, name: String },
     #[error("attachment {name:?} has {bytes} bytes, which is more than can be held")]
     AttachmentTooLarge { name: String, bytes: u64 },
+    #[error("a checkpoint can have at most {MAX_ATTACHMENTS} attachments")]
+    TooManyAttachments,
     #[error("the manifest would have {0} bytes, which is too many; put large data in an attachment")]
     ManifestTooLarge(usize),
     #[error("page {index} is outside the {pages} pages of {plane}")]
@@ -43,6 +46,10 @@ pub enum Error {
     DifferentRuns,
     #[error("cannot deliver page {index}: {cause}")]
     Delivery { index: PageIndex, cause: io::Error },
+    #[error("another prune or repair is working on {}; try again when it has ended", .0.display())]
+    Busy(PathBuf),
+    #[error("{} is being recorded; repair it when the recording has ended", .0.display())]
+    BeingRecorded(PathBuf),
     #[error("the run has used up its numbers for packs or checkpoints; record a new one")]
     OutOfNumbers,
     #[error("an earlier write of this checkpoint failed; begin it again")]

@@ -1,7 +1,7 @@
 //! Keeps the checkpoints of a run: packs, page maps and manifests. It knows nothing of QEMU.
 //!
 //! A [`Writer`] adds checkpoints, one [`Draft`] at a time. A [`Store`] reads them, also while they are being added.
-//! `docs/format.md` describes the files.
+//! A [`Pruner`] removes old ones, beside both. `docs/format.md` describes the files.
 #![forbid(unsafe_code)]
 
 mod address;
@@ -14,14 +14,20 @@ mod entry;
 mod error;
 mod fork;
 mod frame;
+mod lease;
 mod live;
+mod lock;
 mod manifest;
 mod map;
 mod pack;
 mod packer;
 mod pages;
 mod predict;
+mod prune;
 mod record;
+mod repair;
+mod roster;
+mod salvage;
 mod similar;
 mod source;
 mod store;
@@ -32,7 +38,10 @@ pub use address::{CheckpointId, InstructionCount, Layout, PAGE_SIZE, Page, PageI
 pub use base::BaseImage;
 pub use checkpoint::Checkpoint;
 pub use error::Error;
+pub use lease::Lease;
 pub use manifest::{Manifest, Savings};
+pub use prune::Pruner;
+pub use repair::Repair;
 pub use source::*;
 pub use store::Store;
 pub use verify::Damage;

@@ -32,6 +32,36 @@ impl Records {
         self.0.get(&id).and_then(|bits| bits.get(usize::from(slot / 8))).is_some_and(|byte| byte >> (slot % 8) & 1 != 0)
     }
 
+    /// Whether a writer may still refer to `location`.
+    pub fn spares(&self, location: Location) -> bool {
+        match location.place() {
+            Place::Record(id, slot) => self.contains(id, slot),
+            Place::Zero | Place::Base(_) => true,
+        }
+    }
+
+    /// For each frame: the location of its first slot, the number of bytes in its bits, and those.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for (&id, bits) in &self.0 {
+            bytes.extend(Location::from(Place::Record(id, 0)).0.to_le_bytes());
+            bytes.push(u8::try_from(bits.len()).expect("slots are bounded"));
+            bytes.extend(bits);
+        }
+        bytes
+    }
+
+    pub fn from_bytes(mut bytes: &[u8]) -> Option<Records> {
+        let mut records = Records::default();
+        while let Some((&[location @ .., length], rest)) = bytes.split_first_chunk::<9>() {
+            let Place::Record(id, _) = Location(u64::from_le_bytes(location)).place() else { return None };
+            let bits;
+            (bits, bytes) = rest.split_at_checked(length.into())?;
+            records.0.insert(id, bits.to_vec());
+        }
+        Some(records)
+    }
+
     /// How many of a frame's records it holds.
     pub fn count(&self, id: FrameId) -> usize {
         self.0.get(&id).into_iter().flatten().map(|byte| byte.count_ones() as usize).sum()

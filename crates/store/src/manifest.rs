@@ -1,6 +1,6 @@
 //! The JSON files of a store: its header, and one manifest for each checkpoint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::Read;
 use std::ops::AddAssign;
@@ -9,12 +9,15 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::address::ZERO_PAGE;
 use crate::directory::{Directory, PartialFile, Temporary, read_small};
 use crate::entry::{Entry, Key, PackNumber};
 use crate::map::PageMap;
-use crate::{CheckpointId, Error, FORMAT_VERSION, Layout, PAGE_SIZE, Plane, Result};
+use crate::pages::Pages;
+use crate::{CheckpointId, Error, FORMAT_VERSION, Layout, PAGE_SIZE, PageIndex, Plane, Result};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
+pub(crate) const MAX_ATTACHMENTS: usize = 64;
 
 /// Bytes that each technique saved, out of the pages that a checkpoint was given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +88,23 @@ impl Attachment {
     pub fn map(self) -> PageMap {
         PageMap { root: self.root, pages: u64::from(self.bytes).div_ceil(PAGE_SIZE as u64) }
     }
+
+    /// Gives its bytes to `take`, in order.
+    pub fn read(self, pages: &Pages, mut take: impl FnMut(&[u8])) -> Result<()> {
+        let (mut cursor, mut page, mut left) = (self.map().cursor(), ZERO_PAGE, self.bytes as usize);
+        let mut seen = HashSet::new();
+        for index in (0..self.map().pages).map(PageIndex) {
+            let entry = cursor.get(pages, index)?;
+            // A writer gives each page a record of its own, so a small forgery cannot claim gigabytes.
+            if !seen.insert(entry.location) {
+                return Err(pages.blame(entry.location, "occurs twice in one attachment"));
+            }
+            pages.read(entry, &mut page)?;
+            take(&page[..left.min(PAGE_SIZE)]);
+            left = left.saturating_sub(PAGE_SIZE);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,6 +126,9 @@ impl Manifest {
         let mut manifest: Manifest = unseal(&path, &text, &header.key())?;
         if manifest.id != id {
             return Err(Error::damaged(&path, format!("it describes checkpoint {}", manifest.id)));
+        }
+        if manifest.attachments.len() > MAX_ATTACHMENTS {
+            return Err(Error::damaged(&path, format!("it has more than the limit of {MAX_ATTACHMENTS} attachments")));
         }
         manifest.count_bytes(header, text.len());
         Ok(manifest)
@@ -164,7 +187,7 @@ impl Header {
         // The version comes first, because another version may check its files in another way.
         let loose: serde_json::Value = serde_json::from_slice(&text).unwrap_or_default();
         if let Some(found) = loose["body"]["version"].as_u64().filter(|&found| found != u64::from(FORMAT_VERSION)) {
-            return Err(Error::Version { dir: dir.0.clone(), found });
+            return Err(Error::Version { file: path, found });
         }
         let header: Header = unseal(&path, &text, &HEADER_KEY)?;
         header.layout.check()?;

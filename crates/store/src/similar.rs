@@ -3,7 +3,7 @@
 //! A database's cache, its journal and its file hold the same blocks, but only the file has them on page boundaries.
 //! The index is only a hint: a wrong or forgotten answer costs space, never content.
 
-use crate::entry::{Location, PackNumber, Place};
+use crate::entry::{Location, Place};
 use crate::record::Parent;
 use crate::{PAGE_SIZE, Page};
 
@@ -82,9 +82,9 @@ impl SimilarityIndex {
         groups.into_iter().map(|group| group[0]).collect()
     }
 
-    /// Forgets everything in pack `first` and later ones.
-    pub fn forget_from(&mut self, first: PackNumber) {
-        for slot in self.slots.iter_mut().filter(|slot| slot.location.is_from(first)) {
+    /// Forgets the locations that `keep` refuses.
+    pub fn retain(&mut self, keep: impl Fn(Location) -> bool) {
+        for slot in self.slots.iter_mut().filter(|slot| !keep(slot.location)) {
             *slot = Slot::default();
         }
     }

@@ -1,16 +1,17 @@
 //! Finds damage in a store, and the checkpoints that it affects.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use crate::address::ZERO_PAGE;
-use crate::directory::open_regular;
-use crate::entry::PackNumber;
-use crate::map::PageMap;
+use crate::entry::Entry;
+use crate::map::{PageMap, Span};
 use crate::pages::Pages;
-use crate::{CheckpointId, Error, Manifest, Plane, Result};
+use crate::roster::{Ids, Roster};
+use crate::{CheckpointId, Error, Manifest, Plane, Result, pack};
 
 /// A gap in the numbering lists at most this many of the checkpoints that it lacks.
 const MAX_LISTED: usize = 10_000;
@@ -22,7 +23,7 @@ pub struct Damage {
     pub file: PathBuf,
     /// The first problem found in it.
     pub problem: String,
-    /// The checkpoints that wrote it or cannot be read because of it, ascending.
+    /// The checkpoints that cannot be read because of it, ascending.
     pub checkpoints: Vec<CheckpointId>,
 }
 
@@ -31,37 +32,81 @@ impl Damage {
     pub const BASE_IMAGE: &str = "base image";
 }
 
+/// The first error in one file, and the checkpoints that met an error there.
+pub(crate) struct Finding {
+    pub error: Error,
+    pub checkpoints: BTreeSet<CheckpointId>,
+}
+
 #[derive(Default)]
-struct Findings(BTreeMap<PathBuf, (String, BTreeSet<CheckpointId>)>);
+struct Findings {
+    positions: BTreeMap<PathBuf, usize>,
+    found: Vec<Finding>,
+}
 
 impl Findings {
+    /// Gives the position of the finding for the error's file.
+    fn note(&mut self, error: Error) -> usize {
+        *self.positions.entry(describe(&error).0).or_insert_with(|| {
+            self.found.push(Finding { error, checkpoints: BTreeSet::new() });
+            self.found.len() - 1
+        })
+    }
+
     fn add(&mut self, error: Error, checkpoints: impl IntoIterator<Item = CheckpointId>) {
-        let (file, problem) = match error {
-            Error::Damaged { file, problem } => (file, problem),
-            Error::Io { action, path, cause } => (path, format!("cannot {action} it: {cause}")),
-            Error::NoCheckpoint { ref dir, .. } => (dir.clone(), error.to_string()),
-            of_the_base_image => (Damage::BASE_IMAGE.into(), of_the_base_image.to_string()),
-        };
-        self.0.entry(file).or_insert((problem, BTreeSet::new())).1.extend(checkpoints);
+        let position = self.note(error);
+        self.found[position].checkpoints.extend(checkpoints);
     }
 }
 
+/// The file at fault, and what is wrong with it.
+fn describe(error: &Error) -> (PathBuf, String) {
+    match error {
+        Error::Damaged { file, problem } => (file.clone(), problem.clone()),
+        Error::Io { path, .. } if error.is_io(ErrorKind::NotFound) => (path.clone(), "it is missing".into()),
+        Error::Io { action, path, cause } => (path.clone(), format!("cannot {action} it: {cause}")),
+        Error::NoCheckpoint { dir, .. } => (dir.clone(), error.to_string()),
+        of_the_base_image => (Damage::BASE_IMAGE.into(), of_the_base_image.to_string()),
+    }
+}
+
+pub(crate) fn listed(ids: Ids) -> impl Iterator<Item = CheckpointId> {
+    ids.take(MAX_LISTED).map(CheckpointId)
+}
+
 pub(crate) fn verify(pages: &Pages) -> Result<Vec<Damage>> {
-    let mut findings = Findings::default();
-    let mut checked_packs = BTreeSet::new();
-    // For each plane, the latest map without damage. Only what differs from it needs reading.
-    let mut sound = HashMap::new();
-    let mut expected = 0;
-    for id in pages.dir.list_checkpoints()? {
-        if id.0 > expected {
-            let problem = match id.0 - expected {
-                1 => "it is missing".to_owned(),
-                count => format!("it is the first of {count} missing manifests"),
-            };
-            let missing = (expected..id.0).take(MAX_LISTED).map(CheckpointId);
-            findings.add(Error::damaged(&pages.dir.manifest(CheckpointId(expected)), problem), missing);
+    let (dir, mut findings) = (&pages.dir, Findings::default());
+    let roster = Roster::read(dir)?;
+    for ids in roster.missing() {
+        let problem = match u64::from(ids.end() - ids.start()) + 1 {
+            1 => "it is missing".to_owned(),
+            count => format!("it is the first of {count} missing manifests"),
+        };
+        findings.add(Error::damaged(&dir.manifest(CheckpointId(*ids.start())), problem), listed(ids));
+    }
+    for (number, hash) in dir.list_packs()? {
+        // A prune or a failed draft may have removed it since.
+        match pack::check_file(&dir.pack(number, &hash), &hash) {
+            Err(error) if !error.is_io(ErrorKind::NotFound) => findings.add(error, []),
+            _ => {}
         }
-        expected = id.0.saturating_add(1);
+    }
+    for Finding { error, checkpoints } in read_checkpoints(pages, &roster.present) {
+        findings.add(error, checkpoints);
+    }
+    let damage = findings.positions.into_values().map(|position| {
+        let Finding { error, checkpoints } = &findings.found[position];
+        let (file, problem) = describe(error);
+        Damage { file, problem, checkpoints: checkpoints.iter().copied().collect() }
+    });
+    Ok(damage.collect())
+}
+
+/// Reads all that `ids` hold, but for the disk blocks that still have their initial entry.
+pub(crate) fn read_checkpoints(pages: &Pages, ids: &[CheckpointId]) -> Vec<Finding> {
+    let mut findings = Findings::default();
+    let mut planes = Plane::ALL.map(|_| PlaneCheck::default());
+    for &id in ids {
         let manifest = match Manifest::read(&pages.dir, &pages.header, id) {
             Ok(manifest) => manifest,
             Err(error) => {
@@ -70,51 +115,46 @@ pub(crate) fn verify(pages: &Pages) -> Result<Vec<Damage>> {
             }
         };
         pages.learn(&manifest.packs);
-        for pack in &manifest.packs {
-            checked_packs.insert((pack.number, pack.hash));
-            check_pack(pages, pack.number, &pack.hash.into()).unwrap_or_else(|error| findings.add(error, [id]));
-        }
-        for plane in Plane::ALL {
-            let map = manifest.map(&pages.header.layout, plane);
-            let sound = sound.entry(plane).or_insert(map.emptied());
-            if check_map(pages, map, *sound, id, &mut findings)? {
-                *sound = map;
+        for (plane, check) in Plane::ALL.into_iter().zip(&mut planes) {
+            check.advance(manifest.map(&pages.header.layout, plane), pages, &mut findings);
+            for &position in check.unreadable.values() {
+                findings.found[position].checkpoints.insert(id);
             }
         }
         for attachment in manifest.attachments.values() {
-            check_map(pages, attachment.map(), attachment.map().emptied(), id, &mut findings)?;
+            if let Err(error) = attachment.read(pages, |_| {}) {
+                findings.add(error, [id]);
+            }
         }
     }
-    // These belong to a draft in progress, a crashed one, or a manifest that is lost.
-    for (number, hash) in pages.dir.list_packs()? {
-        if !checked_packs.contains(&(number, hash.into()))
-            && let Err(error) = check_pack(pages, number, &hash)
-            && pages.dir.pack(number, &hash).exists()
-        {
-            findings.add(error, []);
-        }
+    findings.found
+}
+
+/// What is known of a plane's last map, so that only the differences from it need reading.
+#[derive(Default)]
+struct PlaneCheck {
+    root: Entry,
+    /// Each with the position of its finding.
+    unreadable: BTreeMap<Span, usize>,
+}
+
+impl PlaneCheck {
+    fn advance(&mut self, map: PageMap, pages: &Pages, findings: &mut Findings) {
+        let mut page = ZERO_PAGE;
+        let walked = map.walk(std::mem::replace(&mut self.root, map.root), pages, &mut |span, entry| {
+            self.unreadable.remove(&span);
+            let read = match entry {
+                Ok(Entry::INITIAL) => Ok(()),
+                Ok(_) if span.level > 0 => return Ok(()),
+                entry => entry.and_then(|entry| pages.read(entry, &mut page)),
+            };
+            // The walk ends here, so nothing that was below this entry is part of the new map.
+            while let Some((&below, _)) = self.unreadable.range(span.overlapping()).next() {
+                self.unreadable.remove(&below);
+            }
+            self.unreadable.extend(read.err().map(|error| (span, findings.note(error))));
+            Ok(())
+        });
+        walked.expect("the visitor never fails");
     }
-    let damage = findings.0.into_iter();
-    Ok(damage.map(|(file, (problem, ids))| Damage { file, problem, checkpoints: Vec::from_iter(ids) }).collect())
-}
-
-fn check_pack(pages: &Pages, number: PackNumber, hash: &blake3::Hash) -> Result<()> {
-    let path = pages.dir.pack(number, hash);
-    let mut hasher = blake3::Hasher::new();
-    hasher.update_reader(open_regular(&path)?.0).map_err(Error::io("read", &path))?;
-    if hasher.finalize() == *hash { Ok(()) } else { Err(Error::damaged(&path, "its content does not match its name")) }
-}
-
-/// Reads every page in which `map` differs from `sound`, and tells whether all were good.
-fn check_map(pages: &Pages, map: PageMap, sound: PageMap, id: CheckpointId, findings: &mut Findings) -> Result<bool> {
-    let mut good = true;
-    let mut page = ZERO_PAGE;
-    map.walk(sound.root, pages, &mut |_, entry| {
-        if let Err(error) = entry.and_then(|entry| pages.read(entry, &mut page)) {
-            findings.add(error, [id]);
-            good = false;
-        }
-        Ok(())
-    })?;
-    Ok(good)
 }

@@ -8,14 +8,15 @@ use crate::address::ZERO_PAGE;
 use crate::dedup::{DedupIndex, Known};
 use crate::directory::Directory;
 use crate::entry::{Entry, PackNumber, Place};
-use crate::manifest::{Attachment, Header};
+use crate::lock::{Turn, WriterLocks};
+use crate::manifest::{Attachment, Header, MAX_ATTACHMENTS};
 use crate::map::{Change, Cursor, PageMap};
 use crate::packer::{Kind, Packer};
 use crate::pages::{Budget, Pages};
 use crate::similar::{SimilarityIndex, anchors};
 use crate::{
     BaseImage, Checkpoint, CheckpointId, Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result, Savings,
-    fork,
+    fork, roster,
 };
 
 const BUDGET: Budget = Budget { frames: 16 << 20, nodes: 4 << 20 };
@@ -30,6 +31,7 @@ pub struct Writer {
     similar: SimilarityIndex,
     last_pack: PackNumber,
     tip: Tip,
+    locks: WriterLocks,
 }
 
 /// What the next checkpoint starts from.
@@ -38,6 +40,8 @@ struct Tip {
     next: CheckpointId,
     roots: [Entry; 3],
     attachments: BTreeMap<String, Attachment>,
+    /// The checkpoint that is marked as the last.
+    marked: Option<CheckpointId>,
 }
 
 impl Writer {
@@ -61,8 +65,10 @@ impl Writer {
 
     fn start(dir: Directory, header: Header, base: Option<Arc<dyn BaseImage>>) -> Result<Writer> {
         dir.create()?;
+        let locks = WriterLocks::create(&dir)?;
         header.write(&dir)?;
         Ok(Writer {
+            locks,
             dedup: DedupIndex::new(header.layout.ram_pages),
             pages: Pages::new(dir, header, base, &BUDGET),
             similar: SimilarityIndex::new(),
@@ -73,6 +79,12 @@ impl Writer {
 
     /// Starts the next checkpoint, which equals the last one until pages are put.
     pub fn begin(&mut self) -> Draft<'_> {
+        let (turn, remaining) = self.locks.begin_draft();
+        if let Some(remaining) = remaining {
+            self.dedup.retain(|location| remaining.spares(location));
+            self.similar.retain(|location| remaining.spares(location));
+            self.pages.forget_packs();
+        }
         let planes = Plane::ALL.map(|plane| {
             let map = PageMap { root: self.tip.roots[plane as usize], pages: self.pages.header.layout.pages(plane) };
             PlaneDraft { map, cursor: map.cursor(), pending: Vec::new() }
@@ -87,6 +99,7 @@ impl Writer {
             attachments: BTreeMap::new(),
             savings: Savings::default(),
             state: State::Open,
+            _turn: turn,
         }
     }
 }
@@ -119,6 +132,8 @@ pub struct Draft<'a> {
     attachments: BTreeMap<String, Attachment>,
     savings: Savings,
     state: State,
+    /// Last, so that it lasts until the packer has removed the files of a failed draft.
+    _turn: Turn<'a>,
 }
 
 impl Draft<'_> {
@@ -159,6 +174,9 @@ impl Draft<'_> {
     /// Keeps `bytes` with this checkpoint alone. Parts that equal the last checkpoint's `name` take no space.
     pub fn attach(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         self.step(|draft| {
+            if draft.attachments.len() == MAX_ATTACHMENTS {
+                return Err(Error::TooManyAttachments);
+            }
             let too_large = |_| Error::AttachmentTooLarge { name: name.to_owned(), bytes: bytes.len() as u64 };
             let mut attachment = Attachment { bytes: bytes.len().try_into().map_err(too_large)?, root: Entry::INITIAL };
             let previous = draft.tip.attachments.get(name);
@@ -202,7 +220,8 @@ impl Draft<'_> {
         manifest.write(&self.pages.dir, &self.pages.header)?;
         self.packer.finished.clear();
         self.state = State::Committed;
-        *self.tip = Tip { next, roots: manifest.roots, attachments: manifest.attachments.clone() };
+        *self.tip = Tip { next, roots: manifest.roots, attachments: manifest.attachments.clone(), ..*self.tip };
+        roster::mark_last(&self.pages.dir, &mut self.tip.marked, manifest.id);
         Ok(manifest)
     }
 
@@ -281,8 +300,8 @@ impl Draft<'_> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if self.state != State::Committed {
-            self.dedup.forget_from(self.first_pack);
-            self.packer.similar.forget_from(self.first_pack);
+            self.dedup.retain(|location| !location.is_from(self.first_pack));
+            self.packer.similar.retain(|location| !location.is_from(self.first_pack));
         }
     }
 }

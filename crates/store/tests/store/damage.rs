@@ -7,10 +7,6 @@ use simuboost_store::{CheckpointId, Damage, Error, PageIndex, Plane, Store};
 
 use crate::fixture::*;
 
-fn ids(ids: &[u32]) -> Vec<CheckpointId> {
-    ids.iter().copied().map(CheckpointId).collect()
-}
-
 fn found(run: &Run) -> Vec<(PathBuf, Vec<CheckpointId>)> {
     run.open().verify().unwrap().into_iter().map(|damage| (damage.file, damage.checkpoints)).collect()
 }

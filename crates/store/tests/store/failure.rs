@@ -67,6 +67,7 @@ fn what_a_crash_leaves_is_not_damage() {
     run.states.pop();
     let checkpoints = run.dir.path().join("checkpoints");
     fs::rename(checkpoints.join("00000001.json"), checkpoints.join("partial.tmp")).unwrap();
+    fs::rename(checkpoints.join("00000001.last"), checkpoints.join("00000000.last")).unwrap();
     fs::write(run.dir.path().join("packs/partial.tmp"), "half a frame").unwrap();
     run.assert_intact();
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use serde_json::json;
-use simuboost_store::{BaseImage, CheckpointId, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Store, Writer};
+use simuboost_store::{
+    BaseImage, CheckpointId, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Pruner, Store, Writer,
+};
 use tempfile::TempDir;
 
 pub const ZERO: Page = [0; PAGE_SIZE];
@@ -110,10 +112,15 @@ impl Run {
 
     /// Asserts that a new reader finds every checkpoint, and every page that was put.
     pub fn assert_intact(&self) {
+        self.assert_holds(&Vec::from_iter((0..).take(self.states.len())));
+    }
+
+    /// The same if only these checkpoints are left.
+    pub fn assert_holds(&self, numbers: &[u32]) {
         let store = self.open();
         assert_eq!(store.verify().unwrap(), []);
-        assert_eq!(store.checkpoints().unwrap().len(), self.states.len());
-        for (id, state) in (0..).map(CheckpointId).zip(&self.states) {
+        assert_eq!(store.checkpoints().unwrap(), ids(numbers));
+        for (id, state) in ids(numbers).into_iter().map(|id| (id, &self.states[id.0 as usize])) {
             let checkpoint = store.checkpoint(id).unwrap();
             for (&(plane, index), expected) in state {
                 let mut page = ZERO;
@@ -121,6 +128,27 @@ impl Run {
                 assert!(page == *expected, "checkpoint {id}, {plane} page {index}");
             }
         }
+    }
+
+    /// Ends the recording, by giving the run a writer that writes elsewhere.
+    pub fn stop(&mut self) {
+        self.writer = Writer::create(directory().path(), Layout::default(), None).unwrap();
+    }
+
+    /// Gives the checkpoints that were removed.
+    pub fn prune(&self, first: u32) -> Vec<CheckpointId> {
+        let pruner = Pruner::open(self.dir.path()).unwrap();
+        let removed = pruner.remove_before(CheckpointId(first)).unwrap();
+        pruner.sweep().unwrap();
+        removed
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files().iter().map(|file| file.metadata().unwrap().len()).sum()
+    }
+
+    pub fn packs(&self) -> Vec<PathBuf> {
+        files_under(&self.dir.path().join("packs"))
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
@@ -135,9 +163,21 @@ pub fn directory() -> TempDir {
     builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir()).unwrap()
 }
 
+pub fn ids(numbers: &[u32]) -> Vec<CheckpointId> {
+    numbers.iter().copied().map(CheckpointId).collect()
+}
+
+pub fn flip(file: &Path, offset: usize) {
+    let mut bytes = fs::read(file).unwrap();
+    bytes[offset] ^= 1 << (offset % 8);
+    fs::write(file, bytes).unwrap();
+}
+
+/// Without the locks and the mark of the last checkpoint, which hold no data.
 pub fn files_under(path: &Path) -> Vec<PathBuf> {
     let Ok(items) = fs::read_dir(path) else { return vec![path.to_owned()] };
     let mut files: Vec<_> = items.flat_map(|item| files_under(&item.unwrap().path())).collect();
+    files.retain(|file| !file.extension().is_some_and(|ending| ending == "lock" || ending == "last"));
     files.sort();
     files
 }

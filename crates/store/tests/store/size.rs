@@ -32,8 +32,7 @@ fn savings_name_their_technique() {
     let fourth = run.commit(&[(Plane::Ram, 20, [9; 4096])]);
     assert!(fourth.savings.compression > 3900 && fourth.savings.delta == 0, "{fourth:?}");
 
-    let on_disk: u64 = run.files().iter().map(|file| file.metadata().unwrap().len()).sum();
-    assert_eq!([first, second, third, fourth].iter().map(|manifest| manifest.stored_bytes).sum::<u64>(), on_disk);
+    assert_eq!([first, second, third, fourth].iter().map(|manifest| manifest.stored_bytes).sum::<u64>(), run.bytes());
     run.assert_intact();
 }
 
