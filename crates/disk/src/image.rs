@@ -2,17 +2,19 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 
-use imago::FormatAccess;
 use imago::qcow2::Qcow2;
 use imago::raw::Raw;
+use imago::{FormatAccess, Mapping};
 use serde::{Deserialize, Serialize};
 use simuboost_store::BaseImage;
 
 const MAX_CHAIN_LENGTH: usize = 64;
-const QCOW2_ENCRYPTION_OFFSET: u64 = 32;
+/// With more pieces of data than this, the rest of a disk counts as one.
+const MAX_EXTENTS: usize = 1 << 20;
 const QCOW2_MAGICS: [&[u8]; 2] = [b"QFI\xfb\0\0\0\x02", b"QFI\xfb\0\0\0\x03"];
 /// Formats that would boot as nonsense if taken for raw: the name, and where which bytes give it away.
 const OTHER_FORMATS: [(&str, usize, &[u8]); 12] = [
@@ -43,6 +45,8 @@ pub enum Error {
     OtherFormat { path: PathBuf, format: String },
     #[error("cannot read the qcow2 image {path}: {reason}; `qemu-img convert -O qcow2` may give a readable copy")]
     Qcow2 { path: PathBuf, reason: String },
+    #[error("the backing file {0} may not be opened")]
+    Forbidden(PathBuf),
     #[error("{cause} (it is the backing file of {path})")]
     Backing { path: PathBuf, cause: Box<Error> },
 }
@@ -74,11 +78,21 @@ pub struct Image {
 impl Image {
     /// Without a `format`, the file's first bytes decide.
     pub fn open(path: &Path, format: Option<Format>) -> Result<Self> {
-        let path = std::path::absolute(path).map_err(open_error(path))?;
-        Self::open_below(&[], path, format)
+        Self::open_with(path, format, &|_| true)
     }
 
-    fn open_below(above: &[PathBuf], path: PathBuf, format: Option<Format>) -> Result<Self> {
+    /// Opens only the backing files that `allowed` accepts. An image can name any file as one.
+    pub fn open_with(path: &Path, format: Option<Format>, allowed: &dyn Fn(&Path) -> bool) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(open_error(path))?;
+        Self::open_below(&[], path, format, allowed)
+    }
+
+    fn open_below(
+        above: &[PathBuf],
+        path: PathBuf,
+        format: Option<Format>,
+        allowed: &dyn Fn(&Path) -> bool,
+    ) -> Result<Self> {
         let mut file = open_file(&path).map_err(open_error(&path))?;
         let format = format.map_or_else(|| probe(&file, &path), Ok)?;
         let mut files = [above, std::slice::from_ref(&path)].concat();
@@ -87,12 +101,7 @@ impl Image {
             return Ok(Self { content: Content::Raw(file), size, files });
         }
         let unreadable = |reason: &dyn ToString| Error::Qcow2 { path: path.clone(), reason: reason.to_string() };
-        // The reader below would return the ciphertext without complaint.
-        let mut encryption = [0; 4];
-        file.read_exact_at(&mut encryption, QCOW2_ENCRYPTION_OFFSET).map_err(|error| unreadable(&error))?;
-        if encryption != [0; 4] {
-            return Err(unreadable(&"it is encrypted"));
-        }
+        check_qcow2_header(&file).map_err(|error| unreadable(&error))?;
         let opened = file.try_into().and_then(|storage| Qcow2::<imago::file::File>::open_image(storage, false));
         let mut qcow2 = opened.map_err(|error| unreadable(&error))?;
         if qcow2.requires_external_data_file() {
@@ -104,9 +113,15 @@ impl Image {
             if files.contains(&below) || files.len() == MAX_CHAIN_LENGTH {
                 return Err(unreadable(&"its chain of backing files does not end"));
             }
+            if !allowed(&below) {
+                return Err(Error::Forbidden(below));
+            }
             let image = backing_format(qcow2.implicit_backing_format(), &below)
-                .and_then(|format| Self::open_below(&files, below, format))
-                .map_err(|cause| Error::Backing { path: path.clone(), cause: cause.into() })?;
+                .and_then(|format| Self::open_below(&files, below, format, allowed))
+                .map_err(|cause| match cause {
+                    Error::Forbidden(_) => cause,
+                    _ => Error::Backing { path: path.clone(), cause: cause.into() },
+                })?;
             files = image.files;
             backing = Some(image.content.into_layer().map_err(|error| unreadable(&error))?);
         }
@@ -121,6 +136,26 @@ impl Image {
             Content::Raw(_) => Format::Raw,
             Content::Qcow2(_) => Format::Qcow2,
         }
+    }
+
+    /// The byte ranges of the disk that may hold other than zeros, ascending.
+    pub fn data_extents(&self) -> io::Result<Vec<Range<u64>>> {
+        let layer = match &self.content {
+            Content::Raw(file) => return crate::data_extents(file),
+            Content::Qcow2(layer) => layer,
+        };
+        let (mut extents, mut offset) = (Vec::<Range<u64>>::new(), 0);
+        while offset < self.size {
+            let (mapping, length) = layer.get_mapping(offset, self.size - offset)?;
+            let end = if length == 0 || extents.len() > MAX_EXTENTS { self.size } else { offset + length };
+            match extents.last_mut() {
+                _ if matches!(mapping, Mapping::Zero { .. }) && end == offset + length => {}
+                Some(last) if last.end == offset => last.end = end,
+                _ => extents.push(offset..end),
+            }
+            offset = end;
+        }
+        Ok(extents)
     }
 
     /// The image, then its backing files. The paths are absolute.
@@ -169,6 +204,21 @@ fn open_file(path: &Path) -> io::Result<File> {
         return Err(io::Error::other("it is neither a file nor a block device"));
     }
     File::open(path)
+}
+
+/// Refuses what the qcow2 reader would take without complaint: ciphertext, and a size far beyond the image's tables.
+fn check_qcow2_header(file: &File) -> io::Result<()> {
+    let mut words = [[0; 4]; 10];
+    file.read_exact_at(words.as_flattened_mut(), 0)?;
+    let [.., cluster_bits, size_high, size_low, encryption, top_entries] = words.map(u32::from_be_bytes);
+    if encryption != 0 {
+        return Err(io::Error::other("it is encrypted"));
+    }
+    let size = u128::from(size_high) << 32 | u128::from(size_low);
+    if size > u128::from(top_entries) << (2 * cluster_bits.clamp(9, 21) - 3) {
+        return Err(io::Error::other(format!("its tables are too small for its size of {size} bytes")));
+    }
+    Ok(())
 }
 
 fn probe(file: &File, path: &Path) -> Result<Format> {

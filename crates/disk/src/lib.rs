@@ -9,6 +9,7 @@ mod fingerprint;
 mod image;
 mod nbd;
 mod overlay;
+mod qcow2_writer;
 
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -22,6 +23,7 @@ pub use fingerprint::fingerprint;
 pub use image::{Error, Format, Image, Result};
 pub use overlay::Frozen;
 use overlay::Overlay;
+pub use qcow2_writer::Qcow2Writer;
 use simuboost_store::BaseImage;
 
 /// A writable disk over a base image that is never written. Clones share the disk.
