@@ -26,6 +26,9 @@ pub enum Error {
     /// The run cannot be used as it is, or with this QEMU or base image.
     #[error("{0}")]
     Run(String),
+    /// The run names a file of the host, and is not known to be the user's own.
+    #[error("{0}, or allow this with --trust")]
+    Untrusted(String),
     /// The guest did not get as far as its command.
     #[error("the guest did not start its command: {reason}; its kernel said:\n{log}")]
     Boot {

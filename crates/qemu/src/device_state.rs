@@ -1,4 +1,4 @@
-//! The stream that `xen-save-devices-state` writes. Only its `replay` section is read here.
+//! The stream that `xen-save-devices-state` writes. Only its `replay` and `cpu` sections are read here.
 
 use crate::Error;
 
@@ -41,6 +41,24 @@ impl DeviceState {
             return Err(malformed("it ends inside the replay section"));
         }
         Ok(Self { bytes, instructions_at: section + LOGGED_INSTRUCTIONS_AT, offset_at })
+    }
+
+    /// The version and the fields of each vCPU's section in `stream`. There is at least one.
+    pub fn processors(stream: &[u8]) -> Result<Vec<(u32, Vec<u8>)>, Error> {
+        const KNOWN_BYTES: usize = 1024;
+        let (mut processors, mut rest) = (Vec::new(), stream);
+        for instance in 0_u32.. {
+            let header = [&b"\x03cpu"[..], &instance.to_be_bytes()].concat();
+            let Some(at) = rest.windows(header.len()).position(|window| window == header) else { break };
+            let Some((version, fields)) = rest[at + header.len()..].split_first_chunk() else { break };
+            let known;
+            (known, rest) = fields.split_at(fields.len().min(KNOWN_BYTES));
+            processors.push((u32::from_be_bytes(*version), known.to_vec()));
+        }
+        if processors.is_empty() {
+            return Err(Error::Malformed { what: "device state", problem: "it has no cpu section".into() });
+        }
+        Ok(processors)
     }
 
     /// The stream.

@@ -37,8 +37,14 @@ enum Verb {
     List(commands::list::Args),
     /// Check every file that a run needs
     Verify(commands::verify::Args),
+    /// Rebuild what can be rebuilt of a damaged run, and keep every checkpoint that is intact
+    Repair(commands::repair::Args),
+    /// Remove a run's old checkpoints, and free their space
+    Prune(commands::prune::Args),
     /// Write a checkpoint's RAM or disk to a file
     Export(commands::export::Args),
+    /// List what changed between two checkpoints
+    Diff(commands::diff::Args),
     /// Read the trace of a run
     Trace(commands::trace::Args),
     /// Write a run's results as one HTML page
@@ -58,6 +64,11 @@ enum Status {
     GuestFailed = 3,
 }
 
+/// An error can quote a run, whose text must not steer the terminal.
+fn inert(error: &anyhow::Error) -> String {
+    error.to_string().replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output { json: cli.json };
@@ -67,14 +78,17 @@ fn main() -> ExitCode {
         Verb::Simulate(args) => commands::simulate::run(args, output),
         Verb::List(args) => commands::list::run(&args, output),
         Verb::Verify(args) => commands::verify::run(args, output),
+        Verb::Repair(args) => commands::repair::run(args, output),
+        Verb::Prune(args) => commands::prune::run(&args, output),
         Verb::Export(args) => commands::export::run(args, output),
+        Verb::Diff(args) => commands::diff::run(&args, output),
         Verb::Trace(args) => commands::trace::run(&args, output),
         Verb::Report(args) => commands::report::run(args, output),
         Verb::Plan(args) => commands::plan::run(&args, output),
         Verb::Doctor(args) => commands::doctor::run(&args, output),
     };
     let status = outcome.unwrap_or_else(|error| {
-        let _nowhere_left_to_complain = writeln!(std::io::stderr(), "simuboost: {error}");
+        let _nowhere_left_to_complain = writeln!(std::io::stderr(), "simuboost: {}", inert(&error));
         let _the_status_tells = output.print(&serde_json::json!({"error": error.to_string()}), String::new);
         match error.downcast_ref() {
             Some(simuboost_engine::Error::Usage(_)) => Status::Usage,

@@ -3,6 +3,7 @@
 mod console;
 mod cutter;
 mod input;
+mod keeper;
 mod options;
 mod saver;
 mod session;

@@ -1,5 +1,6 @@
 //! What to record, and how.
 
+use crate::Retention;
 use simuboost_memory::TrackerKind;
 use simuboost_qemu::Machine;
 use std::ffi::OsString;
@@ -79,6 +80,8 @@ pub struct RecordOptions {
     pub tracker: Option<TrackerKind>,
     /// The most memory that copies of pages may take; `None` is a quarter of guest RAM, from 128 MiB to 1 GiB.
     pub buffer_bytes: Option<u64>,
+    /// The checkpoints to keep while recording.
+    pub retention: Retention,
     /// The command's standard input, or what is typed at a disk guest's console.
     pub input: Option<File>,
 }
@@ -96,6 +99,7 @@ impl RecordOptions {
             duration: None,
             tracker: None,
             buffer_bytes: None,
+            retention: Retention::default(),
             input: None,
         }
     }

@@ -38,14 +38,12 @@ pub(super) struct Saver {
     firmware: Vec<u8>,
     /// Since the last stored checkpoint.
     log: LogPiece,
-    /// Goes into the first checkpoint only.
-    description_hash: Option<String>,
+    description_hash: String,
     commit_seconds: Option<f64>,
 }
 
 impl Saver {
     pub(super) fn new(writer: Writer, description_hash: String) -> Self {
-        let description_hash = Some(description_hash);
         Self { writer, firmware: Vec::new(), log: LogPiece::default(), description_hash, commit_seconds: None }
     }
 
@@ -96,9 +94,9 @@ impl Saver {
         cut.save_seconds = (committing - job.fixed).as_secs_f64();
         cut.supervisor_bytes = anonymous_bytes().unwrap_or(0);
         cut.previous_commit_seconds = self.commit_seconds;
-        cut.description_hash = self.description_hash.clone();
+        cut.description_hash = Some(self.description_hash.clone());
         let id = draft.commit(serde_json::json!(cut))?.id;
-        (self.firmware, self.log, self.description_hash) = (firmware, LogPiece::default(), None);
+        (self.firmware, self.log) = (firmware, LogPiece::default());
         self.commit_seconds = Some(committing.elapsed().as_secs_f64());
         Ok(Some(id))
     }

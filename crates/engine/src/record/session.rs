@@ -3,6 +3,7 @@
 use super::console::{Echo, TICK};
 use super::cutter::Cutter;
 use super::input::{Destination, forward};
+use super::keeper::Keeper;
 use super::saver::{Job, Lost};
 use super::setup::NewDirectory;
 use super::watch::Watch;
@@ -59,10 +60,20 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub(crate) fn run(&self) -> Result<Run> {
-        Run::open(&self.directory.path)
+        Ok(Run::open(&self.directory.path)?.with_trust(true))
     }
 
-    pub(crate) fn record(mut self, follower: &Follower<'_>) -> Result<()> {
+    /// What the follower needs stays protected until the result is dropped.
+    pub(crate) fn record(self, follower: &Follower<'_>) -> Result<Keeper> {
+        let keeper = Keeper::start(self.run()?, self.options.retention, &self.context)?;
+        let stored = |id| {
+            (follower.stored)(id);
+            keeper.stored(id, follower.needs.load(Relaxed));
+        };
+        self.record_all(&Follower { stored: &stored, ..*follower }).map(|()| keeper)
+    }
+
+    fn record_all(mut self, follower: &Follower<'_>) -> Result<()> {
         let recorded = self.boot().and_then(|()| self.take_checkpoints(follower));
         let ending = recorded.map_err(|cause| {
             // The checkpoint in the saver's hands may still make it.

@@ -1,11 +1,12 @@
 //! Files that a run needs unchanged: the kernel, the initrd and the base image.
 
+use super::trust;
 use crate::error::on;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use simuboost_disk::fingerprint;
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +17,9 @@ pub(crate) struct NeededFile {
     hash: String,
     /// Inode and change time. While they hold, the file need not be hashed again.
     stamp: String,
+    /// For a file outside the run: shows that the user, and no stranger, has named it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signature: Option<String>,
 }
 
 fn stamp(metadata: &Metadata) -> String {
@@ -25,12 +29,22 @@ fn stamp(metadata: &Metadata) -> String {
 impl NeededFile {
     pub(crate) fn describe(path: &Path, run_dir: &Path) -> Result<Self> {
         let metadata = path.metadata().map_err(on("read", path))?;
-        Ok(Self {
+        let file = Self {
             path: path.strip_prefix(run_dir).unwrap_or(path).to_owned(),
             bytes: metadata.len(),
             hash: fingerprint(path).map_err(on("read", path))?,
             stamp: stamp(&metadata),
-        })
+            signature: None,
+        };
+        Ok(Self { signature: file.path.is_absolute().then(|| trust::sign(&file.signed_text())).flatten(), ..file })
+    }
+
+    fn signed_text(&self) -> String {
+        serde_json::json!([self.path.to_string_lossy(), self.bytes, self.hash, self.stamp]).to_string()
+    }
+
+    pub(super) fn is_signed(&self) -> bool {
+        self.signature.as_ref().is_some_and(|signature| trust::is_signed(&self.signed_text(), signature))
     }
 
     /// Fails, naming both sides, unless `path` holds what was recorded.
@@ -44,8 +58,13 @@ impl NeededFile {
         if !always_hash && stamp(&metadata) == self.stamp {
             return Ok(());
         }
-        let found =
-            if metadata.len() == self.bytes { Some(fingerprint(path).map_err(on("read", path))?) } else { None };
+        // Opening a pipe would wait for a writer.
+        let readable = metadata.is_file() || metadata.file_type().is_block_device();
+        let found = if readable && metadata.len() == self.bytes {
+            Some(fingerprint(path).map_err(on("read", path))?)
+        } else {
+            None
+        };
         if found.as_ref() == Some(&self.hash) {
             return Ok(());
         }

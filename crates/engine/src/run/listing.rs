@@ -39,9 +39,9 @@ pub struct Listing {
     pub command_status: Option<i32>,
     /// Whether the command failed or never got to its end, or the kernel panicked.
     pub guest_failed: bool,
-    /// Host time from the first checkpoint to the last.
+    /// Host time from checkpoint 0 to the last.
     pub record_seconds: f64,
-    /// The sum over all checkpoints.
+    /// The size of all packs and manifests: the sum over all checkpoints, until some are pruned.
     pub stored_bytes: u64,
     /// The sum over all checkpoints.
     pub savings: Savings,
@@ -54,7 +54,7 @@ impl Run {
     pub fn list(&self) -> Result<Listing> {
         let mut checkpoints: Vec<CheckpointInfo> = Vec::new();
         let mut savings = Savings::default();
-        for index in self.index.checkpoints()? {
+        for index in self.index.durable_checkpoints()? {
             let manifest = self.index.manifest(index)?;
             let mut cut = Cut { description_hash: None, ..Cut::of(&manifest)? };
             if let (Some(previous), Some(seconds)) = (checkpoints.last_mut(), cut.previous_commit_seconds.take()) {
@@ -70,6 +70,11 @@ impl Run {
         }
         let last = checkpoints.last().map(|last| last.cut.clone()).unwrap_or_default();
         let ending = last.ending.unwrap_or(Ending::Unfinished);
+        let stored_bytes = if checkpoints.len() == checkpoints.last().map_or(0, |last| last.index.0 as usize + 1) {
+            checkpoints.iter().map(|checkpoint| checkpoint.stored_bytes).sum()
+        } else {
+            self.index.bytes()?
+        };
         Ok(Listing {
             description: self.description.workload.clone(),
             qemu: self.description.qemu.to_string(),
@@ -83,7 +88,7 @@ impl Run {
                 _ => ending == Ending::Panic,
             },
             record_seconds: last.seconds,
-            stored_bytes: checkpoints.iter().map(|checkpoint| checkpoint.stored_bytes).sum(),
+            stored_bytes,
             savings,
             checkpoints,
         })

@@ -1,10 +1,10 @@
-//! Checks every file that a run needs against its hash.
+//! Checks every file that a run needs against its hash, and repairs what can be repaired.
 
-use super::{DESCRIPTION_FILE, Description, Run};
-use crate::Result;
+use super::{Description, Run};
+use crate::{Error, Result};
 use serde::Serialize;
-use simuboost_store::CheckpointId;
-use std::path::PathBuf;
+use simuboost_store::{CheckpointId, Damage, Repair, Store};
+use std::path::{Path, PathBuf};
 
 /// A damaged or missing file.
 #[derive(Clone, Debug, Serialize)]
@@ -14,44 +14,55 @@ pub struct Problem {
     pub file: String,
     /// What is wrong with it.
     pub problem: String,
-    /// The checkpoints that need it.
+    /// The checkpoints that cannot be used because of it.
     pub checkpoints: Vec<CheckpointId>,
+}
+
+impl Problem {
+    /// The damage that kept a run from opening, if `error` is that.
+    pub fn of_opening(error: &Error) -> Option<Self> {
+        let Error::Store(simuboost_store::Error::Damaged { file, problem }) = error else { return None };
+        let checkpoints = file.parent().and_then(|dir| Store::list(dir).ok()).unwrap_or_default();
+        Some(Self { file: file.display().to_string(), problem: problem.clone(), checkpoints })
+    }
 }
 
 impl Run {
     /// Reads everything. An empty list means that the run is intact.
     pub fn verify(&self) -> Result<Vec<Problem>> {
         let all = self.index.checkpoints()?;
+        let problem =
+            |file: &Path, problem, checkpoints| Problem { file: file.display().to_string(), problem, checkpoints };
+        let Description { kernel, initrd, .. } = &self.description;
         let mut problems = Vec::new();
-        let mut affects_all = |file: PathBuf, problem: String| {
-            problems.push(Problem { file: file.display().to_string(), problem, checkpoints: all.clone() });
+        for (file, what) in [(kernel, "kernel"), (initrd, "initrd")] {
+            let Some(file) = file else { continue };
+            let path = self.locate(file, what)?;
+            let failure = file.check_at(&path, what, true).err();
+            problems.extend(failure.map(|error| problem(&path, error.to_string(), all.clone())));
+        }
+        let mut image = PathBuf::new();
+        let store = match self.open_image(true, &mut image) {
+            Ok(base) => Some(Store::open(&self.dir, Some(std::sync::Arc::new(base)))?),
+            Err(error @ Error::Untrusted(_)) => return Err(error),
+            Err(error) => {
+                problems.push(problem(&image, error.to_string(), all));
+                None
+            }
         };
-        // A damaged first manifest is reported by the store.
-        if let Ok(first) = self.cut(CheckpointId(0))
-            && first.description_hash != Some(Description::hash(&self.dir)?)
-        {
-            affects_all(self.dir.join(DESCRIPTION_FILE), "it has changed since the recording".into());
-        }
-        let Description { kernel, initrd, disk, .. } = &self.description;
-        let boot = [(kernel, "kernel"), (initrd, "initrd")].into_iter();
-        let boot = boot.filter_map(|(file, what)| file.as_ref().map(|file| (file, what, self.dir.join(&file.path))));
-        for (file, what, path) in boot.chain([(disk, "base image", self.base_image_path())]) {
-            if let Err(error) = file.check_at(&path, what, true) {
-                affects_all(path, error.to_string());
+        for Damage { file, problem: text, checkpoints } in store.as_ref().unwrap_or(&self.index).verify()? {
+            // Without a sound base image, the store can only say again that it lacks one.
+            if store.is_some() || file != Path::new(Damage::BASE_IMAGE) {
+                problems.push(problem(&file, text, checkpoints));
             }
         }
-        let store = self.store().unwrap_or_else(|error| {
-            let problem = error.to_string();
-            if !problems.iter().any(|known| known.problem == problem) {
-                problems.push(Problem { file: disk.path.display().to_string(), problem, checkpoints: all.clone() });
-            }
-            self.index.clone()
-        });
-        problems.extend(store.verify()?.into_iter().map(|damage| Problem {
-            file: damage.file.display().to_string(),
-            problem: damage.problem,
-            checkpoints: damage.checkpoints,
-        }));
         Ok(problems)
+    }
+
+    /// Rebuilds damaged packs, and takes the checkpoints that cannot be read any more off the list. It changes nothing
+    /// unless the base image is the recorded one, since good checkpoints would otherwise pass for lost.
+    pub fn repair(&self) -> Result<Repair> {
+        let base = self.open_image(true, &mut PathBuf::new())?;
+        Ok(Store::open(&self.dir, Some(std::sync::Arc::new(base)))?.repair()?)
     }
 }

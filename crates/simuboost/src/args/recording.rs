@@ -2,6 +2,7 @@
 
 use super::guest::GuestArgs;
 use super::units;
+use crate::commands::prune::RetentionArgs;
 use clap::ValueEnum;
 use simuboost_engine::{Error, Interval, RecordOptions, TrackerKind};
 use std::io::IsTerminal;
@@ -45,6 +46,8 @@ pub struct RecordingArgs {
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     buffer: Option<u64>,
     #[command(flatten)]
+    retention: RetentionArgs,
+    #[command(flatten)]
     guest: GuestArgs,
 }
 
@@ -63,6 +66,7 @@ impl RecordingArgs {
         let mut options = RecordOptions::new(guest, machine, self.output);
         (options.qemu, options.interval, options.duration) = (qemu, self.interval, duration);
         options.buffer_bytes = self.buffer;
+        options.retention = self.retention.resolve();
         options.tracker = match self.tracker {
             Tracker::Auto => None,
             Tracker::Log => Some(TrackerKind::Log),

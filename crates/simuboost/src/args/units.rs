@@ -36,6 +36,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
             "" | "s" | "sec" => 1.0,
             "m" | "min" => 60.0,
             "h" => 3600.0,
+            "d" => 86400.0,
             _ => return None,
         };
         Duration::try_from_secs_f64(number * seconds).ok().filter(|&time| !time.is_zero() && time <= MAX_DURATION)

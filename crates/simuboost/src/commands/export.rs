@@ -6,6 +6,14 @@ use serde_json::json;
 use simuboost_engine::{CheckpointId, Export};
 use std::path::PathBuf;
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DiskFormat {
+    /// The disk's bytes, as they are
+    Raw,
+    /// QEMU's format, with no backing file
+    Qcow2,
+}
+
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("parts").required(true).multiple(true))]
 pub struct Args {
@@ -16,20 +24,41 @@ pub struct Args {
     /// Write its RAM, without the PCI hole
     #[arg(long, value_name = "FILE", group = "parts")]
     ram: Option<PathBuf>,
-    /// Write its disk as a raw image
+    /// Write its RAM and general registers as an ELF core for gdb, with physical addresses
+    #[arg(long, value_name = "FILE", group = "parts")]
+    core: Option<PathBuf>,
+    /// Give the core the virtual addresses of the running process and kernel instead
+    #[arg(long, requires = "core")]
+    paging: bool,
+    /// Write its disk
     #[arg(long, value_name = "FILE", group = "parts")]
     disk: Option<PathBuf>,
+    /// The format of --disk [default: qcow2 if FILE ends in .qcow2, else raw]
+    #[arg(long, value_name = "FORMAT", value_enum, requires = "disk")]
+    disk_format: Option<DiskFormat>,
     /// Write the pages and disk blocks that differ from the checkpoint before it, end to end
     #[arg(long, value_name = "FILE", group = "parts")]
     dirty: Option<PathBuf>,
+    /// Let a run that you did not record name files of this host
+    #[arg(long)]
+    trust: bool,
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let run = args.run.open()?;
+    let run = args.run.open()?.with_trust(args.trust);
+    let named_qcow2 = args.disk.as_ref().and_then(|path| path.extension()).is_some_and(|ending| ending == "qcow2");
+    let disk = match args.disk_format {
+        Some(DiskFormat::Qcow2) => Export::Qcow2,
+        None if named_qcow2 => Export::Qcow2,
+        Some(DiskFormat::Raw) | None => Export::Disk,
+    };
     let (mut document, mut text) = (json!({"checkpoint": args.checkpoint}), String::new());
-    for (name, what, path) in
-        [("ram", Export::Ram, args.ram), ("disk", Export::Disk, args.disk), ("dirty", Export::Dirty, args.dirty)]
-    {
+    for (name, what, path) in [
+        ("ram", Export::Ram, args.ram),
+        ("core", Export::Core { paging: args.paging }, args.core),
+        ("disk", disk, args.disk),
+        ("dirty", Export::Dirty, args.dirty),
+    ] {
         let Some(path) = path else { continue };
         let bytes = run.export(CheckpointId(args.checkpoint), what, &path)?;
         document[name] = json!({"path": path.to_string_lossy(), "bytes": bytes});

@@ -1,10 +1,13 @@
 //! The verbs.
 
+pub mod diff;
 pub mod doctor;
 pub mod export;
 pub mod list;
 pub mod plan;
+pub mod prune;
 pub mod record;
+pub mod repair;
 pub mod report;
 pub mod run;
 pub mod simulate;

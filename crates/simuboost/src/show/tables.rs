@@ -1,7 +1,7 @@
 //! Results as text.
 
 use indicatif::HumanBytes;
-use simuboost_engine::{Listing, Simulation};
+use simuboost_engine::{CheckpointId, Listing, Problem, Simulation};
 
 /// 1234567 as "1.23 million".
 pub fn count(number: u64) -> String {
@@ -12,6 +12,32 @@ pub fn count(number: u64) -> String {
 
 fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| line + "\n").collect()
+}
+
+/// Ascending checkpoints as "checkpoints 0 to 4, 7".
+pub fn numbers(ids: &[CheckpointId]) -> String {
+    let runs = ids.chunk_by(|a, b| b.0 - a.0 == 1).map(|run| match run {
+        [first, .., last] => format!("{first} to {last}"),
+        _ => run[0].to_string(),
+    });
+    match ids {
+        [] => "no checkpoint".into(),
+        [only] => format!("checkpoint {only}"),
+        _ => format!("checkpoints {}", runs.collect::<Vec<_>>().join(", ")),
+    }
+}
+
+/// What `verify` found.
+pub fn problems(problems: &[Problem]) -> String {
+    let found = problems
+        .iter()
+        .map(|found| format!("{}: {} (affects {})", found.file, found.problem, numbers(&found.checkpoints)));
+    let verdict = if problems.is_empty() {
+        "Every file of the run is intact."
+    } else {
+        "The run is damaged. Copy those files from a backup; `simuboost repair` mends only packs and manifests."
+    };
+    lines(found.chain([verdict.into()]))
 }
 
 /// What was recorded, in two lines.

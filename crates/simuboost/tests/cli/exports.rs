@@ -88,3 +88,67 @@ fn a_bad_checkpoint_is_stepped_over() {
     assert_eq!(spans, [(0, 1), (1, 3), (3, 4)].map(|(start, end)| (Some(start), Some(end))));
     assert_eq!(joined["results"], sandbox.json("simulate r -a count --intervals 0..4 --serial", &[])["results"]);
 }
+
+#[test]
+fn gdb_finds_registers_stack_and_variables_in_a_core() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    if sandbox.program("gdb").arg("--version").output().is_err() {
+        return skip("gdb is not installed");
+    }
+    sandbox.compile(&source("marked.c"), "marked", "-g -static");
+    let gdb = |commands: &str| sandbox.sh(&format!("gdb -nx -batch {commands} 2>&1 || true"));
+    for (number, qemu) in qemus().iter().enumerate() {
+        let words = format!("record --memory 128M --interval 200ms -o r{number} --qemu {qemu} -- ./marked");
+        let _record = sandbox.spawn(sandbox.command(&words, &[]));
+        // A cut can also fall before the program has started, or in an interrupt.
+        let (index, seen) = wait_for("a cut in the program", || {
+            let index = sandbox.checkpoints(&format!("r{number}")).checked_sub(1)?;
+            sandbox.json(&format!("export r{number} {index} --core core --paging"), &[]);
+            let seen = gdb("marked core -ex bt -ex 'print message' -ex 'info registers' -ex 'x/i $pc'");
+            seen.contains("in main ()").then_some((index, seen.split_whitespace().collect::<Vec<_>>().join(" ")))
+        });
+        let names = "rax rbx rcx rdx rsi rdi rbp r8 r9 r10 r11 r12 r13 r14 r15".split(' ');
+        let registers = (0..).zip(names).map(|(number, name)| format!("{name} 0x11223344556677{number:02x}"));
+        for expected in registers.chain(["inner ()", "\"abcde\"", "[ CF ", "cs 0x33", "ss 0x2b", "jmp"].map(Into::into))
+        {
+            assert!(seen.contains(&expected), "no {expected:?} in {seen}");
+        }
+        sandbox.json(&format!("export r{number} {index} --core core --ram ram"), &[]);
+        gdb("-c core -ex 'dump binary memory seen 0 0x8000000'");
+        sandbox.sh("cmp seen ram");
+    }
+}
+
+#[test]
+fn qcow2_and_diff_agree_with_the_raw_exports() {
+    needs_x86_64!();
+    let sandbox = crate::keeping::churn();
+    sandbox.sh("mv churn.img base; qemu-img create -q -f qcow2 -b base -F raw churn.img 1000000512");
+    let last = crate::keeping::recorded(&sandbox, 4);
+    let before = 1;
+    sandbox.json(&format!("export r {before} --ram ram.a --disk disk.a"), &[]);
+    sandbox.json(&format!("export r {last} --ram ram.b --disk disk.b"), &[]);
+    sandbox.json(&format!("export r {last} --disk out.qcow2"), &[]);
+    sandbox.sh("qemu-img check -q out.qcow2; qemu-img compare -q -f qcow2 -F raw out.qcow2 disk.b");
+    let image: Value = serde_json::from_str(&sandbox.sh("qemu-img info --output json out.qcow2")).unwrap();
+    assert!(image["virtual-size"] == 1_000_000_512 && image["actual-size"].as_u64() < Some(2 << 20), "{image}");
+    assert!(image["backing-filename"].is_null());
+    sandbox.simuboost("export r 0 --disk /dev/null --disk-format qcow2", &[]).status(2).says(&["regular file"]);
+    sandbox.simuboost("export r 0 --core core --paging", &[]).status(2).says(&["long mode"]);
+
+    let difference = sandbox.json(&format!("diff r {before} {last}"), &[]);
+    for part in ["ram", "disk"] {
+        let compared =
+            sandbox.sh(&format!("cmp -l -n 16M {part}.a {part}.b | awk '{{print int(($1 - 1) / 4096)}}' | uniq"));
+        let listed = items(&difference[part], "ranges").iter().flat_map(|range| {
+            let [offset, bytes] = ["offset", "bytes"].map(|field| range[field].as_u64().unwrap() / 4096);
+            (offset..offset + bytes).map(|page| format!("{page}\n"))
+        });
+        assert!(!compared.is_empty() && difference[part]["pages"] == compared.lines().count(), "{part}: {compared}");
+        assert_eq!(listed.collect::<String>(), compared);
+    }
+    assert!(items(&difference, "registers").iter().any(|register| register["name"] == "rbx"), "{difference}");
+    sandbox.simuboost(&format!("diff r {last} {last}"), &[]).status(0).says(&["0 pages of RAM and 0 disk blocks"]);
+    sandbox.simuboost("diff r 0 9999", &[]).status(2).says(&["no checkpoint 9999"]);
+}

@@ -1,0 +1,41 @@
+use crate::Status;
+use crate::show::{Output, tables};
+use indicatif::HumanBytes;
+use simuboost_engine::{CheckpointId, Difference, Run};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's directory
+    run: std::path::PathBuf,
+    /// The first checkpoint
+    from: u32,
+    /// The second
+    to: u32,
+}
+
+pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
+    let difference = Run::open(&args.run)?.diff(CheckpointId(args.from), CheckpointId(args.to))?;
+    output.print(&difference, || text(&difference))?;
+    Ok(Status::Done)
+}
+
+fn text(difference: &Difference) -> String {
+    let Difference { from, to, instructions, ram, firmware, disk, registers, .. } = difference;
+    let mut text = String::new();
+    for (name, changes) in [("ram", ram), ("firmware", firmware), ("disk", disk)] {
+        for range in &changes.ranges {
+            let start = range.address.unwrap_or(range.offset);
+            text += &format!("{name:<9} {start:#012x}..{:#012x}  {}\n", start + range.bytes, HumanBytes(range.bytes));
+        }
+    }
+    for register in registers {
+        text +=
+            &format!("{:<9} {} {} -> {}\n", format!("cpu{}", register.cpu), register.name, register.from, register.to);
+    }
+    text + &format!(
+        "Checkpoints {from} and {to} are {} instructions apart, and differ in {} pages of RAM and {} disk blocks.\n",
+        tables::count(*instructions),
+        ram.pages,
+        disk.pages
+    )
+}
