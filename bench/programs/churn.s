@@ -7,7 +7,8 @@ start:
         xor     %ax, %ax
         mov     %ax, %ds
         mov     %ax, %ss
-        mov     $0x7c00, %sp
+        # Away from the code, whose translation QEMU checks at each write to its page.
+        mov     $0x6000, %sp
         cld
         # A thousand timer interrupts a second.
         mov     $0x36, %al

@@ -10,7 +10,7 @@ use std::time::Duration;
 /// How long `prune` waits for a checkpoint that is in use, which outlasts a `list`.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Sizes are estimates until the packs have been rewritten, so a limit can take more than one round.
-const ROUNDS: usize = 8;
+const ROUNDS: usize = 32;
 
 /// Checkpoints go from the old end only, and the newest always stays. The default keeps all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,19 +67,16 @@ impl Retention {
     pub(crate) fn apply(&self, pruner: &Pruner, needed: CheckpointId) -> Result<Pruned> {
         let mut pruned = Pruned { bytes_before: pruner.bytes()?, ..Pruned::default() };
         let max = self.max_bytes.unwrap_or(u64::MAX);
-        let mut limit = max;
         for _ in 0..ROUNDS {
-            let first = self.first_kept(pruner, &pruner.checkpoints()?, limit)?.min(needed);
-            let removed = pruner.remove_before(first)?;
-            pruned.removed.extend(&removed);
+            // After a round that left too much, one more goes, whatever the estimate says.
+            let at_least = pruned.kept.get(1).copied().unwrap_or_default();
+            let first = self.first_kept(pruner, &pruner.checkpoints()?, max)?.max(at_least).min(needed);
+            pruned.removed.extend(pruner.remove_before(first)?);
             pruner.sweep()?;
             (pruned.kept, pruned.bytes_after) = (pruner.checkpoints()?, pruner.bytes()?);
             pruned.in_use = pruned.kept.first().copied().filter(|&oldest| oldest < first);
             if pruned.bytes_after <= max || pruned.in_use.is_some() || pruned.kept.len() <= 1 || first == needed {
                 break;
-            }
-            if removed.is_empty() {
-                limit = limit.saturating_sub(pruned.bytes_after - max);
             }
         }
         Ok(pruned)
