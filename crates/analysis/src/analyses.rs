@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::registry::KINDS;
-use crate::{Analysis, Error, Options, job};
+use crate::{Analysis, Error, Options, Window, job};
 
 /// Checked analysis requests.
 #[derive(Clone, Default)]
@@ -64,7 +64,13 @@ impl Analyses {
     /// Writes the job file that the plugin reads into an interval's empty output directory. `first_instruction` is
     /// the simulator's own count at the interval's start; it is kept there for people, and no result rests on it.
     pub fn prepare(&self, dir: &Path, first_instruction: u64) -> io::Result<()> {
-        job::write(self, dir, first_instruction)
+        job::write(self, dir, first_instruction, None)
+    }
+
+    /// Like [`prepare`](Self::prepare), for a replay of which only a window is analysed. The plugin has to be loaded
+    /// to end the window, even if there are no analyses.
+    pub fn prepare_window(&self, dir: &Path, first_instruction: u64, window: Window) -> io::Result<()> {
+        job::write(self, dir, first_instruction, Some(window))
     }
 
     /// The same text as [`help`].

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
 use crate::figures::{self, grouped, percent};
 use crate::registry::Kind;
-use crate::{Analysis, Error, GuestImage, Merge, Needs, Observer, Place};
+use crate::{Analysis, Error, GuestImage, Merge, Needs, Observer, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
     name: "count",
@@ -25,7 +25,7 @@ impl Analysis for Count {
         Needs { accesses: true, ..Needs::default() }
     }
 
-    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error> {
+    fn observer(&self, place: Place, _: Setting) -> Result<Box<dyn Observer>, Error> {
         Ok(Box::new(Counter { place, kernel_blocks: Vec::new(), counts: Counts::default() }))
     }
 

@@ -45,10 +45,10 @@ impl Instruction {
         &self.encoding[..usize::from(self.len)]
     }
 
-    /// Whether this is kernel code: code in the upper half of the address space.
+    /// Whether this is kernel code: code in the upper half of the address space, or firmware that serves it.
     #[inline]
     pub fn is_kernel(&self) -> bool {
-        self.pc >> 63 != 0
+        simuboost_arch::is_kernel(self.pc, self.paddr)
     }
 }
 
@@ -95,12 +95,14 @@ pub struct Access {
     pub kernel: bool,
 }
 
-/// A stretch of execution in one address space. An instruction and its accesses are always in the same batch.
+/// A stretch of one vCPU's execution in one address space. An instruction and its accesses are always in the same batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {
     /// Every block announced so far, by [`BlockId`].
     pub blocks: &'a [Block],
-    /// Instructions of this interval before the batch.
+    /// The vCPU. They take turns, and one can be interrupted anywhere.
+    pub cpu: u32,
+    /// Instructions of this interval before the batch, on all vCPUs.
     pub first: u64,
     /// Instructions in the batch: the sum of [`Step::executed`].
     pub instructions: u32,
@@ -111,7 +113,7 @@ pub struct Batch<'a> {
     /// The value of each access, if [`Needs::values`](crate::Needs::values) is set and the simulator offers values;
     /// otherwise empty.
     pub values: &'a [u128],
-    /// The page-table root (CR3, unmasked), if [`Needs::address_space`](crate::Needs::address_space) is set and the
+    /// The physical address of the page table, if [`Needs::address_space`](crate::Needs::address_space) is set and the
     /// simulator offers registers.
     pub address_space: Option<u64>,
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
+use simuboost_arch::Arch;
 
 use crate::Error;
 use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
@@ -15,20 +16,43 @@ pub trait Analysis: Send + Sync {
     fn needs(&self) -> Needs;
 
     /// Starts watching an interval, whose files go to `place`.
-    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error>;
+    fn observer(&self, place: Place, setting: Setting) -> Result<Box<dyn Observer>, Error>;
 
     /// Starts a merge, whose files go to `place`: the parent of the interval directories.
     fn merge(&self, place: Place) -> Result<Box<dyn Merge>, Error>;
 }
 
+/// What an observer is told about its interval.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    /// The guest's architecture.
+    pub arch: Arch,
+    /// How many vCPUs it has. [`Batch::cpu`] is below this.
+    pub cpus: u32,
+    /// Whether the interval neither continues the one before it nor leads into the next. That goes for a
+    /// [`Window`](crate::Window), and for several vCPUs, which never run the same way twice.
+    pub stands_alone: bool,
+}
+
 /// The half of an analysis that runs inside the simulator, for one interval.
 pub trait Observer: Send {
+    /// Tells how many instructions ran unobserved before the first that is reported.
+    fn skipped(&mut self, _instructions: u64) {}
+
     /// Announces a block before its first execution; ids arrive in order. A block may never run, or never to its end.
     /// `page` is the block's page of code as it is now, if it lies in RAM.
     fn block(&mut self, _id: BlockId, _block: &Block, _page: Option<&[u8; PAGE_SIZE]>) {}
 
+    /// Takes a stretch of a window's warm-up, which may change the state of a model but must not be counted.
+    fn warm(&mut self, _batch: &Batch) {}
+
     /// Takes the next stretch of execution.
     fn batch(&mut self, batch: &Batch) -> Result<(), Error>;
+
+    /// Whether the simulator can stop, because further batches would make no difference.
+    fn has_seen_enough(&self) -> bool {
+        false
+    }
 
     /// Ends the interval and writes its files. `blocks` holds all that were announced.
     fn finish(self: Box<Self>, blocks: &[Block]) -> Result<(), Error>;
@@ -47,7 +71,7 @@ pub trait Merge: Send {
 pub trait GuestImage: Send + Sync {
     /// Bytes of RAM.
     fn ram_size(&self) -> u64;
-    /// Reads RAM at an offset, which above the PCI hole is not the physical address.
+    /// Reads RAM at an offset, which [`Arch::ram`] finds for a physical address.
     fn read_ram(&self, offset: u64, buf: &mut [u8]) -> io::Result<()>;
     /// Bytes of disk; zero without one.
     fn disk_size(&self) -> u64;

@@ -21,12 +21,15 @@ mod packed;
 mod profile;
 mod registry;
 pub mod trace;
+mod window;
 mod words;
 mod workingset;
 
 pub use analyses::{Analyses, help, summary};
 pub use error::Error;
-pub use interface::{Analysis, GuestImage, Merge, Needs, Observer, Place};
+pub use interface::{Analysis, GuestImage, Merge, Needs, Observer, Place, Setting};
 pub use job::Job;
 pub use merger::{Merged, Merger};
 pub use options::Options;
+pub use simuboost_arch::Arch;
+pub use window::{Phases, Window};

@@ -14,7 +14,7 @@ use crate::event::{Batch, Block, BlockId, PAGE_SHIFT, PAGE_SIZE};
 use crate::figures::grouped;
 use crate::registry::Kind;
 use crate::words::{WordReader, WordWriter};
-use crate::{Analysis, Error, GuestImage, Merge, Needs, Observer, Options, Place};
+use crate::{Analysis, Error, GuestImage, Merge, Needs, Observer, Options, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
     name: "workingset",
@@ -59,7 +59,7 @@ impl Analysis for WorkingSet {
         Needs { accesses: true, physical: true, ..Needs::default() }
     }
 
-    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error> {
+    fn observer(&self, place: Place, _: Setting) -> Result<Box<dyn Observer>, Error> {
         let (window, file) = (self.window, WordWriter::create(place.file(EXTENSION))?);
         Ok(Box::new(Watcher { window, code: Vec::new(), spells: ByPage(Vec::new()), instructions: 0, file }))
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::vector::Vector;
 use crate::event::{Batch, Block, BlockId, Instruction, PAGE_SIZE};
 use crate::packed::{FrameReader, FrameWriter, Malformed, Stream};
-use crate::{Error, Observer, Place};
+use crate::{Arch, Error, Observer, Place, Setting};
 
 const SLICES: &str = "slices";
 const LEADERS: &str = "leaders";
@@ -27,13 +27,12 @@ pub(super) struct Leader {
 }
 
 /// The address at which the basic block goes on after `instruction`, if it does.
-fn continuation(instruction: &Instruction) -> u64 {
-    let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf2 | 0xf3);
-    let opcode = &instruction.bytes()[instruction.bytes().iter().take_while(is_prefix).count()..];
-    match opcode {
-        // A conditional branch ends its block even when it is not taken. Other branches show by where they lead.
-        [0x70..=0x7f | 0xe0..=0xe3, ..] | [0x0f, 0x80..=0x8f, ..] => NOWHERE,
-        _ => instruction.pc.wrapping_add(instruction.len.into()),
+fn continuation(arch: Arch, instruction: &Instruction) -> u64 {
+    // A conditional branch ends its block even when it is not taken. Other branches show by where they lead.
+    if (arch.code().is_conditional_branch)(instruction.bytes()) {
+        NOWHERE
+    } else {
+        instruction.pc.wrapping_add(instruction.len.into())
     }
 }
 
@@ -116,23 +115,30 @@ struct Translated {
 pub(super) struct Logger {
     place: Place,
     file: FrameWriter,
+    setting: Setting,
     slice_instructions: u64,
     translated: Vec<Translated>,
     numbers: FxHashMap<Leader, u32>,
     leaders: Leaders,
+    /// The running vCPU, whose open block is in `leaders`; and each other's with its continuation.
+    cpu: u32,
+    suspended: Vec<(u32, u64)>,
     vector: Vector,
     sequence: Stream,
 }
 
 impl Logger {
-    pub fn create(place: Place, window: u64) -> Result<Self, Error> {
+    pub fn create(place: Place, window: u64, setting: Setting) -> Result<Self, Error> {
         Ok(Self {
             file: FrameWriter::create(place.file(SLICES), 1)?,
             place,
+            setting,
             slice_instructions: (window / 16).clamp(10_000, LONGEST_SLICE as u64),
             translated: Vec::new(),
             numbers: FxHashMap::default(),
             leaders: Leaders { continuation: NOWHERE, ..Leaders::default() },
+            cpu: 0,
+            suspended: vec![(0, NOWHERE); setting.cpus as usize],
             vector: Vector::default(),
             sequence: Stream::default(),
         })
@@ -165,11 +171,16 @@ impl Logger {
 impl Observer for Logger {
     fn block(&mut self, _: BlockId, block: &Block, _: Option<&[u8; PAGE_SIZE]>) {
         let (pc, length) = (block.instructions[0].pc, block.instructions.len());
-        let continuation = continuation(&block.instructions[length - 1]);
+        let continuation = continuation(self.setting.arch, &block.instructions[length - 1]);
         self.translated.push(Translated { pc, length, continuation, leads: None });
     }
 
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
+        if batch.cpu != self.cpu {
+            let Leaders { open, continuation, .. } = &mut self.leaders;
+            self.suspended[self.cpu as usize] = (*open, *continuation);
+            (self.cpu, (*open, *continuation)) = (batch.cpu, self.suspended[batch.cpu as usize]);
+        }
         for &step in batch.steps {
             let Translated { pc, length, continuation: after_all, leads } = self.translated[step.block.index()];
             if pc != self.leaders.continuation {
@@ -177,7 +188,7 @@ impl Observer for Logger {
             }
             let executed = step.executed as usize;
             self.leaders.continuation =
-                if executed == length { after_all } else { continuation(&batch.executed(step)[executed - 1]) };
+                if executed == length { after_all } else { continuation(self.setting.arch, &batch.executed(step)[executed - 1]) };
             self.vector.add(self.leaders.open, step.executed.into());
             self.sequence.put(self.leaders.open.into());
             self.sequence.put(step.executed.into());
@@ -191,6 +202,9 @@ impl Observer for Logger {
     fn finish(mut self: Box<Self>, _: &[Block]) -> Result<(), Error> {
         self.end_slice()?;
         self.file.finish()?;
+        if self.setting.stands_alone {
+            self.leaders.continuation = NOWHERE;
+        }
         self.leaders.write(&self.place)
     }
 }

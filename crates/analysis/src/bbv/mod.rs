@@ -17,7 +17,7 @@ use serde_json::Value;
 use self::cluster::Settings;
 use crate::figures::grouped;
 use crate::registry::Kind;
-use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place};
+use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
     name: "bbv",
@@ -62,8 +62,8 @@ impl Analysis for Request {
         Needs::default()
     }
 
-    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error> {
-        Ok(Box::new(log::Logger::create(place, self.window)?))
+    fn observer(&self, place: Place, setting: Setting) -> Result<Box<dyn Observer>, Error> {
+        Ok(Box::new(log::Logger::create(place, self.window, setting)?))
     }
 
     fn merge(&self, place: Place) -> Result<Box<dyn Merge>, Error> {

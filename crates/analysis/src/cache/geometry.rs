@@ -36,6 +36,11 @@ impl Level {
         !matches!(self, Level::L2 | Level::Llc)
     }
 
+    /// Whether each vCPU has its own.
+    pub fn is_private(self) -> bool {
+        self != Level::Llc
+    }
+
     /// Where its misses go.
     pub fn below(self) -> Option<Level> {
         match self {

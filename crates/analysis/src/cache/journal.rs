@@ -18,11 +18,20 @@ pub struct Counts {
     pub fetches: u64,
     pub data_accesses: u64,
     pub misses: [u64; Level::ALL.len()],
+    /// Intervals that stood alone, and so started cold.
+    pub cold_starts: u64,
+    /// Their misses in sets that were not full.
+    pub unknown: [u64; Level::ALL.len()],
+    /// Intervals with several vCPUs.
+    pub shared: u64,
+    /// Lines that one of those lost to another's store.
+    pub invalidations: u64,
 }
 
 impl Counts {
     fn figures(&mut self) -> impl Iterator<Item = &mut u64> {
-        [&mut self.fetches, &mut self.data_accesses].into_iter().chain(&mut self.misses)
+        let Counts { fetches, data_accesses, misses, cold_starts, unknown, shared, invalidations } = self;
+        [fetches, data_accesses, cold_starts, shared, invalidations].into_iter().chain(misses).chain(unknown)
     }
 
     pub fn add(&mut self, mut other: Counts) {

@@ -60,7 +60,8 @@ impl Merge for Settler {
             own["policy"] = json!(policy.name());
         }
         results["line"] = json!(line);
-        results["exact"] = json!(!Level::ALL.iter().any(|&level| self.hierarchy.starts_cold(level)));
+        let starts_cold = self.total.cold_starts > 0 || Level::ALL.iter().any(|&level| self.hierarchy.starts_cold(level));
+        results["exact"] = json!(!starts_cold);
         Ok(results)
     }
 }
@@ -74,7 +75,12 @@ fn figures(counts: &Counts) -> Value {
             Level::L2 => misses(Level::L1i).saturating_add(misses(Level::L1d)),
             Level::Llc => misses(Level::L2),
         };
-        (level.name().to_owned(), json!({"accesses": accesses, "misses": misses(level)}))
+        let mut own = json!({"accesses": accesses, "misses": misses(level)});
+        if counts.cold_starts > 0 {
+            own["unknown"] = counts.unknown[level as usize].into();
+        }
+        (level.name().to_owned(), own)
     };
-    Map::from_iter(Level::ALL.map(own)).into()
+    let invalidations = (counts.shared > 0).then(|| ("invalidations".to_owned(), counts.invalidations.into()));
+    Map::from_iter(Level::ALL.map(own).into_iter().chain(invalidations)).into()
 }

@@ -10,7 +10,11 @@
 //! Other policies never forget their initial state. Below the first level, every access to such a cache is left to the
 //! merge, which is exact but slower. At the first level that would be all the work, so the cache starts cold in each
 //! interval and the result is labelled approximate.
+//!
+//! An interval that [stands alone](Setting::stands_alone) leaves nothing to the merge. All levels start cold, and a miss
+//! in a set that is not full yet counts as a miss, and as unknown.
 
+mod cores;
 mod geometry;
 mod journal;
 mod merge;
@@ -25,7 +29,7 @@ use serde_json::Value;
 use self::geometry::{Hierarchy, Level};
 use crate::figures::{grouped, percent};
 use crate::registry::Kind;
-use crate::{Analysis, Error, Merge, Needs, Observer, Place};
+use crate::{Analysis, Error, Merge, Needs, Observer, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
     name: "cache",
@@ -46,8 +50,8 @@ impl Analysis for Hierarchy {
         Needs { accesses: true, physical: true, ..Needs::default() }
     }
 
-    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error> {
-        Ok(Box::new(observer::Simulator::new(self, &place)?))
+    fn observer(&self, place: Place, setting: Setting) -> Result<Box<dyn Observer>, Error> {
+        Ok(Box::new(observer::Simulator::new(self, &place, setting)?))
     }
 
     fn merge(&self, _: Place) -> Result<Box<dyn Merge>, Error> {
@@ -73,7 +77,13 @@ fn summary(results: &Value) -> String {
         let (name, accesses, misses) = (level.name(), grouped(accesses), grouped(misses));
         let _ = writeln!(text, "{name:<5}{shape:<21}{accesses:>18}{misses:>16}{rate:>10.2}%{per_thousand:>9.2}");
     }
-    if results["exact"] != true {
+    if let Some(invalidations) = results["invalidations"].as_u64() {
+        let _ = writeln!(text, "{} lines were taken from a vCPU by another's store", grouped(invalidations));
+    }
+    if let Some(unknown) = results["llc"]["unknown"].as_u64() {
+        let share = percent(unknown, results["llc"]["misses"].as_u64().unwrap_or(0));
+        let _ = writeln!(text, "approximate: the caches start cold, and {share:.1}% of the LLC's misses fell in unfilled sets");
+    } else if results["exact"] != true {
         text += "approximate: a first-level cache or TLB without LRU starts cold in each interval\n";
     }
     text

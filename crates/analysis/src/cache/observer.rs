@@ -1,10 +1,11 @@
 //! Simulates one interval without knowing the caches' initial contents.
 
+use super::cores::Cores;
 use super::geometry::{Hierarchy, Level, Policy};
 use super::journal::{Counts, Record, Writer};
 use super::sets::{Outcome, Sets, Tag, line_tag, translation_tag};
 use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
-use crate::{Error, Observer, Place};
+use crate::{Error, Observer, Place, Setting};
 
 /// A block's first use of a line.
 #[derive(Clone, Copy)]
@@ -35,6 +36,9 @@ pub struct Simulator {
     hierarchy: Hierarchy,
     /// For each level under LRU, the ways that this interval knows; an empty way is an unknown one.
     levels: [Sets; Level::ALL.len()],
+    stands_alone: bool,
+    /// With several vCPUs, `levels` are those of the one that is running.
+    cores: Option<Cores>,
     code: Vec<Code>,
     no_hits: Vec<NoHit>,
     counts: Counts,
@@ -42,15 +46,33 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    pub fn new(hierarchy: &Hierarchy, place: &Place) -> Result<Simulator, Error> {
+    pub fn new(hierarchy: &Hierarchy, place: &Place, setting: Setting) -> Result<Simulator, Error> {
         Ok(Simulator {
             hierarchy: hierarchy.clone(),
             levels: Level::ALL.map(|level| Sets::new(hierarchy.levels[level as usize])),
+            stands_alone: setting.stands_alone,
+            cores: (setting.cpus > 1).then(|| Cores::new(hierarchy, setting.cpus)),
             code: Vec::new(),
             no_hits: Vec::new(),
             counts: Counts::default(),
             journal: Writer::create(place)?,
         })
+    }
+
+    fn simulate(&mut self, batch: &Batch) {
+        if let Some(cores) = &mut self.cores {
+            cores.switch_to(batch.cpu, &mut self.levels);
+            self.counts.invalidations += cores.invalidate(&self.hierarchy, batch.accesses);
+        }
+        self.first_levels(batch);
+        let mut no_hits = std::mem::take(&mut self.no_hits);
+        no_hits.sort_by_key(|no_hit| no_hit.time);
+        if self.stands_alone {
+            no_hits.drain(..).for_each(|no_hit| self.descend_alone(no_hit));
+        } else {
+            no_hits.drain(..).for_each(|no_hit| self.descend(no_hit));
+        }
+        self.no_hits = no_hits;
     }
 
     /// Runs a batch through the first levels. They are independent, so each side gets a tight loop of its own.
@@ -110,6 +132,17 @@ impl Simulator {
         }
     }
 
+    /// The same where no merge is going to tell what the caches held.
+    fn descend_alone(&mut self, NoHit { mut level, tag, mut outcome, .. }: NoHit) {
+        while outcome != Outcome::Hit {
+            self.counts.misses[level as usize] += 1;
+            self.counts.unknown[level as usize] += u64::from(outcome == Outcome::Filled);
+            let Some(below) = level.below() else { return };
+            level = below;
+            outcome = self.levels[level as usize].access(tag);
+        }
+    }
+
     fn leave_to_merge(&mut self, level: Level, tag: Tag) {
         for below in std::iter::successors(level.below(), |level| level.below()) {
             self.hand_over(below, self.levels[below as usize].set_of(tag));
@@ -142,19 +175,23 @@ impl Observer for Simulator {
         self.code.push(Code { translation, first_line: fetches[0].line, further_lines: fetches[1..].into() });
     }
 
+    fn warm(&mut self, batch: &Batch) {
+        let counts = self.counts;
+        self.simulate(batch);
+        self.counts = counts;
+    }
+
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
-        self.first_levels(batch);
-        let mut no_hits = std::mem::take(&mut self.no_hits);
-        no_hits.sort_by_key(|no_hit| no_hit.time);
-        no_hits.drain(..).for_each(|no_hit| self.descend(no_hit));
-        self.no_hits = no_hits;
+        self.simulate(batch);
         self.journal.spill()
     }
 
     fn finish(mut self: Box<Self>, _: &[Block]) -> Result<(), Error> {
+        (self.counts.cold_starts, self.counts.shared) = (self.stands_alone.into(), self.cores.is_some().into());
         for level in Level::ALL {
             let geometry = self.levels[level as usize].geometry();
-            for set in (0..geometry.sets).filter(|_| geometry.policy == Policy::Lru) {
+            let is_handed_over = geometry.policy == Policy::Lru && !self.stands_alone;
+            for set in (0..geometry.sets).filter(|_| is_handed_over) {
                 self.hand_over(level, set);
                 self.journal.spill()?;
             }

@@ -12,6 +12,9 @@ const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
 /// Set in every tag, above all its other bits.
 pub const VALID: Tag = 1 << 60;
 
+/// A way whose line another vCPU has taken. Unlike an empty one, it is known to hold nothing.
+const INVALIDATED: Tag = 1;
+
 /// The tag of the line with this number.
 #[inline]
 pub fn line_tag(line: u64) -> Tag {
@@ -34,7 +37,7 @@ pub enum Outcome {
     Replaced,
 }
 
-/// Under LRU and FIFO a set is ordered from newest to oldest. Under every policy, empty ways come last.
+/// Under LRU and FIFO a set is ordered from newest to oldest. Under every policy, empty ways come after lines.
 pub struct Sets {
     geometry: Geometry,
     /// `sets - 1` if that works as a mask.
@@ -43,6 +46,8 @@ pub struct Sets {
     /// For pseudo-LRU, each set's tree: bit n is node n, and points away from the latest access.
     trees: Vec<u64>,
     random: u64,
+    /// Whether any line ever was.
+    invalidated: bool,
 }
 
 impl Sets {
@@ -53,6 +58,7 @@ impl Sets {
             tags: vec![0; geometry.sets * geometry.ways],
             trees: vec![0; if geometry.policy == Policy::Plru { geometry.sets } else { 0 }],
             random: 1,
+            invalidated: false,
         }
     }
 
@@ -87,6 +93,20 @@ impl Sets {
         if displaced == 0 { Outcome::Filled } else { Outcome::Replaced }
     }
 
+    /// Removes a line, so that its way is the next to be replaced. Says whether it was there.
+    #[inline]
+    pub fn invalidate(&mut self, tag: Tag) -> bool {
+        let is_lru = self.geometry.policy == Policy::Lru;
+        let ways = self.ways(self.set_of(tag));
+        let Some(way) = ways.iter().position(|&held| held == tag) else { return false };
+        ways[way] = INVALIDATED;
+        if is_lru {
+            ways[way..].rotate_left(1);
+        }
+        self.invalidated = true;
+        true
+    }
+
     #[inline(never)]
     fn access_without_lru(&mut self, set: usize, tag: Tag) -> Outcome {
         let Geometry { ways, policy, .. } = self.geometry;
@@ -109,6 +129,11 @@ impl Sets {
     }
 
     fn victim(&mut self, set: usize) -> usize {
+        if self.invalidated
+            && let Some(way) = self.ways(set).iter().position(|&held| held == INVALIDATED)
+        {
+            return way;
+        }
         let ways = self.geometry.ways;
         match self.geometry.policy {
             Policy::Lru | Policy::Fifo => ways - 1,

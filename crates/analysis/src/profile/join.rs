@@ -13,11 +13,12 @@ use super::export;
 use super::log::reader::Log;
 use super::tally::{Process, Profile};
 use crate::event::{Instruction, PAGE_SHIFT};
-use crate::{Error, GuestImage, Merge, Place};
+use crate::{Arch, Error, GuestImage, Merge, Place};
 
 pub(super) struct Joiner {
     place: Place,
     top: usize,
+    arch: Arch,
     evidence: Evidence,
     /// Each interval, with the process of each of its address spaces.
     intervals: Vec<(Place, Vec<usize>)>,
@@ -36,6 +37,7 @@ impl Joiner {
         Self {
             place,
             top,
+            arch: Arch::default(),
             evidence: Evidence::default(),
             intervals: Vec::new(),
             roots: Vec::new(),
@@ -48,6 +50,7 @@ impl Joiner {
 impl Merge for Joiner {
     fn absorb(&mut self, interval: &Place) -> Result<Value, Error> {
         let log = Log::read(interval)?;
+        self.arch = log.arch;
         log.instructions.iter().for_each(|instruction| self.evidence.add(executed(instruction)));
         let (mut processes, mut counts) = (Vec::new(), [0u64; 2]);
         for space in &log.spaces {
@@ -72,7 +75,7 @@ impl Merge for Joiner {
         let (for_ram, for_disk) = (guest.clone(), guest.clone());
         let ram = Medium::new(guest.ram_size(), move |offset, buffer| for_ram.read_ram(offset, buffer));
         let disk = Medium::new(guest.disk_size(), move |offset, buffer| for_disk.read_disk(offset, buffer));
-        let mut symbols = Symbols::find(self.evidence, &ram, &disk).map_err(Error::io(&self.place.dir))?;
+        let mut symbols = Symbols::find(self.arch, self.evidence, &ram, &disk).map_err(Error::io(&self.place.dir))?;
 
         let mut counts = vec![FxHashMap::<FunctionId, u64>::default(); self.roots.len()];
         for (interval, processes) in &self.intervals {

@@ -3,17 +3,15 @@
 //!
 //! A process is known by the root of its page table. Kernels reuse a root's page at once for the next process, so a
 //! root starts a new address space whenever the end of its page, where the kernel's own entries are, has been
-//! written while it was not in use.
+//! written while no vCPU was using it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::{Batch, Block, BlockId, Instruction, PAGE_SHIFT, PAGE_SIZE};
 use crate::packed::{FrameWriter, Stream};
-use crate::{Error, Observer, Place};
+use crate::{Arch, Error, Observer, Place, Setting};
 
 const EXTENSION: &str = "counts";
-/// The bits of CR3 that are an address.
-const ROOT_BITS: u64 = 0x000f_ffff_ffff_f000;
 
 /// The first so many instructions of a block.
 type Stretch = (BlockId, u32);
@@ -32,6 +30,9 @@ struct Space {
 pub(super) struct Counter {
     place: Place,
     by_process: bool,
+    arch: Arch,
+    /// By vCPU, the root that it last ran with.
+    loaded: Vec<Option<u64>>,
     /// In order of first use.
     spaces: Vec<Space>,
     latest: FxHashMap<Option<u64>, usize>,
@@ -44,10 +45,12 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    pub fn new(place: Place, by_process: bool) -> Self {
+    pub fn new(place: Place, by_process: bool, setting: Setting) -> Self {
         Self {
             place,
             by_process,
+            arch: setting.arch,
+            loaded: vec![None; setting.cpus as usize],
             spaces: Vec::new(),
             latest: FxHashMap::default(),
             current: None,
@@ -88,7 +91,8 @@ impl Observer for Counter {
         if batch.steps.is_empty() {
             return Ok(());
         }
-        let root = batch.address_space.filter(|_| self.by_process).map(|cr3| (cr3 & ROOT_BITS) >> PAGE_SHIFT);
+        let root = batch.address_space.filter(|_| self.by_process).map(|root| root >> PAGE_SHIFT);
+        self.loaded[batch.cpu as usize] = root;
         let space = self.enter(root);
         for step in batch.steps {
             let (length, runs) = &mut self.recent[step.block.index()];
@@ -101,10 +105,10 @@ impl Observer for Counter {
                 *self.spaces[space].counts.entry((step.block, step.executed)).or_default() += 1;
             }
         }
-        if let Some(root) = root {
+        if root.is_some() {
             for access in batch.accesses {
                 let ends_page = access.paddr.wrapping_add(access.size.into()) % PAGE_SIZE as u64 == 0;
-                if ends_page && access.store && access.kernel && access.paddr >> PAGE_SHIFT != root {
+                if ends_page && access.store && access.kernel && !self.loaded.contains(&Some(access.paddr >> PAGE_SHIFT)) {
                     self.rewritten.insert(access.paddr >> PAGE_SHIFT);
                 }
             }
@@ -112,7 +116,7 @@ impl Observer for Counter {
         Ok(())
     }
 
-    /// Writes a frame of stretches, a frame of the rewritten pages, and a frame for each address space.
+    /// Writes a frame of stretches, a frame of the architecture and the rewritten pages, and a frame for each address space.
     fn finish(mut self: Box<Self>, blocks: &[Block]) -> Result<(), Error> {
         self.settle();
         let mut stretches: Vec<Stretch> = self.spaces.iter().flat_map(|space| space.counts.keys().copied()).collect();
@@ -136,6 +140,7 @@ impl Observer for Counter {
         }
         file.write(&mut stream)?;
 
+        stream.put(self.arch.elf_machine().into());
         stream.put(self.spaces.len() as u64);
         self.rewritten.iter().for_each(|&page| stream.put(page));
         file.write(&mut stream)?;
@@ -163,10 +168,12 @@ pub(super) mod reader {
 
     use super::{EXTENSION, Instruction};
     use crate::packed::{FrameReader, Malformed, Stream};
-    use crate::{Error, Place};
+    use crate::{Arch, Error, Place};
 
     /// An interval's log.
+    #[derive(Default)]
     pub struct Log {
+        pub arch: Arch,
         pub instructions: Vec<Instruction>,
         /// Each stretch, as a range of `instructions`.
         pub stretches: Vec<Range<usize>>,
@@ -185,10 +192,10 @@ pub(super) mod reader {
     impl Log {
         pub fn read(place: &Place) -> Result<Self, Error> {
             let mut file = FrameReader::open(place.file(EXTENSION))?;
-            let mut log =
-                Self { instructions: Vec::new(), stretches: Vec::new(), rewritten: Vec::new(), spaces: Vec::new() };
+            let mut log = Self::default();
             file.parse(|stream| log.parse_stretches(stream))?;
             let spaces = file.parse(|stream| {
+                log.arch = u16::try_from(stream.take()?).ok().and_then(Arch::of_elf_machine).ok_or(Malformed)?;
                 let spaces = stream.take()?;
                 while !stream.is_spent() {
                     log.rewritten.push(stream.take()?);

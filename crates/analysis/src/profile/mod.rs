@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use crate::figures::{grouped, percent};
 use crate::registry::Kind;
-use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place};
+use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
     name: "profile",
@@ -49,8 +49,8 @@ impl Analysis for Request {
         Needs { accesses: self.by_process, physical: self.by_process, address_space: self.by_process, values: false }
     }
 
-    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error> {
-        Ok(Box::new(log::Counter::new(place, self.by_process)))
+    fn observer(&self, place: Place, setting: Setting) -> Result<Box<dyn Observer>, Error> {
+        Ok(Box::new(log::Counter::new(place, self.by_process, setting)))
     }
 
     #[cfg(feature = "merge")]

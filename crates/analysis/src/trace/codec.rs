@@ -97,11 +97,12 @@ pub(super) struct Encoder {
     model: Model,
     streams: Streams,
     records: u64,
+    cpu: u32,
 }
 
 impl Encoder {
     pub fn new(values: bool) -> Self {
-        Self { model: Model::new(values), streams: Streams::default(), records: 0 }
+        Self { model: Model::new(values), streams: Streams::default(), records: 0, cpu: 0 }
     }
 
     pub fn records(&self) -> u64 {
@@ -111,6 +112,16 @@ impl Encoder {
     /// Whether the chunk should end, given that it is to have about `records` records.
     pub fn is_full(&self, records: u64) -> bool {
         self.records >= records || self.model.flow.edges() >= MOST_EDGES
+    }
+
+    /// Says which vCPU the next instructions are from. It must not change twice without one between.
+    #[inline]
+    pub fn set_cpu(&mut self, cpu: u32) {
+        if cpu != self.cpu {
+            self.gap(0);
+            self.streams.gaps.put(cpu.into());
+            self.model.flow.switch(std::mem::replace(&mut self.cpu, cpu), cpu);
+        }
     }
 
     /// Adds an instruction that comes after `skipped` others which are not in the trace.
@@ -177,22 +188,19 @@ impl Decoder {
             model,
             streams,
             next_instruction: first_instruction,
-            record: Record { index: first_instruction, instruction: NO_INSTRUCTION, access: None },
+            record: Record { index: first_instruction, cpu: 0, instruction: NO_INSTRUCTION, access: None },
         })
     }
 
     /// The next record. The caller knows how many there are.
     #[inline]
     pub fn decode(&mut self) -> Result<&Record, Malformed> {
-        // A record follows at most one gap.
-        for _ in 0..2 {
+        // A record follows at most a change of vCPU and a gap.
+        for _ in 0..3 {
             match *self.model.flow.decode(&mut self.streams)? {
-                Step::Gap { .. } => {
-                    let skipped = self.streams.gaps.take()?;
-                    self.next_instruction = self.next_instruction.checked_add(skipped).ok_or(Malformed)?;
-                }
+                Step::Gap { .. } => self.gap()?,
                 Step::Instruction(code) => {
-                    self.record = Record { index: self.next_instruction, instruction: code, access: None };
+                    self.record = Record { index: self.next_instruction, instruction: code, access: None, ..self.record };
                     self.next_instruction = self.next_instruction.checked_add(1).ok_or(Malformed)?;
                     return Ok(&self.record);
                 }
@@ -203,6 +211,17 @@ impl Decoder {
             }
         }
         Err(Malformed)
+    }
+
+    fn gap(&mut self) -> Result<(), Malformed> {
+        match self.streams.gaps.take()? {
+            0 => {
+                let cpu = u16::try_from(self.streams.gaps.take()?).map_err(|_| Malformed)?.into();
+                self.model.flow.switch(std::mem::replace(&mut self.record.cpu, cpu), cpu);
+            }
+            skipped => self.next_instruction = self.next_instruction.checked_add(skipped).ok_or(Malformed)?,
+        }
+        Ok(())
     }
 
     #[inline]

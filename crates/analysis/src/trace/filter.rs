@@ -8,7 +8,8 @@ use crate::{Error, Options};
 /// The conditions of one request; a record has to meet all of them.
 #[derive(Clone, Debug)]
 pub(super) struct Filter {
-    /// Privilege follows from the address, so this covers both.
+    /// Whether only kernel code is kept, or only user code.
+    kernel: Option<bool>,
     pc: RangeInclusive<u64>,
     vaddr: RangeInclusive<u64>,
     paddr: RangeInclusive<u64>,
@@ -19,14 +20,18 @@ const KERNEL_START: u64 = 1 << 63;
 
 impl Filter {
     pub fn parse(options: &mut Options) -> Result<Self, Error> {
-        let halves = [("all", (0, u64::MAX)), ("user", (0, KERNEL_START - 1)), ("kernel", (KERNEL_START, u64::MAX))];
-        let (low, high) = options.choice("privilege", &halves)?.unwrap_or(halves[0].1);
-        let pc = range(options, "pc")?;
-        let pc = low.max(*pc.start())..=high.min(*pc.end());
-        if pc.is_empty() {
+        let privileges = [("all", None), ("user", Some(false)), ("kernel", Some(true))];
+        let (kernel, pc) = (options.choice("privilege", &privileges)?.flatten(), range(options, "pc")?);
+        let has_kernel_code = simuboost_arch::may_hold_kernel(&pc);
+        if kernel.is_some_and(|kernel| if kernel { !has_kernel_code } else { *pc.start() >= KERNEL_START }) {
             return Err(options.refuse("pc", "no address in the range has the chosen privilege"));
         }
-        Ok(Self { pc, vaddr: range(options, "vaddr")?, paddr: range(options, "paddr")? })
+        Ok(Self { kernel, pc, vaddr: range(options, "vaddr")?, paddr: range(options, "paddr")? })
+    }
+
+    /// Whether instructions are chosen by their own address or privilege.
+    pub fn chooses_instructions(&self) -> bool {
+        self.pc != EVERYWHERE || self.kernel.is_some()
     }
 
     /// Whether accesses are chosen by address. An instruction is then kept only together with an access.
@@ -36,7 +41,7 @@ impl Filter {
 
     #[inline]
     pub fn keeps_instruction(&self, instruction: &Instruction) -> bool {
-        self.pc.contains(&instruction.pc)
+        self.pc.contains(&instruction.pc) && self.kernel.is_none_or(|kernel| kernel == instruction.is_kernel())
     }
 
     #[inline]

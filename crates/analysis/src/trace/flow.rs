@@ -23,7 +23,7 @@ pub(super) enum Step {
         store: bool,
         io: bool,
     },
-    /// Instructions that a filter left out. It also stands for the start of a chunk.
+    /// Instructions that a filter left out, or a change of vCPU. It also stands for the start of a chunk.
     Gap {
         after: StepId,
     },
@@ -81,6 +81,8 @@ pub(super) struct Flow {
     nodes: Vec<Node>,
     steps: Vec<Step>,
     current: StepId,
+    /// The place at which each vCPU was left.
+    suspended: FxHashMap<u32, StepId>,
     run: u64,
     edges: usize,
     last_defined: Instruction,
@@ -98,6 +100,7 @@ impl Flow {
             nodes: vec![LEAF],
             steps: vec![Step::Gap { after: start }],
             current: start,
+            suspended: FxHashMap::default(),
             run: 0,
             edges: 0,
             last_defined: NO_INSTRUCTION,
@@ -110,6 +113,14 @@ impl Flow {
     #[inline]
     pub fn edges(&self) -> usize {
         self.edges
+    }
+
+    /// After the gap that announces a change of vCPU, goes back to where the next one was.
+    pub fn switch(&mut self, from: u32, to: u32) {
+        if let Step::Gap { after } = self.steps[self.current.0 as usize] {
+            self.suspended.insert(from, after);
+        }
+        self.current = self.suspended.get(&to).copied().unwrap_or(StepId(0));
     }
 
     /// A word that the caller keeps with the current step, 0 at first.

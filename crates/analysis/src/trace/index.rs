@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::piece::{self, Totals};
 use super::record::Record;
-use crate::{Error, GuestImage, Merge, Place, figures};
+use crate::{Arch, Error, GuestImage, Merge, Place, figures};
 
 const FORMAT: u32 = 1;
 const FILE: &str = "trace.index.json";
@@ -20,6 +20,10 @@ const MOST_INDEX_BYTES: u64 = 1 << 28;
 #[derive(Serialize, Deserialize)]
 struct Index {
     format: u32,
+    #[serde(default)]
+    arch: Arch,
+    #[serde(default)]
+    cpus: u32,
     pieces: Vec<Piece>,
 }
 
@@ -43,7 +47,7 @@ impl Joiner {
 }
 
 fn to_json(totals: &Totals) -> Value {
-    let &Totals { executed, instructions, loads, stores, values } = totals;
+    let &Totals { executed, instructions, loads, stores, values, .. } = totals;
     let records = instructions.saturating_add(loads).saturating_add(stores);
     json!({
         "records": records, "instructions": instructions, "loads": loads, "stores": stores,
@@ -64,6 +68,7 @@ impl Merge for Joiner {
         all.loads = all.loads.saturating_add(own.loads);
         all.stores = all.stores.saturating_add(own.stores);
         all.values |= own.values;
+        (all.arch, all.cpus) = (own.arch, own.cpus);
         self.pieces.push(Piece { file: file.to_owned(), instructions: first..all.executed });
 
         let mut figures = to_json(&own);
@@ -73,7 +78,8 @@ impl Merge for Joiner {
     }
 
     fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
-        figures::write(&self.dir.join(FILE), &Index { format: FORMAT, pieces: self.pieces })?;
+        let Totals { arch, cpus, .. } = self.totals;
+        figures::write(&self.dir.join(FILE), &Index { format: FORMAT, arch, cpus, pieces: self.pieces })?;
         let mut results = to_json(&self.totals);
         results["index"] = FILE.into();
         Ok(results)
@@ -83,6 +89,8 @@ impl Merge for Joiner {
 /// A merged trace, open for reading.
 pub struct Trace {
     dir: PathBuf,
+    arch: Arch,
+    cpus: u32,
     pieces: Vec<Piece>,
 }
 
@@ -96,14 +104,24 @@ impl Trace {
     pub fn open(results_dir: &Path) -> Result<Self, Error> {
         let path = results_dir.join(FILE);
         let file = BufReader::new(File::open(&path).map_err(Error::io(&path))?.take(MOST_INDEX_BYTES));
-        let Index { format, pieces } = serde_json::from_reader(file).map_err(|error| Error::damaged(&path, error))?;
+        let Index { format, arch, cpus, pieces } = serde_json::from_reader(file).map_err(|error| Error::damaged(&path, error))?;
         if format != FORMAT {
             return Err(Error::damaged(&path, format!("it has format {format}, and this version reads {FORMAT}")));
         }
         if !pieces.iter().flat_map(|piece| piece.file.components()).all(|part| matches!(part, Component::Normal(_))) {
             return Err(Error::damaged(&path, "it names a file outside the results"));
         }
-        Ok(Self { dir: results_dir.to_owned(), pieces })
+        Ok(Self { dir: results_dir.to_owned(), arch, cpus: cpus.max(1), pieces })
+    }
+
+    /// The architecture of its machine code.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// How many vCPUs the guest had.
+    pub fn cpus(&self) -> u32 {
+        self.cpus
     }
 
     /// How many instructions ran, kept or not. Every [`Record::index`] is below it.

@@ -21,7 +21,7 @@ pub use self::index::Trace;
 pub use self::record::{DataAccess, Record};
 use crate::figures::grouped;
 use crate::registry::Kind;
-use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place};
+use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
     name: "trace",
@@ -57,8 +57,8 @@ impl Analysis for Request {
         Needs { accesses: true, physical: true, values: self.values, ..Needs::default() }
     }
 
-    fn observer(&self, place: Place) -> Result<Box<dyn Observer>, Error> {
-        Ok(Box::new(piece::PieceWriter::create(place, self.filter.clone(), self.values, self.chunk_records)?))
+    fn observer(&self, place: Place, setting: Setting) -> Result<Box<dyn Observer>, Error> {
+        Ok(Box::new(piece::PieceWriter::create(place, setting, self.filter.clone(), self.values, self.chunk_records)?))
     }
 
     fn merge(&self, place: Place) -> Result<Box<dyn Merge>, Error> {

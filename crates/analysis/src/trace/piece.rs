@@ -15,7 +15,7 @@ use super::record::{DataAccess, Record};
 use super::streams::{STREAMS, Streams};
 use crate::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE};
 use crate::packed::{FrameReader, FrameWriter, Malformed, Stream};
-use crate::{Error, Observer, Place, figures};
+use crate::{Arch, Error, Observer, Place, Setting, figures};
 
 pub(super) const EXTENSION: &str = "chunks";
 pub(super) const MOST_CHUNK_RECORDS: u64 = 1 << 26;
@@ -31,6 +31,8 @@ pub(super) struct Totals {
     pub stores: u64,
     /// Whether accesses come with their values.
     pub values: bool,
+    pub arch: Arch,
+    pub cpus: u32,
 }
 
 struct Header {
@@ -74,7 +76,7 @@ pub(super) struct PieceWriter {
 }
 
 impl PieceWriter {
-    pub fn create(place: Place, filter: Filter, wants_values: bool, chunk_records: u64) -> Result<Self, Error> {
+    pub fn create(place: Place, setting: Setting, filter: Filter, wants_values: bool, chunk_records: u64) -> Result<Self, Error> {
         let file = FrameWriter::create(place.file(EXTENSION), ZSTD_LEVEL)?;
         Ok(Self {
             place,
@@ -86,7 +88,7 @@ impl PieceWriter {
             labels: Vec::new(),
             chunk: None,
             span: 0..0,
-            totals: Totals::default(),
+            totals: Totals { arch: setting.arch, cpus: setting.cpus, ..Totals::default() },
         })
     }
 
@@ -117,16 +119,21 @@ impl Observer for PieceWriter {
         }
         let Self { chunk, filter, labels, span, totals, .. } = self;
         let (encoder, _) = chunk.get_or_insert_with(|| (Encoder::new(values), values));
-        let chooses_accesses = filter.chooses_accesses();
+        let (chooses_instructions, chooses_accesses) = (filter.chooses_instructions(), filter.chooses_accesses());
+        let mut unannounced = Some(batch.cpu).filter(|_| totals.cpus > 1);
         let mut next_index = batch.first;
         let (mut accesses, mut stores) = (0, 0);
         batch.for_each(|block, position, instruction, made| {
             let index = next_index;
             next_index += 1;
-            if !filter.keeps_instruction(instruction)
+            if chooses_instructions && !filter.keeps_instruction(instruction)
                 || chooses_accesses && !batch.accesses[made.clone()].iter().any(|access| filter.keeps_access(access))
             {
                 return;
+            }
+            if let Some(cpu) = unannounced {
+                encoder.set_cpu(cpu);
+                unannounced = None;
             }
             encoder.instruction(labels[block.index()][position], instruction, index - span.end);
             span.end = index + 1;

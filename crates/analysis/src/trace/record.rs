@@ -22,8 +22,10 @@ pub struct DataAccess {
 /// The execution of an instruction, or one of the accesses that it then makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Record {
-    /// How many instructions ran before this one, whether or not a filter kept them.
+    /// How many instructions ran before this one on all vCPUs, whether or not a filter kept them.
     pub index: u64,
+    /// The vCPU that ran it.
+    pub cpu: u32,
     /// The instruction.
     pub instruction: Instruction,
     /// The access, or `None` in the instruction's own record.

@@ -23,7 +23,7 @@ pub(super) struct Streams {
     pub choices: Stream,
     /// Each successor, the first time that it follows a step.
     pub steps: Stream,
-    /// Numbers of instructions that a filter left out.
+    /// Numbers of instructions that a filter left out. Zero announces a change of vCPU, and its number follows.
     pub gaps: Stream,
     /// Changes to the map from virtual to physical addresses.
     pub pages: Stream,

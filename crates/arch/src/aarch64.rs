@@ -1,0 +1,100 @@
+//! AArch64, on QEMU's `virt` machine.
+
+use crate::facts::{Board, Code, Facts, Linux, Mapping};
+
+const FRAME: u64 = 0x0000_ffff_ffff_f000;
+/// Linux loads modules within this distance of its own code.
+const MODULE_REACH: u64 = 2 << 30;
+
+pub(crate) const FACTS: Facts = Facts {
+    names: &["aarch64", "arm64"],
+    elf_machines: &[183],
+    gdb_name: "aarch64",
+    board: Board {
+        program: "qemu-system-aarch64",
+        package: "qemu-system-arm",
+        name: "virt",
+        // The older interrupt controller serves only eight CPUs. A kernel that QEMU loads uses the device tree.
+        options: &["gic-version=3", "its=off", "acpi=off"],
+        arguments: &[],
+        // QEMU would look in the log for the seeds that it puts in the device tree.
+        replay_arguments: &["-machine", "dtb-randomness=off"],
+        replay_needs_device_tree: false,
+        // Armv8.0, which runs the programs of current distributions.
+        default_cpu: "cortex-a72",
+        cpu_options: &[],
+        has_bios: false,
+        second_port_on_pci: true,
+        flash_bytes: Some(64 << 20),
+        saves_too_little: false,
+        ram_start: 1 << 30,
+        pci_hole: None,
+    },
+    code: Code {
+        can_follow_itself: |bytes| can_follow_itself(word(bytes)),
+        is_conditional_branch: |bytes| is_conditional_branch(word(bytes)),
+        may_switch_address_space: |bytes| word(bytes) & !0x1f == 0xd518_2000,
+        page_table_register: c"TTBR0_EL1",
+        page_table_root: |ttbr| ttbr & FRAME,
+        page_table_entry: |entry| (entry & 1 != 0).then_some(Mapping { address: entry & FRAME, is_leaf: entry & 2 == 0 }),
+        pc_register: c"pc",
+        pc_number: 32,
+        register_reader: c"aarch64_cpu_gdb_read_register",
+        segmented_below: 0,
+    },
+    linux: Linux {
+        debian_name: "arm64",
+        triplet: "aarch64-linux-gnu",
+        debian_kernel: "linux-image-cloud-arm64",
+        first_debian: None,
+        image_name: "an AArch64 Image",
+        image_magic: (0x38, b"ARM\x64"),
+        serial_ports: ["ttyAMA0", "ttyS0"],
+        isolation: Some("kpti=1"),
+        arguments: &[],
+        page_table_symbol: "swapper_pg_dir",
+        module_area: |code| code.saturating_sub(MODULE_REACH)..code.saturating_add(MODULE_REACH),
+    },
+};
+
+/// Zero, which is undefined, for the short instructions of 32-bit programs.
+fn word(bytes: &[u8]) -> u32 {
+    bytes.try_into().map_or(0, u32::from_le_bytes)
+}
+
+/// `b.cond`; `cbz`, `cbnz`, `tbz` and `tbnz`.
+fn is_conditional_branch(word: u32) -> bool {
+    word >> 24 == 0x54 || word & 0x7c00_0000 == 0x3400_0000
+}
+
+/// A branch, or a copy or fill of memory that QEMU does in parts.
+fn can_follow_itself(word: u32) -> bool {
+    let (to_label, to_register) = (word & 0x7c00_0000 == 0x1400_0000, word >> 25 == 0x6b);
+    to_label || to_register || is_conditional_branch(word) || word & 0x3b20_0c00 == 0x1900_0400
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FACTS;
+
+    #[test]
+    fn instructions_are_told_apart() {
+        for (name, word, expected) in [
+            ("b .", 0x1400_0000u32, [true, false, false]),
+            ("bl", 0x97ff_ffff, [true, false, false]),
+            ("ret", 0xd65f_03c0, [true, false, false]),
+            ("eret", 0xd69f_03e0, [true, false, false]),
+            ("b.ne", 0x54ff_ffe1, [true, true, false]),
+            ("cbz x0", 0xb400_0040, [true, true, false]),
+            ("tbnz w1, #3", 0x3718_0041, [true, true, false]),
+            ("msr ttbr0_el1, x3", 0xd518_2003, [false, false, true]),
+            ("msr ttbr1_el1, x3", 0xd518_2023, [false; 3]),
+            ("mrs x3, ttbr0_el1", 0xd538_2003, [false; 3]),
+            ("str w1, [x0]", 0xb900_0001, [false; 3]),
+        ] {
+            let code = &FACTS.code;
+            let questions = [code.can_follow_itself, code.is_conditional_branch, code.may_switch_address_space];
+            assert_eq!(questions.map(|ask| ask(&word.to_le_bytes())), expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The form of an architecture's table.
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+pub(crate) struct Facts {
+    /// Its own, then those that others use.
+    pub names: &'static [&'static str],
+    /// Its own, then those of other programs that it runs.
+    pub elf_machines: &'static [u16],
+    pub gdb_name: &'static str,
+    pub board: Board,
+    pub code: Code,
+    pub linux: Linux,
+}
+
+/// A machine of QEMU's.
+#[non_exhaustive]
+pub struct Board {
+    /// The QEMU that has it.
+    pub program: &'static str,
+    /// The package of Debian and Ubuntu with that program.
+    pub package: &'static str,
+    /// Its name for `-machine`.
+    pub name: &'static str,
+    /// What `-machine` always gets too.
+    pub options: &'static [&'static str],
+    /// QEMU's further arguments.
+    pub arguments: &'static [&'static str],
+    /// Those for a QEMU that follows a replay log.
+    pub replay_arguments: &'static [&'static str],
+    /// Whether a QEMU that follows a replay log has to be given a device tree. Making its own takes a random number,
+    /// which it would look for in the log.
+    pub replay_needs_device_tree: bool,
+    /// The default for `--cpu`.
+    pub default_cpu: &'static str,
+    /// What `-cpu` always ends with.
+    pub cpu_options: &'static [&'static str],
+    /// Whether it comes with firmware that boots from a disk.
+    pub has_bios: bool,
+    /// Whether the second serial port is a PCI card, because the board has only one of its own.
+    pub second_port_on_pci: bool,
+    /// The size of each of its flash chips, which are left empty and out of checkpoints.
+    pub flash_bytes: Option<u64>,
+    /// Whether QEMU's saved state lacks the timer and the floating-point flags, so the preloaded library keeps them.
+    pub saves_too_little: bool,
+    /// The guest-physical address of RAM.
+    pub ram_start: u64,
+    /// Where RAM is interrupted.
+    pub pci_hole: Option<PciHole>,
+}
+
+/// The range below 4 GiB that a PC keeps for devices. What RAM would lie in it or beyond starts at 4 GiB instead.
+#[derive(Clone, Copy)]
+pub struct PciHole {
+    /// The least RAM that is split.
+    pub from_bytes: u64,
+    /// Where the first part then ends.
+    pub start: u64,
+}
+
+/// What has to be known about machine code to follow it. Each function takes one instruction's bytes.
+#[non_exhaustive]
+pub struct Code {
+    /// Whether it can complete and be followed by itself, as a transfer of control can.
+    pub can_follow_itself: fn(&[u8]) -> bool,
+    /// Whether it is a conditional branch.
+    pub is_conditional_branch: fn(&[u8]) -> bool,
+    /// Whether it may write the page-table register.
+    pub may_switch_address_space: fn(&[u8]) -> bool,
+    /// QEMU's name for the register that holds the page table of user code.
+    pub page_table_register: &'static CStr,
+    /// That table's physical address, from the register's value.
+    pub page_table_root: fn(u64) -> u64,
+    /// What a word of a page table for 4 KiB pages maps, above its lowest level.
+    pub page_table_entry: fn(u64) -> Option<Mapping>,
+    /// QEMU's name for the program counter.
+    pub pc_register: &'static CStr,
+    /// Its number for a debugger.
+    pub pc_number: u8,
+    /// QEMU's function that reads a register for a debugger.
+    pub register_reader: &'static CStr,
+    /// The addresses below this may be reached through a segment, so the program counter does not tell them.
+    pub segmented_below: u64,
+}
+
+/// A valid entry of a page table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// The physical address in it.
+    pub address: u64,
+    /// Whether that is memory, rather than the next table.
+    pub is_leaf: bool,
+}
+
+/// Linux on an architecture.
+#[non_exhaustive]
+pub struct Linux {
+    /// The architecture's name in Debian and Ubuntu.
+    pub debian_name: &'static str,
+    /// The name of its directories of libraries.
+    pub triplet: &'static str,
+    /// Debian's kernel for virtual machines.
+    pub debian_kernel: &'static str,
+    /// The first Debian that has the architecture, if an older one is still in use.
+    pub first_debian: Option<&'static str>,
+    /// What its bootable kernel is called.
+    pub image_name: &'static str,
+    /// The offset and the bytes by which that is recognised.
+    pub image_magic: (usize, &'static [u8]),
+    /// The devices of the two serial ports.
+    pub serial_ports: [&'static str; 2],
+    /// The kernel argument that keeps memory from depending on QEMU's TLB, which is in no checkpoint. Reclaim clears
+    /// accessed bits without a flush. Page-table isolation flushes on each return to user mode, so what the TLB held
+    /// cannot decide whether a bit is set again.
+    pub isolation: Option<&'static str>,
+    /// Arguments that speed up a guest around a command.
+    pub arguments: &'static [&'static str],
+    /// The symbol of the kernel's own page table.
+    pub page_table_symbol: &'static str,
+    /// Where modules are loaded, given an address in the kernel's code.
+    pub module_area: fn(u64) -> Range<u64>,
+}

@@ -1,0 +1,125 @@
+//! 64-bit RISC-V, on QEMU's `virt` machine.
+
+use std::ops::Range;
+
+use crate::facts::{Board, Code, Facts, Linux, Mapping};
+
+const RAM_START: u64 = 2 << 30;
+/// Where QEMU puts OpenSBI, which serves the kernel's timer. The kernel follows it.
+pub(crate) const FIRMWARE: Range<u64> = RAM_START..RAM_START + (2 << 20);
+const PAGE_NUMBER: u64 = (1 << 44) - 1;
+
+pub(crate) const FACTS: Facts = Facts {
+    names: &["riscv64", "rv64"],
+    elf_machines: &[243],
+    gdb_name: "riscv:rv64",
+    board: Board {
+        program: "qemu-system-riscv64",
+        package: "qemu-system-misc",
+        name: "virt",
+        options: &[],
+        arguments: &[],
+        replay_arguments: &[],
+        replay_needs_device_tree: true,
+        default_cpu: "rv64",
+        // No timer of this machine is in QEMU's saved state, and the preloaded library keeps only the board's.
+        cpu_options: &["sstc=off"],
+        has_bios: false,
+        second_port_on_pci: true,
+        flash_bytes: Some(32 << 20),
+        saves_too_little: true,
+        ram_start: RAM_START,
+        pci_hole: None,
+    },
+    code: Code {
+        can_follow_itself,
+        is_conditional_branch,
+        may_switch_address_space,
+        page_table_register: c"satp",
+        page_table_root: |satp| (satp & PAGE_NUMBER) << 12,
+        page_table_entry,
+        pc_register: c"pc",
+        pc_number: 32,
+        register_reader: c"riscv_cpu_gdb_read_register",
+        segmented_below: 0,
+    },
+    linux: Linux {
+        debian_name: "riscv64",
+        triplet: "riscv64-linux-gnu",
+        debian_kernel: "linux-image-riscv64",
+        first_debian: Some("trixie"),
+        image_name: "a RISC-V Image",
+        image_magic: (0x38, b"RSC\x05"),
+        serial_ports: ["ttyS0", "ttyS1"],
+        isolation: None,
+        arguments: &[],
+        page_table_symbol: "swapper_pg_dir",
+        module_area: |_| 0xffff_ffff_0000_0000..0xffff_ffff_8000_0000,
+    },
+};
+
+const BRANCH: u8 = 0x63;
+const JALR: u8 = 0x67;
+const JAL: u8 = 0x6f;
+const SYSTEM: u8 = 0x73;
+
+fn is_conditional_branch(bytes: &[u8]) -> bool {
+    match *bytes {
+        // `c.beqz` and `c.bnez`.
+        [low, high] => low & 3 == 1 && high >> 6 == 3,
+        [low, ..] => low & 0x7f == BRANCH,
+        [] => false,
+    }
+}
+
+/// A branch, a jump, or a return from a trap.
+fn can_follow_itself(bytes: &[u8]) -> bool {
+    is_conditional_branch(bytes)
+        || match *bytes {
+            // `c.j`; `c.jr` and `c.jalr`.
+            [low, high] => (low & 3, high >> 5) == (1, 5) || (low & 0x7f, high >> 5) == (2, 4),
+            [SYSTEM, 0, 0x20, 0x10 | 0x30] => true,
+            [low, ..] => matches!(low & 0x7f, JAL | JALR),
+            [] => false,
+        }
+}
+
+/// Any access to `satp`.
+fn may_switch_address_space(bytes: &[u8]) -> bool {
+    const SATP: u32 = 0x180;
+    bytes.try_into().map(u32::from_le_bytes).is_ok_and(|word| word & 0x7f == SYSTEM.into() && word >> 20 == SATP)
+}
+
+fn page_table_entry(entry: u64) -> Option<Mapping> {
+    const VALID: u64 = 1;
+    const PERMISSIONS: u64 = 0b1110;
+    let address = (entry >> 10 & PAGE_NUMBER) << 12;
+    (entry & VALID != 0).then_some(Mapping { address, is_leaf: entry & PERMISSIONS != 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn instructions_are_told_apart() {
+        for (name, word, expected) in [
+            ("j .", 0x0000_006fu32, [true, false, false]),
+            ("jalr a5", 0x0007_80e7, [true, false, false]),
+            ("sret", 0x1020_0073, [true, false, false]),
+            ("c.j .", 0xa001, [true, false, false]),
+            ("c.ret", 0x8082, [true, false, false]),
+            ("c.jalr a5", 0x9782, [true, false, false]),
+            ("bne a0, a1", 0xfeb5_1ee3, [true, true, false]),
+            ("c.bnez a0", 0xfd7d, [true, true, false]),
+            ("csrw satp, a0", 0x1805_1073, [false, false, true]),
+            ("wfi", 0x1050_0073, [false; 3]),
+            ("c.mv a0, a1", 0x852e, [false; 3]),
+            ("c.sw a1, (a0)", 0xc10c, [false; 3]),
+        ] {
+            let bytes = &word.to_le_bytes()[..if word & 3 == 3 { 4 } else { 2 }];
+            let questions = [can_follow_itself, is_conditional_branch, may_switch_address_space];
+            assert_eq!(questions.map(|ask| ask(bytes)), expected, "{name}");
+        }
+    }
+}

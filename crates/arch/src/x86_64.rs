@@ -1,0 +1,90 @@
+//! x86-64, on QEMU's `pc` machine.
+
+use crate::facts::{Board, Code, Facts, Linux, Mapping, PciHole};
+
+const FRAME: u64 = 0x000f_ffff_ffff_f000;
+
+pub(crate) const FACTS: Facts = Facts {
+    names: &["x86_64", "x86-64", "amd64"],
+    elf_machines: &[62, 3],
+    gdb_name: "i386:x86-64",
+    board: Board {
+        program: "qemu-system-x86_64",
+        package: "qemu-system-x86",
+        name: "pc",
+        // With the HPET, QEMU 10.0 hangs at the first timer after a load.
+        options: &["hpet=off", "vmport=off", "smm=off"],
+        // The virtual APIC patches guest memory when device state is saved or loaded.
+        arguments: &["-global", "apic.vapic=off"],
+        replay_arguments: &[],
+        replay_needs_device_tree: false,
+        // x86-64-v2, which runs the programs of current distributions. It leaves out fast string moves, with which
+        // libraries copy by `rep movsb` and QEMU counts one instruction for each byte.
+        default_cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
+        cpu_options: &[],
+        has_bios: true,
+        second_port_on_pci: false,
+        flash_bytes: None,
+        saves_too_little: false,
+        ram_start: 0,
+        pci_hole: Some(PciHole { from_bytes: 0xe000_0000, start: 3 << 30 }),
+    },
+    code: Code {
+        can_follow_itself,
+        is_conditional_branch: |bytes| matches!(split(bytes).1, [0x70..=0x7f | 0xe0..=0xe3, ..] | [0x0f, 0x80..=0x8f, ..]),
+        may_switch_address_space: |bytes| matches!(split(bytes).1, [0x0f, 0x22, ..]),
+        page_table_register: c"cr3",
+        page_table_root: |cr3| cr3 & FRAME,
+        page_table_entry,
+        pc_register: c"rip",
+        pc_number: 16,
+        register_reader: c"x86_cpu_gdb_read_register",
+        segmented_below: 0x11_0000,
+    },
+    linux: Linux {
+        debian_name: "amd64",
+        triplet: "x86_64-linux-gnu",
+        debian_kernel: "linux-image-cloud-amd64",
+        first_debian: None,
+        image_name: "an x86 bzImage",
+        image_magic: (0x202, b"HdrS"),
+        serial_ports: ["ttyS0", "ttyS1"],
+        isolation: Some("pti=on"),
+        arguments: &[
+            "reboot=t",
+            // Time is a count of instructions, so there is nothing to calibrate or to watch.
+            "tsc=reliable tsc_early_khz=1000000 lpj=4000000 no_timer_check",
+            // With the fast string features, the kernel clears and copies by bytes, each an instruction to QEMU.
+            "clearcpuid=297,394,580",
+            // ACPI stays for power-off, but its interrupt routing is slow to interpret.
+            "noreplace-smp acpi=noirq pci=lastbus=0",
+        ],
+        page_table_symbol: "init_top_pgt",
+        module_area: |_| 0xffff_ffff_c000_0000..0xffff_ffff_ff00_0000,
+    },
+};
+
+/// Splits an encoding into its prefixes and the rest. In 32-bit code a lone `inc` or `dec` looks like a REX prefix and
+/// leaves no rest, which suits the questions asked here.
+fn split(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let is_prefix = |byte| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
+    bytes.split_at(bytes.iter().position(|&byte| !is_prefix(byte)).unwrap_or(bytes.len()))
+}
+
+/// A transfer of control, or a `rep` instruction.
+fn can_follow_itself(bytes: &[u8]) -> bool {
+    let (prefixes, rest) = split(bytes);
+    match *rest {
+        [0x6c..=0x6f | 0xa4..=0xa7 | 0xaa..=0xaf, ..] => prefixes.iter().any(|&prefix| prefix >= 0xf2),
+        [0xff, modrm, ..] => matches!(modrm >> 3 & 7, 2..=5),
+        [0x0f, second, ..] => matches!(second, 0x05 | 0x07 | 0x34 | 0x35 | 0x80..=0x8f | 0xaa),
+        [first, ..] => matches!(first, 0x70..=0x7f | 0x9a | 0xc2 | 0xc3 | 0xca..=0xcf | 0xe0..=0xe3 | 0xe8..=0xeb),
+        [] => false,
+    }
+}
+
+fn page_table_entry(entry: u64) -> Option<Mapping> {
+    const PRESENT: u64 = 1;
+    const HUGE: u64 = 1 << 7;
+    (entry & PRESENT != 0).then_some(Mapping { address: entry & FRAME, is_leaf: entry & HUGE != 0 })
+}
