@@ -97,7 +97,8 @@ impl Observer for Job {
 
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
         let Some(window) = self.window else { return self.measure(batch) };
-        let (to_warm, to_measure) = (window.warm.saturating_sub(self.phases.warmed), window.measure - self.phases.measured);
+        let (to_warm, to_measure) =
+            (window.warm.saturating_sub(self.phases.warmed), window.measure - self.phases.measured);
         let instructions = u64::from(batch.instructions);
         if instructions < to_warm {
             self.warm_up(batch);

@@ -36,7 +36,9 @@ pub(crate) const FACTS: Facts = Facts {
         may_switch_address_space: |bytes| word(bytes) & !0x1f == 0xd518_2000,
         page_table_register: c"TTBR0_EL1",
         page_table_root: |ttbr| ttbr & FRAME,
-        page_table_entry: |entry| (entry & 1 != 0).then_some(Mapping { address: entry & FRAME, is_leaf: entry & 2 == 0 }),
+        page_table_entry: |entry| {
+            (entry & 1 != 0).then_some(Mapping { address: entry & FRAME, is_leaf: entry & 2 == 0 })
+        },
         pc_register: c"pc",
         pc_number: 32,
         register_reader: c"aarch64_cpu_gdb_read_register",

@@ -111,7 +111,10 @@ impl FromStr for Arch {
     fn from_str(name: &str) -> Result<Self, String> {
         let is_named = |arch: &Arch| arch.facts().names.iter().any(|known| known.eq_ignore_ascii_case(name));
         let choices = || Self::ALL.map(Self::name).join(", ");
-        Self::ALL.into_iter().find(is_named).ok_or_else(|| format!("{name} is not supported; choose from {}", choices()))
+        Self::ALL
+            .into_iter()
+            .find(is_named)
+            .ok_or_else(|| format!("{name} is not supported; choose from {}", choices()))
     }
 }
 
@@ -163,7 +166,8 @@ pub fn is_kernel(pc: u64, paddr: u64) -> bool {
 
 /// Whether [`is_kernel`] can hold for any address of a range.
 pub fn may_hold_kernel(addresses: &RangeInclusive<u64>) -> bool {
-    addresses.end() >> 63 != 0 || (*addresses.start() < riscv64::FIRMWARE.end && *addresses.end() >= riscv64::FIRMWARE.start)
+    addresses.end() >> 63 != 0
+        || (*addresses.start() < riscv64::FIRMWARE.end && *addresses.end() >= riscv64::FIRMWARE.start)
 }
 
 /// Whether code is firmware that stays to serve the kernel, as RISC-V's does. It runs without address translation.

@@ -4,13 +4,15 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 
+use simuboost_arch::Arch;
+
 /// A pointer to one of QEMU's own structures.
 pub type Handle = *mut c_void;
 /// QEMU's packed description of a memory access.
 pub type MemInfo = u32;
 
-type BlockCallback = unsafe extern "C" fn(c_uint, u64);
-type AccessCallback = unsafe extern "C" fn(c_uint, MemInfo, u64, u64);
+pub type BlockCallback = unsafe extern "C" fn(c_uint, u64);
+pub type AccessCallback = unsafe extern "C" fn(c_uint, MemInfo, u64, u64);
 
 /// Callback flag: reads no registers.
 pub const NO_REGISTERS: c_int = 0;
@@ -68,6 +70,7 @@ macro_rules! functions {
 functions! {
     on_translation = c"qemu_plugin_register_vcpu_tb_trans_cb": fn(u64, unsafe extern "C" fn(u64, Handle));
     on_exit = c"qemu_plugin_register_atexit_cb": fn(u64, unsafe extern "C" fn(u64, u64), u64);
+    reset = c"qemu_plugin_reset": fn(u64, unsafe extern "C" fn(u64));
     on_block = c"qemu_plugin_register_vcpu_tb_exec_cb": fn(Handle, BlockCallback, c_int, u64);
     on_access = c"qemu_plugin_register_vcpu_mem_cb": fn(Handle, AccessCallback, c_int, c_int, u64);
     block_length = c"qemu_plugin_tb_n_insns": fn(Handle) -> usize;
@@ -87,14 +90,17 @@ functions! {
 pub struct Quirks {
     /// An instruction's access callback can stay armed after it, and then reports the delivery of an interrupt.
     pub reports_interrupt_delivery: bool,
-    /// Before 8.2, the "physical address" of an access to RAM is its offset in RAM.
+    /// Before 8.2, the "physical address" of an access to RAM is its offset in RAM plus the address of RAM's start.
     pub gives_ram_offsets: bool,
 }
 
 impl Quirks {
-    pub fn of(info: &Info) -> Quirks {
+    pub fn of(info: &Info, arch: Arch) -> Quirks {
         let old = info.version < 2;
-        Quirks { reports_interrupt_delivery: old, gives_ram_offsets: old && release().is_none_or(|it| it < (8, 2)) }
+        Quirks {
+            reports_interrupt_delivery: old && arch == Arch::X86_64,
+            gives_ram_offsets: old && release().is_none_or(|it| it < (8, 2)),
+        }
     }
 }
 
@@ -183,12 +189,13 @@ impl Counter {
         }
     }
 
-    /// Where the count is. Only for use once the CPU exists; with one CPU it never moves.
-    pub unsafe fn address(&self) -> *const u64 {
+    /// Where the count is that a CPU adds to, alone or with the others. Only for use once all CPUs have started; it
+    /// never moves after that.
+    pub unsafe fn address(&self, cpu: c_uint) -> *const u64 {
         match *self {
             Counter::Plain { value, .. } => value,
-            // SAFETY: the caller vouches that CPU 0 exists.
-            Counter::PerCpu { entry, locate, .. } => unsafe { locate(entry.scoreboard, 0) },
+            // SAFETY: the caller vouches that the CPU exists.
+            Counter::PerCpu { entry, locate, .. } => unsafe { locate(entry.scoreboard, cpu) },
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The TCG plugin that runs the built-in analyses inside QEMU: `-plugin file=LIBRARY,out=DIR`.
 //!
 //! It reads the job file in `DIR`, feeds the guest's execution to the analyses, and leaves their files there when QEMU
-//! exits. On any failure it prints the cause and ends QEMU with status 1. It serves one x86-64 CPU.
+//! exits. At the end of a job's window it ends QEMU itself, with status 0. On any failure it prints the cause and ends
+//! QEMU with status 1. Several vCPUs must share one thread, as they do under `-icount` or `-accel tcg,thread=single`.
 
 mod api;
 mod probe;
@@ -46,12 +47,13 @@ pub unsafe extern "C" fn qemu_plugin_install(
         let argument = |at| CStr::from_ptr(*arguments.add(at)).to_bytes();
         (CStr::from_ptr(info.target), (0..usize::try_from(count).unwrap_or(0)).map(argument).collect::<Vec<_>>())
     };
-    let outcome = match arguments[..] {
-        _ if target != c"x86_64" || !info.system_emulation || info.max_cpus != 1 => {
-            Err("the analyses need a whole x86-64 machine with one CPU".to_owned())
+    let outcome = match (target.to_string_lossy().parse(), &arguments[..]) {
+        (Err(unknown), _) => Err(unknown),
+        _ if !info.system_emulation || info.cpus != info.max_cpus => {
+            Err("the analyses need a whole machine that starts with all its vCPUs".to_owned())
         }
-        [argument] if argument.starts_with(b"out=") => {
-            probe::install(id, info, Path::new(OsStr::from_bytes(&argument[b"out=".len()..])))
+        (Ok(arch), [argument]) if argument.starts_with(b"out=") => {
+            probe::install(id, info, arch, Path::new(OsStr::from_bytes(&argument[b"out=".len()..])))
         }
         _ => Err("expected the one argument out=DIRECTORY".to_owned()),
     };

@@ -9,26 +9,36 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use simuboost_analysis::event::{Access, Block, Instruction, PAGE_SIZE};
 use simuboost_analysis::{Job, Needs};
+use simuboost_arch::Arch;
 
-use crate::api::{self, Counter, Encodings, Functions, Handle, Info, MemInfo, Quirks, Register, Values};
+use crate::api::{
+    self, AccessCallback, BlockCallback, Counter, Encodings, Functions, Handle, Info, MemInfo, Quirks, Register, Values,
+};
 use crate::program_counter::ProgramCounter;
 use crate::ram::Ram;
-use crate::stream::{Stream, Translation};
+use crate::stream::{Stop, Stream, Translation};
 
 /// The one probe. QEMU makes the running callbacks from its one CPU thread, none inside another, and the exit callback
-/// after it has stopped that thread; so each callback has the probe to itself.
+/// from that thread or after it has stopped it; so each callback has the probe to itself.
 static PROBE: AtomicPtr<Probe> = AtomicPtr::new(null_mut());
 
-const REAL_MODE_END: u64 = 0x11_0000;
-
 struct Probe {
+    id: u64,
+    arch: Arch,
+    cpus: u32,
+    /// The vCPU that entered a block last, and the thread that translated the first.
+    cpu: u32,
+    thread: Option<libc::pthread_t>,
+    /// Instructions that ran unobserved, and at how many to ask QEMU for the callbacks that observe.
+    skipped: u64,
+    skip_until: u64,
     stream: Stream,
     needs: Needs,
     qemu: Functions,
     quirks: Quirks,
     encodings: Encodings,
     counter: Counter,
-    /// The counter's place, from the first translation on.
+    /// The place of that vCPU's counter, from the first translation on.
     count: *const u64,
     values: Option<Values>,
     page_table_root: Option<Register>,
@@ -55,11 +65,19 @@ pub fn fail(cause: &dyn Display) -> ! {
 }
 
 /// Starts the job in `dir` and asks QEMU for callbacks.
-pub fn install(id: u64, info: &Info, dir: &Path) -> Result<(), String> {
-    let job = Job::open(dir).map_err(|error| error.to_string())?;
-    let (needs, quirks) = (job.needs(), Quirks::of(info));
+pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), String> {
+    let cpus = info.max_cpus.unsigned_abs();
+    let job = Job::open(dir, arch, cpus).map_err(|error| error.to_string())?;
+    let (needs, skip_until, quirks) = (job.needs(), job.to_skip(), Quirks::of(info, arch));
     let probe = Box::new(Probe {
-        stream: Stream::new(Box::new(job), quirks.reports_interrupt_delivery),
+        id,
+        arch,
+        cpus,
+        cpu: 0,
+        thread: None,
+        skipped: 0,
+        skip_until,
+        stream: Stream::new(Box::new(job), arch, quirks.reports_interrupt_delivery),
         needs,
         qemu: Functions::find()?,
         quirks,
@@ -67,9 +85,9 @@ pub fn install(id: u64, info: &Info, dir: &Path) -> Result<(), String> {
         counter: Counter::new(info)?,
         count: &0,
         values: needs.values.then(Values::find).flatten(),
-        page_table_root: needs.address_space.then(|| Register::find(c"cr3")).flatten(),
+        page_table_root: needs.address_space.then(|| Register::find(arch.code().page_table_register)).flatten(),
         program_counter: None,
-        ram: Ram::default(),
+        ram: Ram::new(arch),
         shapes: [Shape { info: MemInfo::MAX, size: 0, store: false }; 256],
     });
     let (on_translation, on_exit) = (probe.qemu.on_translation, probe.qemu.on_exit);
@@ -78,7 +96,7 @@ pub fn install(id: u64, info: &Info, dir: &Path) -> Result<(), String> {
     }
     // SAFETY: `id` is this plugin's, and the probe that the callbacks use is in place.
     unsafe {
-        on_translation(id, translated);
+        on_translation(id, if skip_until > 0 { translated_to_skip } else { translated });
         on_exit(id, exiting, 0);
     }
     Ok(())
@@ -91,13 +109,57 @@ unsafe fn probe<'a>() -> &'a mut Probe {
     unsafe { &mut *PROBE.load(Ordering::Relaxed) }
 }
 
-unsafe extern "C" fn translated(_id: u64, block: Handle) {
-    // SAFETY: QEMU's handles are valid during this callback, which it makes on a running CPU. A page of guest RAM stays
-    // mapped, and devices write to it only under the replay lock, which this thread holds.
+impl Probe {
+    /// Every thread that runs guest code translates some sooner or later, which is the cheap place to notice two.
+    fn check_thread(&mut self) {
+        // SAFETY: asking for the current thread has no precondition.
+        let current = unsafe { libc::pthread_self() };
+        if *self.thread.get_or_insert(current) != current {
+            fail(&"the vCPUs run on several threads; start QEMU with -accel tcg,thread=single");
+        }
+    }
+}
+
+/// While skipping, a block only adds its length to a sum.
+unsafe extern "C" fn translated_to_skip(_id: u64, block: Handle) {
+    // SAFETY: this is a running callback, and QEMU's handle is valid during it.
     unsafe {
         let probe = probe();
+        probe.check_thread();
+        (probe.qemu.on_block)(block, skipping, api::NO_REGISTERS, (probe.qemu.block_length)(block) as u64);
+    }
+}
+
+unsafe extern "C" fn skipping(_cpu: c_uint, length: u64) {
+    // SAFETY: this is a running callback.
+    unsafe {
+        let probe = probe();
+        probe.skipped += length;
+        if probe.skipped >= probe.skip_until {
+            probe.skip_until = u64::MAX;
+            (probe.qemu.reset)(probe.id, skipped);
+        }
+    }
+}
+
+/// QEMU has thrown away its translations and this plugin's callbacks.
+unsafe extern "C" fn skipped(id: u64) {
+    // SAFETY: QEMU makes this callback between blocks on the CPU thread, with this plugin's `id`.
+    unsafe {
+        let qemu = &probe().qemu;
+        (qemu.on_translation)(id, translated);
+        (qemu.on_exit)(id, exiting, 0);
+    }
+}
+
+unsafe extern "C" fn translated(_id: u64, block: Handle) {
+    // SAFETY: QEMU's handles are valid during this callback, which it makes on a running CPU. A page of guest RAM stays
+    // mapped, and in a replay devices write to it only under the replay lock, which this thread holds.
+    unsafe {
+        let probe = probe();
+        probe.check_thread();
         let qemu = &probe.qemu;
-        probe.count = probe.counter.address();
+        probe.count = probe.counter.address(probe.cpu);
         let handles: Vec<_> = (0..(qemu.block_length)(block)).map(|at| (qemu.block_instruction)(block, at)).collect();
         let Some(&first) = handles.first() else { return };
         let (start, host) = ((qemu.instruction_pc)(first), (qemu.instruction_host_address)(first));
@@ -115,24 +177,16 @@ unsafe extern "C" fn translated(_id: u64, block: Handle) {
         let Translation(token) = probe.stream.translate(Block { instructions: instructions.collect() }, page);
 
         if probe.program_counter.is_none() {
-            probe.program_counter = ProgramCounter::find();
+            probe.program_counter = ProgramCounter::find(probe.arch, probe.cpus, probe.cpu);
         }
-        // Under a code segment with a base, as in real mode, the instruction pointer is not the address.
-        let (is_flat, reads_rip) = match probe.program_counter {
-            Some(ProgramCounter::Field(field)) => (*field == start, false),
-            Some(ProgramCounter::Register(_)) => (start >= REAL_MODE_END, true),
-            None => (false, false),
-        };
-        let reads_registers = reads_rip || probe.page_table_root.is_some();
+        let is_flat = probe.program_counter.as_ref().is_some_and(|counter| counter.is_flat(probe.arch, start));
+        let reads_pc = matches!(probe.program_counter, Some(ProgramCounter::Register(_)));
+        let reads_registers = reads_pc || probe.page_table_root.is_some();
         let flags: c_int = if reads_registers { api::READS_REGISTERS } else { api::NO_REGISTERS };
-        let entered = if is_flat { entered::<true> } else { entered::<false> };
+        let (physical, value) = (probe.needs.physical, probe.values.is_some());
+        let choose = if probe.cpus > 1 { callbacks::<true> } else { callbacks::<false> };
+        let (entered, accessed) = choose(is_flat, physical, value);
         (qemu.on_block)(block, entered, flags, token);
-        let accessed = match (probe.needs.physical, probe.values.is_some()) {
-            (false, false) => accessed::<false, false>,
-            (false, true) => accessed::<false, true>,
-            (true, false) => accessed::<true, false>,
-            (true, true) => accessed::<true, true>,
-        };
         for handle in handles {
             probe.counter.attach(handle);
             if probe.needs.accesses {
@@ -142,20 +196,51 @@ unsafe extern "C" fn translated(_id: u64, block: Handle) {
     }
 }
 
-unsafe extern "C" fn entered<const FLAT: bool>(_cpu: c_uint, token: u64) {
+/// The callbacks that do no more than is needed. `SEVERAL` is for more than one vCPU.
+fn callbacks<const SEVERAL: bool>(flat: bool, physical: bool, value: bool) -> (BlockCallback, AccessCallback) {
+    let entered = if flat { entered::<SEVERAL, true> } else { entered::<SEVERAL, false> };
+    let accessed = match (physical, value) {
+        (false, false) => accessed::<SEVERAL, false, false>,
+        (false, true) => accessed::<SEVERAL, false, true>,
+        (true, false) => accessed::<SEVERAL, true, false>,
+        (true, true) => accessed::<SEVERAL, true, true>,
+    };
+    (entered, accessed)
+}
+
+unsafe extern "C" fn entered<const SEVERAL: bool, const FLAT: bool>(cpu: c_uint, token: u64) {
     // SAFETY: this is a running callback, registered to read registers if there is a register to read.
     unsafe {
         let probe = probe();
+        if SEVERAL && cpu != probe.cpu {
+            let left_at = *probe.count;
+            (probe.cpu, probe.count) = (cpu, probe.counter.address(cpu));
+            probe.program_counter.iter_mut().for_each(|counter| counter.switch_to(cpu));
+            if let Err(why) = probe.stream.switch_cpu(cpu, left_at, *probe.count) {
+                stop(why);
+            }
+        }
         let pc = if FLAT { probe.program_counter.as_mut().and_then(|counter| counter.read()) } else { None };
-        let address_space = || probe.page_table_root.as_mut()?.read();
-        if let Err(cause) = probe.stream.enter(Translation(token), pc, *probe.count, address_space) {
-            fail(&cause);
+        let address_space = || probe.page_table_root.as_mut()?.read().map(probe.arch.code().page_table_root);
+        if let Err(why) = probe.stream.enter(Translation(token), pc, *probe.count, address_space) {
+            stop(why);
         }
     }
 }
 
-unsafe extern "C" fn accessed<const PHYSICAL: bool, const VALUE: bool>(
-    _: c_uint,
+/// Ends QEMU from a running callback, which must make no further use of the probe.
+#[cold]
+unsafe fn stop(why: Stop) -> ! {
+    match why {
+        Stop::Failed(cause) => fail(&cause),
+        // SAFETY: the caller is done with the probe. QEMU's own devices call `exit` on this thread too; it runs the
+        // plugins' exit callbacks.
+        Stop::SeenEnough => unsafe { libc::exit(0) },
+    }
+}
+
+unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const VALUE: bool>(
+    cpu: c_uint,
     info: MemInfo,
     vaddr: u64,
     token: u64,
@@ -163,6 +248,10 @@ unsafe extern "C" fn accessed<const PHYSICAL: bool, const VALUE: bool>(
     // SAFETY: this is the running callback of the access that `info` and `vaddr` describe.
     unsafe {
         let probe = probe();
+        // A vCPU that has entered no block in this turn is taking an interrupt, or rerunning an instruction.
+        if SEVERAL && cpu != probe.cpu {
+            return;
+        }
         let qemu = &probe.qemu;
         let shape = &mut probe.shapes[(info.wrapping_mul(0x9e37_79b1) >> 24) as usize];
         if shape.info != info {
@@ -175,7 +264,7 @@ unsafe extern "C" fn accessed<const PHYSICAL: bool, const VALUE: bool>(
             access.io = target.is_null() || (qemu.target_is_io)(target);
             access.paddr = (qemu.target_address)(target);
             if probe.quirks.gives_ram_offsets && !access.io {
-                access.paddr = probe.ram.physical(access.paddr);
+                access.paddr = probe.ram.around_hole(access.paddr);
             }
         }
         let value = probe.values.as_ref().filter(|_| VALUE).map(|values| values.read(info, access.size));
@@ -190,7 +279,7 @@ unsafe extern "C" fn exiting(_id: u64, _: u64) {
         let count = *probe.count;
         (probe, count)
     };
-    if let Err(cause) = probe.stream.finish(count) {
+    if let Err(cause) = probe.stream.finish(count, probe.skipped) {
         fail(&cause);
     }
 }

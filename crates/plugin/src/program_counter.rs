@@ -1,72 +1,89 @@
-//! The CPU's instruction pointer at the start of a block.
+//! The CPU's program counter at the start of a block.
 //!
 //! QEMU keeps one translation for a physical page, at whichever virtual addresses processes map it, and tells a plugin
 //! only the first of them. Where a block really runs therefore has to be read from the CPU each time.
 
 use std::ffi::c_int;
 
-use crate::api::{self, Array, Handle, Register};
+use simuboost_arch::Arch;
 
-/// The instruction pointer's number for a debugger, and its distance from the first general register in QEMU's CPU.
-const RIP: u8 = 16;
-/// The general registers that exist in every mode.
-const LEGACY_REGISTERS: usize = 8;
+use crate::api::{self, Array, Handle, Register};
 
 /// A way to read it.
 pub enum ProgramCounter {
     /// Its place in QEMU's memory: one load.
-    Field(*const u64),
+    Field { running: *const u64, by_cpu: Vec<*const u64> },
     /// The plugin interface, which is much slower.
     Register(Register),
 }
 
 impl ProgramCounter {
-    /// Only for use once the CPU exists, on its thread.
-    pub unsafe fn find() -> Option<ProgramCounter> {
+    /// Only for use once all `cpus` exist, on their thread. `running` is the one to [read](Self::read).
+    pub unsafe fn find(arch: Arch, cpus: u32, running: u32) -> Option<ProgramCounter> {
         // SAFETY: as for this function.
-        unsafe { field() }.map(ProgramCounter::Field).or_else(|| Register::find(c"rip").map(ProgramCounter::Register))
+        match unsafe { fields(arch, cpus) } {
+            Some(by_cpu) => Some(ProgramCounter::Field { running: by_cpu[running as usize], by_cpu }),
+            None => Register::find(arch.code().pc_register).map(ProgramCounter::Register),
+        }
     }
 
-    /// Only for use during a translation, or in the callback of a block's entry, which may read registers if this is
-    /// a `Register`.
+    pub fn switch_to(&mut self, cpu: u32) {
+        if let ProgramCounter::Field { running, by_cpu } = self {
+            *running = by_cpu[cpu as usize];
+        }
+    }
+
+    /// Whether it tells the address of the block that is being translated at `start`. Under a code segment with a
+    /// base, as in x86's real mode, it does not.
+    pub fn is_flat(&self, arch: Arch, start: u64) -> bool {
+        match self {
+            // SAFETY: the CPUs live as long as QEMU.
+            ProgramCounter::Field { by_cpu, .. } => by_cpu.iter().any(|&field| unsafe { *field } == start),
+            ProgramCounter::Register(_) => start >= arch.code().segmented_below,
+        }
+    }
+
+    /// Only for use in the callback of a block's entry, which may read registers if this is a `Register`.
     #[inline(always)]
     pub unsafe fn read(&mut self) -> Option<u64> {
-        // SAFETY: the CPU lives as long as QEMU, and the caller vouches for the moment.
+        // SAFETY: the CPUs live as long as QEMU, and the caller vouches for the moment.
         unsafe {
             match self {
-                ProgramCounter::Field(field) => Some(**field),
+                ProgramCounter::Field { running, .. } => Some(**running),
                 ProgramCounter::Register(register) => register.read(),
             }
         }
     }
 }
 
-/// Looks through QEMU's CPU object for the register values that its debugger stub reports. Outside 64-bit mode the stub
-/// gives only their lower halves, and in another order.
-unsafe fn field() -> Option<*const u64> {
-    // SAFETY: the signatures are those of QEMU and GLib. The CPU object is an aligned allocation of its own, which
-    // only this thread changes.
+/// Looks through QEMU's first CPU object for the word that its debugger stub reports, and changes it for a moment to
+/// make sure. Outside 64-bit mode the stub gives only the lower half.
+unsafe fn fields(arch: Arch, cpus: u32) -> Option<Vec<*const u64>> {
+    // SAFETY: the signatures are those of QEMU and GLib. The first CPU object starts an aligned allocation, and all are
+    // of one type. Only this thread uses the words that hold a guest's address.
     unsafe {
-        let cpu = api::find::<unsafe extern "C" fn(c_int) -> Handle>(c"qemu_get_cpu").ok()?(0);
+        let get_cpu: unsafe extern "C" fn(c_int) -> Handle = api::find(c"qemu_get_cpu").ok()?;
         let read: unsafe extern "C" fn(Handle, *mut Array<u8>, c_int) -> c_int =
-            api::find(c"x86_cpu_gdb_read_register").ok()?;
+            api::find(arch.code().register_reader).ok()?;
         let buffer = api::find::<unsafe extern "C" fn() -> *mut Array<u8>>(c"g_byte_array_new").ok()?();
-        let lower_half = |number: u8| {
+        let first = get_cpu(0);
+        let reported = || {
             (*buffer).len = 0;
-            (read(cpu, buffer, number.into()) >= 4).then(|| (*buffer).data.cast::<u32>().read_unaligned())
+            (read(first, buffer, arch.code().pc_number.into()) >= 4)
+                .then(|| (*buffer).data.cast::<u32>().read_unaligned())
         };
-        let mut legacy = (0..).take(LEGACY_REGISTERS).map(lower_half).collect::<Option<Vec<_>>>()?;
-        legacy.sort_unstable();
-        let rip = lower_half(RIP)?;
-
-        let words = libc::malloc_usable_size(cpu) / size_of::<u64>();
-        let word = |at: usize| cpu.cast::<u64>().add(at);
-        let lower = |at: usize| word(at).cast::<u32>().read();
-        let is_rip = |&at: &usize| {
-            let mut before: [u32; LEGACY_REGISTERS] = std::array::from_fn(|n| lower(at - usize::from(RIP) + n));
-            before.sort_unstable();
-            lower(at) == rip && before[..] == legacy
+        let pc = reported().filter(|&pc| pc != 0)?;
+        let is_pc = |&at: &usize| {
+            let lower_half = first.cast::<u64>().add(at).cast::<u32>();
+            lower_half.read() == pc && {
+                lower_half.write_volatile(!pc);
+                let follows = reported() == Some(!pc);
+                lower_half.write_volatile(pc);
+                follows
+            }
         };
-        (RIP.into()..words).find(is_rip).map(|at| word(at).cast_const())
+        let at = (0..libc::malloc_usable_size(first) / size_of::<u64>()).find(is_pc)?;
+        let field = |cpu: Handle| (!cpu.is_null()).then(|| cpu.cast::<u64>().add(at).cast_const());
+        (0..).take(cpus as usize).map(|cpu| field(get_cpu(cpu))).collect()
     }
 }

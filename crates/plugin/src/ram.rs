@@ -3,34 +3,41 @@
 use std::ops::Range;
 use std::{fs, io};
 
+use simuboost_arch::{Arch, RamLayout};
+
 /// Firmware and video memory are no larger than this.
 const LARGEST_OTHER_MEMORY: u64 = 16 << 20;
 
 /// Where guest RAM lies in this process, as far as it has been found.
-#[derive(Default)]
 pub struct Ram {
+    arch: Arch,
+    layout: RamLayout,
     host: Range<u64>,
     other_memories: Vec<Range<u64>>,
 }
 
 impl Ram {
+    pub fn new(arch: Arch) -> Ram {
+        Ram { arch, layout: arch.ram(0), host: 0..0, other_memories: Vec::new() }
+    }
+
     /// The guest-physical address of code at a host address, if that is in RAM.
     pub fn locate(&mut self, host: u64) -> io::Result<Option<u64>> {
         if self.host.is_empty() && host != 0 && !self.other_memories.iter().any(|other| other.contains(&host)) {
             match mapping(&String::from_utf8_lossy(&fs::read("/proc/self/maps")?), host) {
-                Some(range) if range.end - range.start > LARGEST_OTHER_MEMORY => self.host = range,
+                Some(range) if range.end - range.start > LARGEST_OTHER_MEMORY => {
+                    (self.layout, self.host) = (self.arch.ram(range.end - range.start), range);
+                }
                 other => self.other_memories.extend(other),
             }
         }
-        Ok(self.host.contains(&host).then(|| self.physical(host - self.host.start)))
+        Ok(self.layout.physical(host.wrapping_sub(self.host.start)))
     }
 
-    /// The guest-physical address of an offset in RAM. From 3.5 GiB of RAM on, the `pc` machine moves all but 3 GiB
-    /// above the PCI hole.
+    /// The guest-physical address for one that takes no notice of a hole in RAM.
     #[inline]
-    pub fn physical(&self, offset: u64) -> u64 {
-        let size = self.host.end - self.host.start;
-        if size >= 0xe000_0000 && (3 << 30..size).contains(&offset) { offset + (1 << 30) } else { offset }
+    pub fn around_hole(&self, address: u64) -> u64 {
+        self.layout.physical(address.wrapping_sub(self.layout.start())).unwrap_or(address)
     }
 }
 
@@ -63,11 +70,12 @@ mod tests {
     }
 
     #[test]
-    fn only_large_ram_is_split_by_the_pci_hole() {
-        let ram = |size: u64| Ram { host: 4096..4096 + size, ..Ram::default() };
-        assert_eq!(ram(4 << 30).locate(4096 + (3 << 30) - 1).unwrap(), Some((3 << 30) - 1));
-        assert_eq!(ram(4 << 30).locate(4096 + (3 << 30)).unwrap(), Some(4 << 30));
-        assert_eq!(ram(0xd000_0000).locate(4096 + (3 << 30)).unwrap(), Some(3 << 30));
-        assert_eq!(ram(1 << 30).locate(8).unwrap(), None);
+    fn code_is_located_in_the_machine_s_layout() {
+        let ram = |arch: Arch| Ram { host: 4096..4096 + (4 << 30), layout: arch.ram(4 << 30), ..Ram::new(arch) };
+        assert_eq!(ram(Arch::X86_64).locate(4096 + (3 << 30)).unwrap(), Some(4 << 30));
+        assert_eq!(ram(Arch::X86_64).around_hole(3 << 30), 4 << 30);
+        assert_eq!(ram(Arch::Aarch64).locate(4096 + 8).unwrap(), Some((1 << 30) + 8));
+        assert_eq!(ram(Arch::Aarch64).around_hole(3 << 30), 3 << 30);
+        assert_eq!(ram(Arch::Riscv64).locate(8).unwrap(), None);
     }
 }

@@ -9,11 +9,14 @@
 //!   Each other address gets a block of its own.
 //! - QEMU 7.2 leaves a block's last access callback armed, so it may report the delivery of a later interrupt. Those
 //!   accesses are dropped, as newer versions do not report them.
+//!
+//! Several vCPUs take turns. A turn can end anywhere, and ends the running block and the batch.
 
 use std::collections::HashMap;
 
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE, Step};
 use simuboost_analysis::{Error, Observer};
+use simuboost_arch::Arch;
 
 use crate::x86;
 
@@ -23,6 +26,15 @@ const BATCH_ACCESSES: usize = 512;
 /// The fewest accesses that the delivery of an interrupt makes.
 const INTERRUPT_ACCESSES: usize = 10;
 const NO_PC: u64 = u64::MAX;
+/// Where execution goes on when the running vCPU does not.
+const ELSEWHERE: u64 = NO_PC - 1;
+
+/// Why the guest is to run no further.
+#[derive(Debug)]
+pub enum Stop {
+    SeenEnough,
+    Failed(Box<Error>),
+}
 
 /// One translation of a block: a serial number above the block's id. QEMU hands it back in callbacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +54,7 @@ struct Outline {
     /// Where its instructions start in [`Stream::restart_pcs`].
     first: u32,
     may_switch_address_space: bool,
+    kernel: bool,
     /// The same code at the address where its translation last ran.
     latest: BlockId,
 }
@@ -49,6 +62,7 @@ struct Outline {
 /// The events of one interval, on their way to an observer.
 pub struct Stream {
     observer: Box<dyn Observer>,
+    arch: Arch,
     drop_interrupt_delivery: bool,
 
     blocks: Vec<Block>,
@@ -60,6 +74,7 @@ pub struct Stream {
     restart_pcs: Vec<u64>,
     translations: u64,
 
+    cpu: u32,
     running: Translation,
     running_block: BlockId,
     running_outline: Outline,
@@ -75,9 +90,10 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(observer: Box<dyn Observer>, drop_interrupt_delivery: bool) -> Stream {
+    pub fn new(observer: Box<dyn Observer>, arch: Arch, drop_interrupt_delivery: bool) -> Stream {
         Stream {
             observer,
+            arch,
             drop_interrupt_delivery,
             blocks: Vec::new(),
             ids: HashMap::new(),
@@ -85,6 +101,7 @@ impl Stream {
             outlines: Vec::new(),
             restart_pcs: Vec::new(),
             translations: 0,
+            cpu: 0,
             running: Translation(0),
             running_block: BlockId(0),
             running_outline: Outline { may_switch_address_space: true, ..Outline::default() },
@@ -111,14 +128,15 @@ impl Stream {
 
     fn announce(&mut self, block: Block, page: Option<&[u8; PAGE_SIZE]>) -> BlockId {
         let small = |count: usize| u32::try_from(count).expect("the tables of 2^32 instructions exceed any memory");
-        let id = BlockId(small(self.blocks.len()));
+        let (id, code) = (BlockId(small(self.blocks.len())), self.arch.code());
         self.outlines.push(Outline {
             pc: block.instructions[0].pc,
             first: small(self.restart_pcs.len()),
-            may_switch_address_space: block.instructions.iter().any(|it| x86::writes_control_register(it.bytes())),
+            may_switch_address_space: block.instructions.iter().any(|it| (code.may_switch_address_space)(it.bytes())),
+            kernel: block.is_kernel(),
             latest: id,
         });
-        let restart_pc = |it: &Instruction| if x86::can_follow_itself(it.bytes()) { NO_PC } else { it.pc };
+        let restart_pc = |it: &Instruction| if (code.can_follow_itself)(it.bytes()) { NO_PC } else { it.pc };
         self.restart_pcs.extend(block.instructions.iter().map(restart_pc));
         self.observer.block(id, &block, page);
         self.blocks.push(block);
@@ -162,7 +180,7 @@ impl Stream {
         pc: Option<u64>,
         counter: u64,
         address_space: impl FnOnce() -> Option<u64>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Stop> {
         let block = pc.map_or(translation.block(), |pc| self.block_at(translation.block(), pc));
         let outline = self.outlines[block.index()];
         self.leave(counter, outline.pc);
@@ -184,17 +202,29 @@ impl Stream {
         if translation != self.running && !self.adopt(translation, started) {
             return;
         }
-        let (instruction, kernel) = (self.instructions + started - 1, self.running_outline.pc >> 63 != 0);
+        let (instruction, kernel) = (self.instructions + started - 1, self.running_outline.kernel);
         self.accesses.push(Access { instruction, kernel, ..access });
         if let Some(value) = value {
             self.values.push(value);
         }
     }
 
-    /// Ends the interval after `counter` instructions have started.
-    pub fn finish(mut self, counter: u64) -> Result<(), Error> {
-        self.leave(counter, NO_PC - 1);
-        self.flush()?;
+    /// Another vCPU is about to enter a block. The last one's counter stands at `counter`, and its own at `next`.
+    #[cold]
+    pub fn switch_cpu(&mut self, cpu: u32, counter: u64, next: u64) -> Result<(), Stop> {
+        self.leave(counter, ELSEWHERE);
+        let flushed = self.flush();
+        (self.cpu, self.entered_at, self.running_outline.may_switch_address_space) = (cpu, next, true);
+        flushed
+    }
+
+    /// Ends the interval after `counter` instructions have started, and `skipped` ran before those.
+    pub fn finish(mut self, counter: u64, skipped: u64) -> Result<(), Error> {
+        self.leave(counter, ELSEWHERE);
+        if let Err(Stop::Failed(error)) = self.flush() {
+            return Err(*error);
+        }
+        self.observer.skipped(skipped);
         self.observer.finish(&self.blocks)
     }
 
@@ -261,30 +291,32 @@ impl Stream {
     }
 
     #[cold]
-    fn switch(&mut self, address_space: Option<u64>) -> Result<(), Error> {
+    fn switch(&mut self, address_space: Option<u64>) -> Result<(), Stop> {
         self.flush()?;
         self.address_space = address_space;
         Ok(())
     }
 
     #[inline(never)]
-    fn flush(&mut self) -> Result<(), Error> {
+    fn flush(&mut self) -> Result<(), Stop> {
         if self.steps.is_empty() {
             return Ok(());
         }
-        self.observer.batch(&Batch {
+        let batch = Batch {
             blocks: &self.blocks,
+            cpu: self.cpu,
             first: self.first,
             instructions: self.instructions,
             steps: &self.steps,
             accesses: &self.accesses,
             values: &self.values,
             address_space: self.address_space,
-        })?;
+        };
+        self.observer.batch(&batch).map_err(|error| Stop::Failed(error.into()))?;
         self.first += u64::from(std::mem::take(&mut self.instructions));
         self.steps.clear();
         self.keep_accesses(0);
-        Ok(())
+        if self.observer.has_seen_enough() { Err(Stop::SeenEnough) } else { Ok(()) }
     }
 }
 

@@ -4,6 +4,7 @@
 //! from 6.4 the offsets and the base come last. A name is a string of token numbers. The ten digits are always tokens
 //! of their own, which gives a pattern to search for, and the arrays then confirm each other.
 
+use crate::Arch;
 use crate::medium::{Medium, string_at, u32_at, u64_at};
 use crate::table::{Entry, Table};
 
@@ -26,10 +27,9 @@ pub(crate) struct Kernel {
 }
 
 /// Finds the table that covers `anchor`, the virtual and physical address of an instruction of the kernel.
-pub(crate) fn find(ram: &Medium, (pc, paddr): (u64, u64)) -> Option<Kernel> {
-    // The table lies a little after the code. Above 4 GiB, offsets in RAM fall up to 2 GiB short of addresses.
-    let near = if paddr >> 32 == 0 { paddr } else { paddr - (2 << 30) };
-    let split = near.min(ram.size()) / SCAN_STEP as u64 * SCAN_STEP as u64;
+pub(crate) fn find(arch: Arch, ram: &Medium, (pc, paddr): (u64, u64)) -> Option<Kernel> {
+    // The table lies a little after the code.
+    let split = arch.ram(ram.size()).offset(paddr).unwrap_or(0) / SCAN_STEP as u64 * SCAN_STEP as u64;
     let steps = (split..ram.size()).step_by(SCAN_STEP).chain((0..split).step_by(SCAN_STEP));
     let hits = steps.flat_map(|start| {
         let bytes = ram.bytes(start, SCAN_STEP + DIGITS.len() - 1);
@@ -46,7 +46,7 @@ pub(crate) fn find(ram: &Medium, (pc, paddr): (u64, u64)) -> Option<Kernel> {
     };
     hits.take(1 << 14).filter(has_tokens).take(MOST_ATTEMPTS).find_map(|digits| {
         let (bytes, at) = around(digits, REACH[0], REACH[1]);
-        parse(&bytes, at, pc)
+        parse(arch, &bytes, at, pc)
     })
 }
 
@@ -139,7 +139,7 @@ fn addresses_before(bytes: &[u8], base_at: usize, count: usize) -> Option<Vec<u6
     Some(offsets.map(address).collect::<Vec<_>>()).filter(|addresses| addresses.is_sorted())
 }
 
-fn parse(bytes: &[u8], digits: usize, pc: u64) -> Option<Kernel> {
+fn parse(arch: Arch, bytes: &[u8], digits: usize, pc: u64) -> Option<Kernel> {
     let tokens = Tokens::parse(bytes, digits)?;
     let mut budget = 8 * COUNTS.end;
     let (count_at, names) = (0..tokens.start).step_by(8).rev().find_map(|at| {
@@ -157,7 +157,7 @@ fn parse(bytes: &[u8], digits: usize, pc: u64) -> Option<Kernel> {
                 let end = addresses.get(addresses.partition_point(|&other| other <= address)).unwrap_or(&address);
                 entries.push(Entry { addresses: address..*end, name: name.into() });
             }
-            Some((_, b"init_top_pgt")) => page_table = Some(address),
+            Some((_, name)) if name == arch.linux().page_table_symbol.as_bytes() => page_table = Some(address),
             _ => {}
         }
     }
@@ -216,7 +216,8 @@ mod tests {
     #[test]
     fn every_layout_is_read() {
         for (offsets_last, counts_down) in [(false, true), (true, true), (true, false)] {
-            let table = find(&Medium::of(ram(offsets_last, counts_down)), (BASE + 40, 0)).unwrap().functions;
+            let table =
+                find(Arch::X86_64, &Medium::of(ram(offsets_last, counts_down)), (BASE + 40, 0)).unwrap().functions;
             assert_eq!(table.name(table.find(BASE + 16 * 300 + 15).unwrap(), ""), "fn_300");
             assert_eq!(table.find(BASE - 1), None);
         }
@@ -224,7 +225,7 @@ mod tests {
 
     #[test]
     fn the_table_of_a_kernel_at_another_address_is_not_used() {
-        assert!(find(&Medium::of(ram(true, true)), (BASE + (2 << 20), 0)).is_none());
+        assert!(find(Arch::X86_64, &Medium::of(ram(true, true)), (BASE + (2 << 20), 0)).is_none());
     }
 
     #[test]
@@ -234,7 +235,7 @@ mod tests {
         for at in (0..sound.len()).step_by(7) {
             let mut damaged = sound.clone();
             damaged[at] ^= 0xa5;
-            refused += usize::from(find(&Medium::of(damaged), (BASE + 40, 0)).is_none());
+            refused += usize::from(find(Arch::X86_64, &Medium::of(damaged), (BASE + 40, 0)).is_none());
         }
         assert!(refused > 100);
     }

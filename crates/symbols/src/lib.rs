@@ -1,4 +1,4 @@
-//! Names the code that an x86-64 Linux guest ran, from nothing but its RAM and its disk.
+//! Names the code that a Linux guest ran, from nothing but its RAM and its disk.
 //!
 //! The kernel's names come from the kallsyms tables in RAM. User code is recognised by content: the instructions
 //! that ran are looked for in the ELF files on the disk, so no process has to be alive or understood. Everything read
@@ -14,17 +14,19 @@ mod modules;
 mod table;
 mod user;
 
+use std::cmp::Reverse;
 use std::io;
 
 use rustc_hash::FxHashMap;
+pub use simuboost_arch::Arch;
 
 pub use crate::medium::Medium;
 use crate::table::Table;
 use crate::user::{UserCode, UserImages};
 
 const PAGE_SIZE: u64 = 4096;
-/// Linux keeps its own code and its modules in the last 2 GiB.
-const KERNEL_CODE: u64 = 0xffff_ffff_8000_0000;
+/// Linux keeps its own code and its modules above this, on every architecture.
+const KERNEL_CODE: u64 = 0xffff_0000_0000_0000;
 
 /// An instruction that ran.
 #[derive(Clone, Copy, Debug)]
@@ -39,15 +41,15 @@ pub struct Executed<'a> {
 
 impl Executed<'_> {
     fn is_kernel(&self) -> bool {
-        self.pc >> 63 != 0
+        simuboost_arch::is_kernel(self.pc, self.paddr)
     }
 }
 
 /// The instructions to be named. Neither their order nor repeats make a difference.
 #[derive(Default)]
 pub struct Evidence {
-    /// The virtual and physical address of the lowest instruction in the kernel's range.
-    kernel: Option<(u64, u64)>,
+    /// The lowest address that ran in each page of the kernel's range, by the page and its distance from its frame.
+    kernel: FxHashMap<(u64, u64), u64>,
     user: UserCode,
 }
 
@@ -55,11 +57,23 @@ impl Evidence {
     /// Notes an instruction.
     pub fn add(&mut self, executed: Executed) {
         if executed.pc >= KERNEL_CODE {
-            let place = (executed.pc, executed.paddr);
-            self.kernel = Some(self.kernel.map_or(place, |lowest| lowest.min(place)));
+            let page = (executed.pc / PAGE_SIZE, executed.pc.wrapping_sub(executed.paddr));
+            self.kernel.entry(page).and_modify(|lowest| *lowest = executed.pc.min(*lowest)).or_insert(executed.pc);
         } else if !executed.is_kernel() {
             self.user.add(executed);
         }
+    }
+
+    /// The virtual and physical address of an instruction of the kernel itself. Unlike its modules, that is in one
+    /// piece in physical memory, so its distance is the one that most pages have.
+    fn anchor(&self) -> Option<(u64, u64)> {
+        let mut pieces = FxHashMap::<u64, (usize, Reverse<u64>)>::default();
+        for (&(_, distance), &pc) in &self.kernel {
+            let (pages, lowest) = pieces.entry(distance).or_insert((0, Reverse(pc)));
+            (*pages, *lowest) = (*pages + 1, Reverse(pc).max(*lowest));
+        }
+        let (distance, (_, Reverse(pc))) = pieces.into_iter().max_by_key(|&(distance, piece)| (piece, distance))?;
+        Some((pc, pc.wrapping_sub(distance)))
     }
 }
 
@@ -72,7 +86,7 @@ pub struct FunctionId(pub usize);
 pub struct Function {
     /// The demangled symbol; `FILE+0xADDRESS` for a function without one; or `[unknown]`.
     pub name: String,
-    /// The path of its file in the guest, or `[kernel]`, `[MODULE]`, `[vdso]` or `[unknown]`.
+    /// The path of its file in the guest, or `[kernel]`, `[MODULE]`, `[firmware]`, `[vdso]` or `[unknown]`.
     pub object: String,
     /// Whether it is kernel code.
     pub kernel: bool,
@@ -86,6 +100,7 @@ pub const UNKNOWN: &str = "[unknown]";
 /// Where an instruction belongs: an object and an entry of its table, either of which may be unknown.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Home {
+    Firmware,
     Kernel(Option<(usize, usize)>),
     User(Option<(usize, Option<usize>)>),
 }
@@ -103,15 +118,15 @@ pub struct Symbols {
 impl Symbols {
     /// Searches the guest for the code in `evidence`. It fails only if RAM or disk cannot be read: code that is not
     /// found is merely unknown.
-    pub fn find(evidence: Evidence, ram: &Medium, disk: &Medium) -> io::Result<Self> {
+    pub fn find(arch: Arch, evidence: Evidence, ram: &Medium, disk: &Medium) -> io::Result<Self> {
         let mut kernel = Vec::new();
-        if let Some(anchor) = evidence.kernel
-            && let Some(core) = kallsyms::find(ram, anchor)
+        if let Some(anchor) = evidence.anchor()
+            && let Some(core) = kallsyms::find(arch, ram, anchor)
         {
             kernel.push(("[kernel]".to_owned(), core.functions));
-            kernel.extend(core.page_table.map(|root| modules::find(ram, root, anchor)).unwrap_or_default());
+            kernel.extend(core.page_table.map(|root| modules::find(arch, ram, root, anchor)).unwrap_or_default());
         }
-        let user = UserImages::find(evidence.user, ram, disk);
+        let user = UserImages::find(arch, evidence.user, ram, disk);
         ram.take_error()?;
         disk.take_error()?;
         Ok(Self { kernel, user, ids: FxHashMap::default(), named: FxHashMap::default(), functions: Vec::new() })
@@ -124,7 +139,9 @@ impl Symbols {
 
     /// The function of an instruction that was part of the evidence.
     pub fn locate(&mut self, executed: Executed) -> FunctionId {
-        let home = if executed.is_kernel() {
+        let home = if simuboost_arch::is_firmware(executed.pc, executed.paddr) {
+            Home::Firmware
+        } else if executed.is_kernel() {
             let mut tables = self.kernel.iter().enumerate();
             Home::Kernel(tables.find_map(|(object, (_, table))| Some((object, table.find(executed.pc)?))))
         } else {
@@ -144,6 +161,7 @@ impl Symbols {
 
     fn describe(&self, home: Home) -> Function {
         let (name, object, in_program) = match home {
+            Home::Firmware => (None, "[firmware]", false),
             Home::Kernel(None) | Home::User(None) => (None, UNKNOWN, false),
             Home::Kernel(Some((object, entry))) => {
                 let (object, table) = &self.kernel[object];
@@ -154,7 +172,7 @@ impl Symbols {
                 (entry.map(|entry| image.functions.name(entry, &image.path)), image.path.as_str(), image.is_program)
             }
         };
-        let (name, kernel) = (name.unwrap_or_else(|| UNKNOWN.to_owned()), matches!(home, Home::Kernel(_)));
+        let (name, kernel) = (name.unwrap_or_else(|| UNKNOWN.to_owned()), !matches!(home, Home::User(_)));
         Function { name, object: object.to_owned(), kernel, in_program }
     }
 

@@ -3,11 +3,12 @@
 //! Modules live in virtual memory, so the kernel's page table is walked for their area. Each keeps an ELF symbol
 //! table directly before its strings, and a descriptor that points at both; that shape is the same in all versions.
 
-use crate::PAGE_SIZE;
+use std::ops::Range;
+
 use crate::medium::{Medium, string_at, u32_at, u64_at};
 use crate::table::{Entry, Table, printable};
+use crate::{Arch, PAGE_SIZE};
 
-const AREA: std::ops::Range<u64> = 0xffff_ffff_c000_0000..0xffff_ffff_ff00_0000;
 const MOST_BYTES: usize = 256 << 20;
 const MOST_SYMBOLS: usize = 500_000;
 const SYMBOL_BYTES: usize = 24;
@@ -15,22 +16,17 @@ const FUNCTION: u8 = 2;
 /// Where `struct module` has its name.
 const NAME_OFFSET: u64 = 24;
 
-const PRESENT: u64 = 1;
-const HUGE: u64 = 1 << 7;
-const FRAME: u64 = 0x000f_ffff_ffff_f000;
-
 /// One guess at how the guest's memory is laid out.
 struct Paging<'a> {
+    arch: Arch,
     ram: &'a Medium,
     root: u64,
     levels: u32,
-    /// The size of the PCI hole below 4 GiB.
-    hole: u64,
 }
 
 impl Paging<'_> {
     fn read(&self, paddr: u64, length: usize) -> Vec<u8> {
-        self.ram.bytes(if paddr >> 32 == 0 { paddr } else { paddr - self.hole }, length)
+        self.arch.ram(self.ram.size()).offset(paddr).map_or_else(Vec::new, |offset| self.ram.bytes(offset, length))
     }
 
     /// The physical address, or the size of the unmapped region around `vaddr`.
@@ -39,9 +35,9 @@ impl Paging<'_> {
         for level in (0..self.levels).rev() {
             let span = PAGE_SIZE << (9 * level);
             let entry = u64_at(&self.read(table.wrapping_add(vaddr / span % 512 * 8), 8), 0);
-            let entry = entry.filter(|entry| entry & PRESENT != 0).ok_or(span)?;
-            table = entry & FRAME;
-            if level == 0 || entry & HUGE != 0 {
+            let entry = entry.and_then(self.arch.code().page_table_entry).ok_or(span)?;
+            table = entry.address;
+            if level == 0 || entry.is_leaf {
                 return Ok(table / span * span + vaddr % span);
             }
         }
@@ -49,14 +45,16 @@ impl Paging<'_> {
     }
 
     /// The mapped stretches of the modules' area, in order.
-    fn read_area(&self) -> Area {
-        let (mut stretches, mut vaddr, mut total) = (Vec::<(u64, Vec<u8>)>::new(), AREA.start, 0);
-        while AREA.contains(&vaddr) && total < MOST_BYTES {
+    fn read_area(&self, area: Range<u64>) -> Area {
+        let (mut stretches, mut vaddr, mut total) = (Vec::<(u64, Vec<u8>)>::new(), area.start, 0);
+        while area.contains(&vaddr) && total < MOST_BYTES {
             let step = match self.translate(vaddr) {
                 Ok(paddr) => {
                     let page = self.read(paddr, 4096);
-                    total += 4096;
+                    // A device's page has no content, but counts a little, so that the walk ends.
+                    total += page.len().max(256);
                     match stretches.last_mut() {
+                        _ if page.is_empty() => {}
                         Some((start, bytes)) if *start + bytes.len() as u64 == vaddr => bytes.extend(page),
                         _ => stretches.push((vaddr, page)),
                     }
@@ -81,7 +79,7 @@ impl Area {
 
     /// Reads a module if `descriptor` starts with a `struct mod_kallsyms`.
     fn module(&self, descriptor: &[u8], budget: &mut usize) -> Option<(String, Table)> {
-        let symbols_at = u64_at(descriptor, 0).filter(|address| AREA.contains(address))?;
+        let symbols_at = u64_at(descriptor, 0).filter(|&address| address >= crate::KERNEL_CODE)?;
         let (count, strings_at) = (u32_at(descriptor, 8)? as usize, u64_at(descriptor, 16)?);
         if count == 0 || strings_at.wrapping_sub(symbols_at) != (count * SYMBOL_BYTES) as u64 {
             return None;
@@ -104,16 +102,12 @@ impl Area {
 
 /// Each module's name and functions. `root` is the virtual address of the kernel's page table, and `anchor` the
 /// virtual and physical address of an instruction of the kernel, which both places the table and proves it right.
-pub(crate) fn find(ram: &Medium, root: u64, (pc, paddr): (u64, u64)) -> Vec<(String, Table)> {
+pub(crate) fn find(arch: Arch, ram: &Medium, root: u64, (pc, paddr): (u64, u64)) -> Vec<(String, Table)> {
     let root = root.wrapping_sub(pc).wrapping_add(paddr);
-    // QEMU's `pc` machine ends the low RAM of a large guest at 3 GiB, and `q35` at 2 GiB.
-    let read = |hole: u64| {
-        let mut guesses = [4, 5].into_iter().map(|levels| Paging { ram, root, levels, hole });
-        let area = guesses.find(|paging| paging.translate(pc) == Ok(paddr))?.read_area();
-        let descriptors = area.0.iter().flat_map(|(_, bytes)| (0..bytes.len()).step_by(8).map(|at| &bytes[at..]));
-        let mut budget = MOST_SYMBOLS;
-        Some(descriptors.filter_map(|descriptor| area.module(descriptor, &mut budget)).collect::<Vec<_>>())
-    };
-    let holes = [1 << 30, 2 << 30].into_iter().take(if ram.size() > 2 << 30 { 2 } else { 1 });
-    holes.filter_map(read).max_by_key(Vec::len).unwrap_or_default()
+    let mut guesses = [4, 5, 3].into_iter().map(|levels| Paging { arch, ram, root, levels });
+    let Some(paging) = guesses.find(|paging| paging.translate(pc) == Ok(paddr)) else { return Vec::new() };
+    let area = paging.read_area((arch.linux().module_area)(pc - pc % PAGE_SIZE));
+    let descriptors = area.0.iter().flat_map(|(_, bytes)| (0..bytes.len()).step_by(8).map(|at| &bytes[at..]));
+    let mut budget = MOST_SYMBOLS;
+    descriptors.filter_map(|descriptor| area.module(descriptor, &mut budget)).collect()
 }

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::elf::{Elf, Segment};
 use crate::medium::{Medium, u32_at};
 use crate::table::{Table, printable};
-use crate::{Executed, PAGE_SIZE, files};
+use crate::{Arch, Executed, PAGE_SIZE, files};
 
 /// Bytes of instructions that identify a page if all of them match.
 const TELLING_BYTES: usize = 24;
@@ -158,7 +158,7 @@ pub(crate) struct UserImages {
 }
 
 impl UserImages {
-    pub fn find(code: UserCode, ram: &Medium, disk: &Medium) -> Self {
+    pub fn find(arch: Arch, code: UserCode, ram: &Medium, disk: &Medium) -> Self {
         let sieve = Sieve::new(&code);
         let mut found =
             Self { code, images: Vec::new(), placements: BTreeMap::new(), explanations: FxHashMap::default() };
@@ -177,11 +177,11 @@ impl UserImages {
             }
         }
         // The vDSO is an ELF file of two or three pages inside the kernel, and on no disk.
-        let starts: BTreeSet<u64> =
-            unexplained.iter().flat_map(|&page| [page.saturating_sub(PAGE_SIZE), page]).collect();
+        let offsets = unexplained.iter().filter_map(|&page| arch.ram(ram.size()).offset(page));
+        let starts: BTreeSet<u64> = offsets.flat_map(|page| [page.saturating_sub(PAGE_SIZE), page]).collect();
         for start in starts.into_iter().filter(|&start| ram.bytes(start, 4) == b"\x7fELF") {
             let bytes = ram.bytes(start, 4 * PAGE);
-            if memchr::memmem::find(&bytes, b"__vdso_clock_gettime").is_some() {
+            if memchr::memmem::find(&bytes, b"linux-vdso.so.1").is_some() {
                 found.consider("[vdso]".to_owned(), bytes.as_slice(), None, &sieve);
             }
         }

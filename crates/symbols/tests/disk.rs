@@ -7,7 +7,7 @@ use std::process::Command;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-use simuboost_symbols::{Evidence, Executed, Medium, Symbols, UNKNOWN};
+use simuboost_symbols::{Arch, Evidence, Executed, Medium, Symbols, UNKNOWN};
 
 const PROGRAM: &str = "/opt/a b/prog";
 const PARTITION: u64 = 1 << 20;
@@ -61,7 +61,7 @@ fn code_is_named_by_its_content() {
     let mut evidence = Evidence::default();
     much.iter().chain([&little, &unplaced, &generated]).for_each(|&executed| evidence.add(executed));
 
-    let mut symbols = Symbols::find(evidence, &Medium::new(0, |_, _| unreachable!()), &disk).unwrap();
+    let mut symbols = Symbols::find(Arch::host(), evidence, &Medium::new(0, |_, _| unreachable!()), &disk).unwrap();
     let mut function = |executed| {
         let id = symbols.locate(executed);
         symbols.functions()[id.0].clone()
@@ -80,6 +80,6 @@ fn a_disk_that_cannot_be_read_is_an_error_rather_than_a_profile_without_names() 
     let mut evidence = Evidence::default();
     evidence.add(Executed { pc: 0x1000, paddr: 0x1000, bytes: b"\x90" });
     let broken = Medium::new(1 << 20, |_, _| Err(io::Error::other("a pack is missing")));
-    let outcome = Symbols::find(evidence, &Medium::new(0, |_, _| unreachable!()), &broken);
+    let outcome = Symbols::find(Arch::host(), evidence, &Medium::new(0, |_, _| unreachable!()), &broken);
     assert_eq!(outcome.err().unwrap().to_string(), "a pack is missing");
 }

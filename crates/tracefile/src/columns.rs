@@ -16,6 +16,7 @@ use crate::rows::Row;
 
 const SCHEMA: &str = "message trace {
     required int64 instruction (INTEGER(64, false));
+    required int32 cpu (INTEGER(16, false));
     required binary privilege (STRING);
     required int64 pc (INTEGER(64, false));
     required binary kind (STRING);
@@ -76,6 +77,7 @@ impl<W: Write + Send> Writer<W> {
         };
         let mut group = Group { writer: self.file.next_row_group()?, records: &self.group };
         group.column::<Int64Type>(|record| Some(record.index.cast_signed()))?;
+        group.column::<Int32Type>(|record| Some(record.cpu.cast_signed()))?;
         group.column::<ByteArrayType>(|record| share(Row::of(record).privilege.as_bytes()))?;
         group.column::<Int64Type>(|record| Some(record.instruction.pc.cast_signed()))?;
         group.column::<ByteArrayType>(|record| share(Row::of(record).kind.as_bytes()))?;

@@ -57,6 +57,17 @@ pub enum Error {
         /// The instructions that the trace covers.
         executed: u64,
     },
+    /// The guest had no such vCPU. Nothing was written.
+    #[error("there is no vCPU {cpu}; the guest had {cpus}, counted from 0")]
+    NoSuchCpu {
+        /// The one asked for.
+        cpu: u32,
+        /// How many there were.
+        cpus: u32,
+    },
+    /// The format holds one vCPU, and none was chosen. Nothing was written.
+    #[error("a ChampSim trace is of one core, and the guest had {0} vCPUs; choose one with --cpu")]
+    SeveralCpus(u32),
     /// The trace is missing or damaged.
     #[error(transparent)]
     Read(#[from] simuboost_analysis::Error),
@@ -71,10 +82,12 @@ pub fn holds_trace(results_dir: &Path) -> bool {
 }
 
 /// Writes the records of a range of instructions, and returns how many it wrote: for ChampSim, one an instruction.
-/// The range may reach beyond the end of the trace. `out` needs no buffer of its own.
+/// The range may reach beyond the end of the trace. With `cpu`, only that vCPU's records are written.
+/// `out` needs no buffer of its own.
 pub fn export(
     results_dir: &Path,
     instructions: Range<u64>,
+    cpu: Option<u32>,
     format: Format,
     out: &mut (dyn Write + Send),
 ) -> Result<u64, Error> {
@@ -82,24 +95,29 @@ pub fn export(
     if instructions.start > 0 && instructions.start >= trace.executed() {
         return Err(Error::OutOfRange { start: instructions.start, executed: trace.executed() });
     }
+    match (cpu, trace.cpus()) {
+        (Some(cpu), cpus) if cpu >= cpus => return Err(Error::NoSuchCpu { cpu, cpus }),
+        (None, cpus @ 2..) if format == Format::Champsim => return Err(Error::SeveralCpus(cpus)),
+        _ => {}
+    }
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let written = match format {
-        Format::Text => each(&trace, instructions, |record| rows::text(record, &mut out))?,
+        Format::Text => each(&trace, cpu, instructions, |record| rows::text(record, &mut out))?,
         Format::Csv => {
             out.write_all(rows::CSV_HEADER.as_bytes())?;
-            each(&trace, instructions, |record| rows::csv(record, &mut out))?
+            each(&trace, cpu, instructions, |record| rows::csv(record, &mut out))?
         }
-        Format::Raw => each(&trace, instructions, |record| out.write_all(&rows::raw(record)))?,
+        Format::Raw => each(&trace, cpu, instructions, |record| out.write_all(&rows::raw(record)))?,
         Format::Parquet => {
             let mut writer = columns::Writer::new(&mut out)?;
-            let written = each(&trace, instructions, |record| writer.push(record))?;
+            let written = each(&trace, cpu, instructions, |record| writer.push(record))?;
             writer.finish()?;
             written
         }
         Format::Champsim => {
             // Whether the last branch was taken shows only in the instruction after it.
-            let mut writer = champsim::Writer::new(&mut out, instructions.end);
-            each(&trace, instructions.start..instructions.end.saturating_add(1), |record| writer.push(record))?;
+            let mut writer = champsim::Writer::new(&mut out, trace.arch(), instructions.end);
+            each(&trace, cpu, instructions.start..instructions.end.saturating_add(1), |record| writer.push(record))?;
             writer.finish()?
         }
     };
@@ -107,9 +125,17 @@ pub fn export(
     Ok(written)
 }
 
-fn each(trace: &Trace, range: Range<u64>, mut write: impl FnMut(&Record) -> io::Result<()>) -> Result<u64, Error> {
+fn each(
+    trace: &Trace,
+    cpu: Option<u32>,
+    range: Range<u64>,
+    mut write: impl FnMut(&Record) -> io::Result<()>,
+) -> Result<u64, Error> {
     let mut count = 0;
     trace.read(range, |record| {
+        if cpu.is_some_and(|cpu| cpu != record.cpu) {
+            return Ok(());
+        }
         count += 1;
         write(record).map_err(Error::Write)
     })?;

@@ -42,8 +42,8 @@ pub(crate) fn text(record: &Record, out: &mut impl Write) -> io::Result<()> {
     let Row { kind, privilege, vaddr, paddr, size, io } = Row::of(record);
     write!(
         out,
-        "{:>12} {privilege:<6} {:016x} {kind:<5} {vaddr:016x} {paddr:010x} {size:>2}",
-        record.index, record.instruction.pc
+        "{:>12} {:>2} {privilege:<6} {:016x} {kind:<5} {vaddr:016x} {paddr:010x} {size:>2}",
+        record.index, record.cpu, record.instruction.pc
     )?;
     if record.access.is_none_or(|access| access.value.is_some()) {
         write!(out, " {}", Data(record))?;
@@ -51,12 +51,12 @@ pub(crate) fn text(record: &Record, out: &mut impl Write) -> io::Result<()> {
     out.write_all(if io { b" io\n" } else { b"\n" })
 }
 
-pub(crate) const CSV_HEADER: &str = "instruction,privilege,pc,kind,vaddr,paddr,size,io,value,code\n";
+pub(crate) const CSV_HEADER: &str = "instruction,cpu,privilege,pc,kind,vaddr,paddr,size,io,value,code\n";
 
 pub(crate) fn csv(record: &Record, out: &mut impl Write) -> io::Result<()> {
     let Row { kind, privilege, vaddr, paddr, size, io } = Row::of(record);
-    let (index, pc, io) = (record.index, record.instruction.pc, u8::from(io));
-    write!(out, "{index},{privilege},{pc:#x},{kind},{vaddr:#x},{paddr:#x},{size},{io},")?;
+    let (index, cpu, pc, io) = (record.index, record.cpu, record.instruction.pc, u8::from(io));
+    write!(out, "{index},{cpu},{privilege},{pc:#x},{kind},{vaddr:#x},{paddr:#x},{size},{io},")?;
     // The prefix keeps a spreadsheet from reading code such as `90` or `31e4` as a decimal number.
     if record.access.is_some() { writeln!(out, "{},", Data(record)) } else { writeln!(out, ",0x{}", Data(record)) }
 }
@@ -68,6 +68,7 @@ pub(crate) fn raw(record: &Record) -> [u8; 32] {
     for (field, number) in bytes.chunks_exact_mut(8).zip([record.index, record.instruction.pc, vaddr, paddr]) {
         field.copy_from_slice(&number.to_le_bytes());
     }
+    bytes[30..].copy_from_slice(&record.cpu.to_le_bytes()[..2]);
     bytes[6] = size;
     bytes[7] = kind | u8::from(record.instruction.is_kernel()) << 2 | u8::from(io) << 3;
     bytes

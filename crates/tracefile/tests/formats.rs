@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, Step};
-use simuboost_analysis::{Analyses, GuestImage, Job, Merger, Observer};
+use simuboost_analysis::{Analyses, Arch, GuestImage, Job, Merger, Observer};
 use simuboost_tracefile::{Error, Format, export, holds_trace};
 use tempfile::TempDir;
 
@@ -45,7 +45,8 @@ impl GuestImage for NoGuest {
     }
 }
 
-fn trace() -> TempDir {
+/// With two vCPUs, the second runs the last instruction.
+fn trace(cpus: u32) -> TempDir {
     let (analyses, dir) = (Analyses::parse(&["trace".to_owned()]).unwrap(), tempfile::tempdir().unwrap());
     let mut merger = Merger::new(&analyses, dir.path()).unwrap();
     let physical = |address: u64| address % 0x1_0000 + 0x20_0000;
@@ -53,7 +54,7 @@ fn trace() -> TempDir {
         let interval = dir.path().join(number.to_string());
         std::fs::create_dir(&interval).unwrap();
         analyses.prepare(&interval, 0).unwrap();
-        let (mut job, mut blocks) = (Box::new(Job::open(&interval).unwrap()), Vec::new());
+        let (mut job, mut blocks) = (Box::new(Job::open(&interval, Arch::X86_64, cpus).unwrap()), Vec::new());
         for (id, &(pc, code, made)) in (0..).zip(*executed) {
             let mut instruction =
                 Instruction { pc, paddr: physical(pc), len: code.len().try_into().unwrap(), encoding: [0; 15] };
@@ -68,6 +69,7 @@ fn trace() -> TempDir {
                 (&blocks, &[Step { block: BlockId(id), executed: 1 }], &accesses, &values);
             job.batch(&Batch {
                 blocks,
+                cpu: if pc == KERNEL { cpus - 1 } else { 0 },
                 first: id.into(),
                 instructions: 1,
                 steps,
@@ -88,19 +90,19 @@ fn trace() -> TempDir {
 
 fn exported(range: Range<u64>, format: &str) -> (u64, Vec<u8>) {
     let mut out = Vec::new();
-    (export(trace().path(), range, format.parse().unwrap(), &mut out).unwrap(), out)
+    (export(trace(1).path(), range, None, format.parse().unwrap(), &mut out).unwrap(), out)
 }
 
 #[test]
 fn text_and_csv() {
-    let text = "           3 user   0000000000001018 exec  0000000000001018 0000201018  1 55\n\
-                \x20          3 user   0000000000001018 store 0000000000007ff8 0000207ff8  8 0xabc\n\
-                \x20          4 kernel ffffffff81000000 exec  ffffffff81000000 0000200000  1 90\n";
+    let text = "           3  0 user   0000000000001018 exec  0000000000001018 0000201018  1 55\n\
+                \x20          3  0 user   0000000000001018 store 0000000000007ff8 0000207ff8  8 0xabc\n\
+                \x20          4  0 kernel ffffffff81000000 exec  ffffffff81000000 0000200000  1 90\n";
     assert_eq!(exported(3..99, "text"), (3, text.into()));
-    let csv = "instruction,privilege,pc,kind,vaddr,paddr,size,io,value,code\n\
-               0,user,0x1000,exec,0x1000,0x201000,4,0,,0xc5fe6f07\n\
-               0,user,0x1000,load,0x8000,0x208000,16,0,0x20000000000000001,\n\
-               0,user,0x1000,load,0x8010,0x208010,16,0,0x0,\n";
+    let csv = "instruction,cpu,privilege,pc,kind,vaddr,paddr,size,io,value,code\n\
+               0,0,user,0x1000,exec,0x1000,0x201000,4,0,,0xc5fe6f07\n\
+               0,0,user,0x1000,load,0x8000,0x208000,16,0,0x20000000000000001,\n\
+               0,0,user,0x1000,load,0x8010,0x208010,16,0,0x0,\n";
     assert_eq!(exported(0..1, "CSV"), (3, csv.into()));
 }
 
@@ -130,7 +132,9 @@ fn parquet_reads_back() {
         r#""load", vaddr: 32768, paddr: 2129920, size: 16, io: false, value: 1, value_high: 2, code: null}"#
     ));
     assert!(rows[6].ends_with("value: 2748, value_high: null, code: null}"));
-    assert!(rows[7].starts_with(&format!(r#"{{instruction: 4, privilege: "kernel", pc: {KERNEL}, kind: "exec""#)));
+    assert!(
+        rows[7].starts_with(&format!(r#"{{instruction: 4, cpu: 0, privilege: "kernel", pc: {KERNEL}, kind: "exec""#))
+    );
     assert!(rows[7].ends_with("code: [144]}"));
 }
 
@@ -156,11 +160,26 @@ fn failures_say_why() {
             Ok(())
         }
     }
-    let dir = trace();
+    let dir = trace(1);
     for format in [Format::Text, Format::Csv, Format::Parquet, Format::Champsim, Format::Raw] {
-        let outcome = export(dir.path(), 0..5, format, &mut Closed);
+        let outcome = export(dir.path(), 0..5, None, format, &mut Closed);
         assert!(matches!(outcome, Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe), "{format:?}");
     }
-    assert!(export(dir.path(), 5..9, Format::Csv, &mut Closed).unwrap_err().to_string().contains("only 0..5"));
+    assert!(export(dir.path(), 5..9, None, Format::Csv, &mut Closed).unwrap_err().to_string().contains("only 0..5"));
     assert!("xml".parse::<Format>().unwrap_err().to_string().contains("`xml`"));
+}
+
+#[test]
+fn records_name_their_vcpu_and_can_be_chosen_by_it() {
+    let dir = trace(2);
+    let export = |cpu, format| {
+        let mut out = Vec::new();
+        export(dir.path(), 0..5, cpu, format, &mut out).map(|count| (count, out)).map_err(|error| error.to_string())
+    };
+    let (count, csv) = export(Some(1), Format::Csv).unwrap();
+    assert!(count == 1 && String::from_utf8(csv).unwrap().contains("\n4,1,kernel,"));
+    assert_eq!(words(&export(None, Format::Raw).unwrap().1).last(), Some(&(1 << 48 | 0x20_0000)));
+    assert_eq!(export(Some(0), Format::Champsim).unwrap().0, 4);
+    assert!(export(None, Format::Champsim).unwrap_err().contains("--cpu"));
+    assert!(export(Some(2), Format::Text).unwrap_err().contains("no vCPU 2"));
 }

@@ -187,8 +187,11 @@ impl Observer for Logger {
                 self.leaders.open = leads.unwrap_or_else(|| self.number(step.block, &batch.executed(step)[0]));
             }
             let executed = step.executed as usize;
-            self.leaders.continuation =
-                if executed == length { after_all } else { continuation(self.setting.arch, &batch.executed(step)[executed - 1]) };
+            self.leaders.continuation = if executed == length {
+                after_all
+            } else {
+                continuation(self.setting.arch, &batch.executed(step)[executed - 1])
+            };
             self.vector.add(self.leaders.open, step.executed.into());
             self.sequence.put(self.leaders.open.into());
             self.sequence.put(step.executed.into());

@@ -60,7 +60,8 @@ impl Merge for Settler {
             own["policy"] = json!(policy.name());
         }
         results["line"] = json!(line);
-        let starts_cold = self.total.cold_starts > 0 || Level::ALL.iter().any(|&level| self.hierarchy.starts_cold(level));
+        let starts_cold =
+            self.total.cold_starts > 0 || Level::ALL.iter().any(|&level| self.hierarchy.starts_cold(level));
         results["exact"] = json!(!starts_cold);
         Ok(results)
     }

@@ -82,7 +82,10 @@ fn summary(results: &Value) -> String {
     }
     if let Some(unknown) = results["llc"]["unknown"].as_u64() {
         let share = percent(unknown, results["llc"]["misses"].as_u64().unwrap_or(0));
-        let _ = writeln!(text, "approximate: the caches start cold, and {share:.1}% of the LLC's misses fell in unfilled sets");
+        let _ = writeln!(
+            text,
+            "approximate: the caches start cold, and {share:.1}% of the LLC's misses fell in unfilled sets"
+        );
     } else if results["exact"] != true {
         text += "approximate: a first-level cache or TLB without LRU starts cold in each interval\n";
     }

@@ -108,7 +108,11 @@ impl Observer for Counter {
         if root.is_some() {
             for access in batch.accesses {
                 let ends_page = access.paddr.wrapping_add(access.size.into()) % PAGE_SIZE as u64 == 0;
-                if ends_page && access.store && access.kernel && !self.loaded.contains(&Some(access.paddr >> PAGE_SHIFT)) {
+                if ends_page
+                    && access.store
+                    && access.kernel
+                    && !self.loaded.contains(&Some(access.paddr >> PAGE_SHIFT))
+                {
                     self.rewritten.insert(access.paddr >> PAGE_SHIFT);
                 }
             }

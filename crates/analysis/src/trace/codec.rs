@@ -200,7 +200,8 @@ impl Decoder {
             match *self.model.flow.decode(&mut self.streams)? {
                 Step::Gap { .. } => self.gap()?,
                 Step::Instruction(code) => {
-                    self.record = Record { index: self.next_instruction, instruction: code, access: None, ..self.record };
+                    self.record =
+                        Record { index: self.next_instruction, instruction: code, access: None, ..self.record };
                     self.next_instruction = self.next_instruction.checked_add(1).ok_or(Malformed)?;
                     return Ok(&self.record);
                 }

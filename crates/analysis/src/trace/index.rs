@@ -104,7 +104,8 @@ impl Trace {
     pub fn open(results_dir: &Path) -> Result<Self, Error> {
         let path = results_dir.join(FILE);
         let file = BufReader::new(File::open(&path).map_err(Error::io(&path))?.take(MOST_INDEX_BYTES));
-        let Index { format, arch, cpus, pieces } = serde_json::from_reader(file).map_err(|error| Error::damaged(&path, error))?;
+        let Index { format, arch, cpus, pieces } =
+            serde_json::from_reader(file).map_err(|error| Error::damaged(&path, error))?;
         if format != FORMAT {
             return Err(Error::damaged(&path, format!("it has format {format}, and this version reads {FORMAT}")));
         }

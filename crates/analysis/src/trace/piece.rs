@@ -76,7 +76,13 @@ pub(super) struct PieceWriter {
 }
 
 impl PieceWriter {
-    pub fn create(place: Place, setting: Setting, filter: Filter, wants_values: bool, chunk_records: u64) -> Result<Self, Error> {
+    pub fn create(
+        place: Place,
+        setting: Setting,
+        filter: Filter,
+        wants_values: bool,
+        chunk_records: u64,
+    ) -> Result<Self, Error> {
         let file = FrameWriter::create(place.file(EXTENSION), ZSTD_LEVEL)?;
         Ok(Self {
             place,

@@ -6,7 +6,9 @@ use proptest::sample::select;
 use serde_json::{Value, json};
 use simuboost_analysis::event::Instruction;
 
-use crate::program::{Event, analyse, config, programs};
+use simuboost_analysis::{Phases, Window};
+
+use crate::program::{Event, analyse, analyse_twice, config, programs};
 
 const LEVELS: [&str; 6] = ["l1i", "l1d", "l2", "llc", "itlb", "dtlb"];
 
@@ -20,6 +22,10 @@ struct Naive {
     clock: u64,
     accesses: u64,
     misses: u64,
+    /// Misses in a set with a way that was never used.
+    unknown: u64,
+    /// The sets of the lines that other vCPUs took, and that nothing has replaced yet.
+    vacated: Vec<u64>,
 }
 
 impl Naive {
@@ -30,6 +36,11 @@ impl Naive {
         if missed && set.len() as u64 == self.ways {
             let oldest = *set.iter().min_by_key(|(_, time)| **time).unwrap().0;
             self.times.remove(&oldest);
+        } else if missed {
+            match self.vacated.iter().position(|&set| set == key.0 % self.sets) {
+                Some(at) => drop(self.vacated.remove(at)),
+                None => self.unknown += 1,
+            }
         }
         if missed || self.policy == "lru" {
             self.times.insert(key, self.clock);
@@ -76,7 +87,7 @@ impl Machine {
 
     /// Runs further events, and returns their own figures.
     fn run(&mut self, events: &[Event]) -> Value {
-        self.levels.iter_mut().for_each(|level| (level.accesses, level.misses) = (0, 0));
+        self.levels.iter_mut().for_each(|level| (level.accesses, level.misses, level.unknown) = (0, 0, 0));
         for (instruction, accesses) in events {
             self.access(0, instruction.pc, instruction.paddr, instruction.len);
             accesses.iter().filter(|it| !it.io).for_each(|it| self.access(1, it.vaddr, it.paddr, it.size));
@@ -96,6 +107,8 @@ fn machines(first: &'static [&str], lower: &'static [&str]) -> impl Strategy<Val
             clock: 0,
             accesses: 0,
             misses: 0,
+            unknown: 0,
+            vacated: Vec::new(),
         })
     };
     let levels = [(4, first), (4, first), (8, lower), (16, lower), (2, first), (3, first)];
@@ -153,6 +166,96 @@ proptest! {
         let results = analyse(&[&machine.spec()], &events, &[]).results;
         prop_assert_eq!(&results["cache"]["exact"], false);
         prop_assert_eq!(counts(&results["cache"]), machine.run(&events));
+    }
+}
+
+/// Adds what a machine's last run did to the figures of an interval that stands alone.
+fn add_run(total: &mut Value, machine: &Machine) {
+    for (name, level) in LEVELS.into_iter().zip(&machine.levels) {
+        for (figure, more) in [("accesses", level.accesses), ("misses", level.misses), ("unknown", level.unknown)] {
+            total[name][figure] = json!(total[name][figure].as_u64().unwrap_or(0) + more);
+        }
+    }
+}
+
+/// Takes the lines that `events` store to from a vCPU's caches, and returns how many it held.
+fn invalidate(machine: &mut Machine, events: &[Event]) -> u64 {
+    let stores = events.iter().flat_map(|event| &event.1).filter(|access| access.store && !access.io);
+    let mut lost = 0;
+    for store in stores {
+        let bytes = store.paddr..store.paddr + if machine.straddle { store.size.into() } else { 1 };
+        for line in bytes.filter(|byte| byte >> 12 == store.paddr >> 12).map(|byte| byte / machine.line) {
+            let holders = machine.levels[..3].iter_mut().filter(|level| level.times.contains_key(&(line, 0)));
+            let vacate = |level: &mut Naive| {
+                level.times.remove(&(line, 0));
+                level.vacated.push(line % level.sets);
+            };
+            lost += u64::from(holders.map(vacate).count() > 0);
+        }
+    }
+    lost
+}
+
+proptest! {
+    #![proptest_config(config(60))]
+
+    #[test]
+    fn vcpus_have_private_levels_and_share_the_last(
+        machine in machines(&["lru"], &["lru"]),
+        events in programs(4, 256, 60..120),
+        order in vec(0..3u32, 40),
+    ) {
+        let turns: Vec<_> = order.iter().copied().cycle().zip(events.chunks(9)).collect();
+        let (mut cpus, mut llc) = (vec![machine.clone(); 3], machine.levels[3].clone());
+        let (mut expected, mut invalidations) = (json!({}), 0);
+        for &(cpu, events) in &turns {
+            for (number, machine) in (0..).zip(&mut cpus) {
+                if number == cpu {
+                    machine.levels[3] = llc;
+                    machine.run(events);
+                    add_run(&mut expected, machine);
+                    llc = machine.levels[3].clone();
+                } else {
+                    invalidations += invalidate(machine, events);
+                }
+            }
+        }
+        prop_assume!(invalidations > 0);
+        expected["invalidations"] = invalidations.into();
+        let outcome = analyse_twice(&[&machine.spec()], 3, &turns, None);
+        prop_assert_eq!(&outcome.results["cache"]["exact"], false);
+        for (_, figures) in &outcome.intervals {
+            prop_assert_eq!(&figures["cache"], &expected);
+        }
+    }
+
+    #[test]
+    fn a_window_counts_only_what_follows_its_warm_up(
+        mut machine in machines(&["lru", "fifo"], &["lru", "fifo"]),
+        events in programs(8, 512, 100..150),
+        (warm, measure, batch) in (0..120u64, 1..400u64, 1..90usize),
+    ) {
+        let turns: Vec<_> = events.chunks(batch).map(|events| (0, events)).collect();
+        let window = Window { skip: 0, warm, measure };
+        let outcome = analyse_twice(&[&machine.spec(), "count", "trace", "bbv", "profile"], 1, &turns, Some(window));
+        let Phases { warmed, measured, complete, .. } = Phases::read(&outcome.file("0")).unwrap();
+        prop_assert!((warm..warm + 16).contains(&warmed));
+        prop_assert_eq!((measured, complete), (measure.min(events.len() as u64 - warmed), measured == measure));
+
+        let (before, rest) = events.split_at(warmed.try_into().unwrap());
+        let inside = &rest[..measured.try_into().unwrap()];
+        let mut expected = json!({});
+        machine.run(before);
+        machine.run(inside);
+        add_run(&mut expected, &machine);
+        for (_, figures) in &outcome.intervals {
+            prop_assert_eq!(&figures["cache"], &expected);
+            let stores = inside.iter().flat_map(|event| &event.1).filter(|access| access.store).count();
+            prop_assert_eq!(&figures["count"]["stores"], stores);
+            for analysis in ["count", "trace", "bbv", "profile"] {
+                prop_assert_eq!(&figures[analysis]["instructions"], measured);
+            }
+        }
     }
 }
 

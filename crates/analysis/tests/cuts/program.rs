@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, Step};
-use simuboost_analysis::{Analyses, GuestImage, Job, Merger, Observer};
+use simuboost_analysis::{Analyses, Arch, GuestImage, Job, Merger, Observer, Window};
 
 /// An executed instruction with its accesses.
 pub type Event = (Instruction, Vec<Access>);
@@ -54,10 +54,15 @@ pub fn programs(pages: u64, span: u64, runs: Range<usize>) -> impl Strategy<Valu
 pub fn simulate(analyses: &Analyses, events: &[Event], dir: &Path) {
     std::fs::create_dir(dir).unwrap();
     analyses.prepare(dir, 0).unwrap();
-    let mut job = Box::new(Job::open(dir).unwrap());
+    feed(dir, 1, events.chunks(50).map(|events| (0, events)));
+}
+
+/// Runs a prepared job on batches, each with its vCPU.
+fn feed<'a>(dir: &Path, cpus: u32, batches: impl Iterator<Item = (u32, &'a [Event])>) {
+    let mut job = Box::new(Job::open(dir, Arch::X86_64, cpus).unwrap());
     let (mut blocks, mut first) = (Vec::new(), 0);
     let follows = |(a, _): &Event, (b, _): &Event| a.pc + u64::from(a.len) == b.pc && a.pc >> 12 == b.pc >> 12;
-    for events in events.chunks(50) {
+    for (cpu, events) in batches {
         let mut steps = Vec::new();
         for run in events.chunk_by(follows) {
             // The block goes on beyond what runs, as one does that a fault leaves midway.
@@ -74,7 +79,8 @@ pub fn simulate(analyses: &Analyses, events: &[Event], dir: &Path) {
             .flat_map(|(instruction, event)| event.1.iter().map(move |&access| Access { instruction, ..access }))
             .collect();
         let (blocks, steps, accesses, instructions) = (&blocks, &steps, &accesses, events.len().try_into().unwrap());
-        job.batch(&Batch { blocks, first, instructions, steps, accesses, values: &[], address_space: None }).unwrap();
+        job.batch(&Batch { blocks, cpu, first, instructions, steps, accesses, values: &[], address_space: None })
+            .unwrap();
         first += u64::from(instructions);
     }
     job.finish(&blocks).unwrap();
@@ -109,6 +115,20 @@ pub fn analyse(specs: &[&str], events: &[Event], cuts: &[usize]) -> Outcome {
         let interval = dir.path().join(index.to_string());
         simulate(&analyses, &events[pair[0]..pair[1]], &interval);
         intervals.push((pair[0]..pair[1], merger.absorb(&interval).unwrap().into()));
+    }
+    Outcome { results: merger.finish(Arc::new(EmptyGuest)).unwrap().results.into(), intervals, dir }
+}
+
+/// Simulates and merges the same turns of `cpus` vCPUs twice over, as two intervals.
+pub fn analyse_twice(specs: &[&str], cpus: u32, turns: &[(u32, &[Event])], window: Option<Window>) -> Outcome {
+    let (analyses, dir) = (parse(specs).unwrap(), tempfile::tempdir().unwrap());
+    let mut merger = Merger::new(&analyses, dir.path()).unwrap();
+    let mut intervals = Vec::new();
+    for interval in ["0", "1"].map(|name| dir.path().join(name)) {
+        std::fs::create_dir(&interval).unwrap();
+        window.map_or_else(|| analyses.prepare(&interval, 0), |it| analyses.prepare_window(&interval, 0, it)).unwrap();
+        feed(&interval, cpus, turns.iter().copied());
+        intervals.push((0..0, merger.absorb(&interval).unwrap().into()));
     }
     Outcome { results: merger.finish(Arc::new(EmptyGuest)).unwrap().results.into(), intervals, dir }
 }

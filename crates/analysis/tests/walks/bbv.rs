@@ -2,14 +2,15 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use crate::walk::{Event, JNE, Simulated, config, cuts, walks};
+use crate::walk::{Event, JNE, Simulated, config, cuts, shared_walks, walks};
 
 fn naive_vectors(events: &[Event], window: usize) -> String {
     let (mut leaders, mut blocks) = (Vec::new(), Vec::new());
-    for (at, Event { instruction, .. }) in events.iter().enumerate() {
-        let before = at.checked_sub(1).map(|before| events[before].instruction);
+    for (at, Event { instruction, cpu, .. }) in events.iter().enumerate() {
+        let previous = events[..at].iter().rposition(|before| before.cpu == *cpu);
+        let before = previous.map(|before| events[before].instruction);
         if before.is_some_and(|before| before.pc + 2 == instruction.pc && before.encoding[0] != JNE) {
-            blocks.push(blocks[at - 1]);
+            blocks.push(blocks[previous.unwrap()]);
             continue;
         }
         if !leaders.contains(&instruction.paddr) {
@@ -27,6 +28,13 @@ fn naive_vectors(events: &[Event], window: usize) -> String {
 
 proptest! {
     #![proptest_config(config(25))]
+
+    #[test]
+    fn a_block_goes_on_where_its_vcpu_left_it(events in shared_walks()) {
+        let simulated = Simulated::new("bbv:window=1000,clusters=2", &events, &[]);
+        simulated.merge().unwrap();
+        prop_assert_eq!(String::from_utf8(simulated.file("bbv.bb")).unwrap(), naive_vectors(&events, 1000));
+    }
 
     #[test]
     fn vectors_are_those_of_the_instruction_stream(events in walks(), cuts in cuts(), window in 1000..4000usize) {

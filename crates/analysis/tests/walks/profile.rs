@@ -3,20 +3,23 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::walk::{Event, ROOTS, Simulated, config, cuts, walks};
+use crate::walk::{Event, ROOTS, Simulated, config, cuts, shared_walks, walks};
 
 /// Each process's root, and its instructions in user and kernel code.
 fn naive_processes(events: &[Event]) -> Vec<(u64, [u64; 2])> {
     let (mut processes, mut owners) = (Vec::new(), HashMap::new());
+    let mut loaded = [0; 3];
     for event in events {
+        loaded[event.cpu as usize] = event.root;
         let process = *owners.entry(event.root).or_insert_with(|| {
             processes.push((event.root, [0, 0]));
             processes.len() - 1
         });
         processes[process].1[usize::from(event.instruction.is_kernel())] += 1;
         for (access, _) in event.accesses.iter().filter(|(access, _)| access.store && access.kernel) {
-            owners
-                .retain(|&root, _| root == event.root || access.paddr.wrapping_add(access.size.into()) != root + 4096);
+            owners.retain(|&root, _| {
+                loaded.contains(&root) || access.paddr.wrapping_add(access.size.into()) != root + 4096
+            });
         }
     }
     processes
@@ -46,6 +49,15 @@ proptest! {
         for file in ["profile.pb", "profile.folded"] {
             prop_assert_eq!(serial.file(file), parallel.file(file));
         }
+    }
+
+    #[test]
+    fn a_page_table_that_any_vcpu_uses_keeps_its_process(events in shared_walks()) {
+        let results = Simulated::new("profile", &events, &[]).merge().unwrap();
+        let mut expected: Vec<_> = naive_processes(&events).iter().map(|(_, [user, kernel])| user + kernel).collect();
+        expected.sort_by(|a, b| b.cmp(a));
+        let processes = results["processes"].as_array().unwrap().iter();
+        prop_assert_eq!(processes.map(|it| it["instructions"].as_u64().unwrap()).collect::<Vec<_>>(), expected);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use simuboost_analysis::Error;
 use simuboost_analysis::event::{Access, Instruction};
 use simuboost_analysis::trace::{DataAccess, Record, Trace};
 
-use crate::walk::{Event, Simulated, config, cuts, walks};
+use crate::walk::{Event, Simulated, config, cuts, shared_walks, walks};
 
 pub fn read(dir: &Path, range: Range<u64>) -> Result<Vec<Record>, Error> {
     let mut records = Vec::new();
@@ -29,7 +29,12 @@ fn expected(events: &[Event], values: bool, code: fn(&Instruction) -> bool, data
         });
         let accesses: Vec<_> = [None].into_iter().chain(kept).collect();
         if data.is_none() || accesses.len() > 1 {
-            records.extend(accesses.into_iter().map(|access| Record { index, instruction: event.instruction, access }));
+            records.extend(accesses.into_iter().map(|access| Record {
+                index,
+                cpu: event.cpu,
+                instruction: event.instruction,
+                access,
+            }));
         }
     }
     records
@@ -49,6 +54,15 @@ proptest! {
 
             let part: Vec<_> = all.into_iter().filter(|record| (start..start + length).contains(&record.index)).collect();
             prop_assert!(read(simulated.dir.path(), start..start + length).unwrap() == part);
+        }
+    }
+
+    #[test]
+    fn records_keep_their_vcpu(events in shared_walks(), cuts in cuts()) {
+        for (spec, code) in [("trace:chunk=1k", (|_| true) as fn(&Instruction) -> bool), ("trace:privilege=kernel", Instruction::is_kernel)] {
+            let simulated = Simulated::new(spec, &events, &cuts);
+            simulated.merge().unwrap();
+            prop_assert!(read(simulated.dir.path(), 0..u64::MAX).unwrap() == expected(&events, true, code, None));
         }
     }
 

@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, Step};
-use simuboost_analysis::{Analyses, Error, GuestImage, Job, Merger, Observer};
+use simuboost_analysis::{Analyses, Arch, Error, GuestImage, Job, Merger, Observer};
 
 /// The page tables that the walks switch between.
 pub const ROOTS: [u64; 3] = [0x70_0000, 0x70_2000, 0x70_4000];
@@ -22,6 +22,7 @@ pub struct Event {
     pub instruction: Instruction,
     pub accesses: Vec<(Access, u128)>,
     pub root: u64,
+    pub cpu: u32,
 }
 
 pub fn config(cases: u32) -> ProptestConfig {
@@ -70,7 +71,12 @@ pub fn walks() -> impl Strategy<Value = Vec<Event>> {
                     let (store, io) = (position % 2 == 0, manner == 4);
                     let access = Access { vaddr, paddr, instruction: 0, size, store, io, kernel };
                     let accesses = vec![(access, value & u128::MAX >> (128 - 8 * u32::from(size))); position % 3];
-                    events.push(Event { instruction: instruction(position, kernel), accesses, root: ROOTS[root] });
+                    events.push(Event {
+                        instruction: instruction(position, kernel),
+                        accesses,
+                        root: ROOTS[root],
+                        cpu: 0,
+                    });
                 }
             }
         }
@@ -78,15 +84,27 @@ pub fn walks() -> impl Strategy<Value = Vec<Event>> {
     })
 }
 
+/// Walks of three vCPUs, which take turns of any length.
+pub fn shared_walks() -> impl Strategy<Value = Vec<Event>> {
+    ([walks(), walks(), walks()], vec((0..3u32, 1..70usize), 200)).prop_map(|(walks, turns)| {
+        let mut walks = walks.map(Vec::into_iter);
+        let mut events = Vec::new();
+        for (cpu, length) in turns {
+            events.extend(walks[cpu as usize].by_ref().take(length).map(|event| Event { cpu, ..event }));
+        }
+        events
+    })
+}
+
 /// Simulates one interval. As in QEMU, a block ends at a branch, but also at places that depend on the cuts, and it
 /// may be left midway.
-fn simulate(analyses: &Analyses, events: &[Event], dir: &Path) {
+fn simulate(analyses: &Analyses, cpus: u32, events: &[Event], dir: &Path) {
     fs::create_dir(dir).unwrap();
     analyses.prepare(dir, 0).unwrap();
-    let mut job = Box::new(Job::open(dir).unwrap());
+    let mut job = Box::new(Job::open(dir, Arch::X86_64, cpus).unwrap());
     let (mut blocks, mut ids, mut first) = (Vec::new(), HashMap::new(), 0);
     let follows = |a: &Event, b: &Event| a.instruction.pc + 2 == b.instruction.pc && a.instruction.encoding[0] != JNE;
-    for events in events.chunks(37).flat_map(|events| events.chunk_by(|a, b| a.root == b.root)) {
+    for events in events.chunks(37).flat_map(|events| events.chunk_by(|a, b| (a.root, a.cpu) == (b.root, b.cpu))) {
         let mut steps = Vec::new();
         for run in events.chunk_by(follows) {
             let start = run[0].instruction;
@@ -104,9 +122,10 @@ fn simulate(analyses: &Analyses, events: &[Event], dir: &Path) {
             event.accesses.iter().map(move |&(access, value)| (Access { instruction, ..access }, value))
         });
         let (accesses, values): (Vec<_>, Vec<_>) = numbered.unzip();
-        let (instructions, address_space) = (events.len().try_into().unwrap(), Some(events[0].root | 0x18));
+        let (instructions, address_space) = (events.len().try_into().unwrap(), Some(events[0].root));
         let (blocks, steps, accesses, values) = (&blocks, &steps, &accesses, &values);
-        job.batch(&Batch { blocks, first, instructions, steps, accesses, values, address_space }).unwrap();
+        job.batch(&Batch { blocks, cpu: events[0].cpu, first, instructions, steps, accesses, values, address_space })
+            .unwrap();
         first += u64::from(instructions);
     }
     job.finish(&blocks).unwrap();
@@ -125,8 +144,9 @@ impl Simulated {
         let (analyses, dir) = (Analyses::parse(&[spec.to_owned()]).unwrap(), tempfile::tempdir().unwrap());
         let mut bounds: Vec<_> = cuts.iter().map(|cut| cut % (events.len() + 1)).chain([0, events.len()]).collect();
         bounds.sort_unstable();
+        let cpus = events.iter().map(|event| event.cpu + 1).max().unwrap();
         for (index, pair) in bounds.windows(2).enumerate() {
-            simulate(&analyses, &events[pair[0]..pair[1]], &dir.path().join(index.to_string()));
+            simulate(&analyses, cpus, &events[pair[0]..pair[1]], &dir.path().join(index.to_string()));
         }
         Self { analyses, intervals: bounds.len() - 1, dir }
     }

@@ -67,9 +67,9 @@ impl Driver {
 
 fn observe(script: impl FnOnce(&mut Driver)) -> Vec<Seen> {
     let (sender, seen) = channel();
-    let mut driver = Driver { stream: Stream::new(Box::new(Witness(sender)), true), counter: 0, root: 1 };
+    let mut driver = Driver { stream: Stream::new(Box::new(Witness(sender)), Arch::X86_64, true), counter: 0, root: 1 };
     script(&mut driver);
-    driver.stream.finish(driver.counter).unwrap();
+    driver.stream.finish(driver.counter, 0).unwrap();
     seen.iter().collect()
 }
 
@@ -156,4 +156,18 @@ fn a_shared_translation_runs_where_it_is_mapped() {
     });
     let returns: Vec<_> = seen.iter().skip(1).step_by(2).map(|seen| seen.0).collect();
     assert_eq!(returns, [0x7011, 0x7011, 0x1011, 0x9011, 0x7011]);
+}
+
+#[test]
+fn a_turn_that_ends_midway_keeps_its_instructions_and_its_address_space() {
+    let seen = observe(|qemu| {
+        let (block, rest) = (qemu.translate(10, &[NOP, MOVS, NOP]), qemu.translate(11, &[MOVS, NOP]));
+        qemu.run(block, 2);
+        qemu.access(block, 7, 1, false);
+        // The other vCPU has a counter of its own, and starts where the first one's last instruction is.
+        qemu.stream.switch_cpu(1, qemu.counter, 500).unwrap();
+        (qemu.counter, qemu.root) = (500, 2);
+        qemu.run(rest, 2);
+    });
+    assert_eq!(seen, [(10, vec![], Some(1)), (11, vec![7], Some(1)), (11, vec![], Some(2)), (12, vec![], Some(2))]);
 }

@@ -29,6 +29,17 @@ fn is_approximate(total: &Value) -> bool {
     total["exact"] == false
 }
 
+fn cause(total: &Value) -> String {
+    let llc = level(total, "LLC");
+    match llc["unknown"].as_f64() {
+        Some(unknown) => format!(
+            "The caches start cold, and {} of the LLC's misses fell in sets that had not filled yet.",
+            Unit::Share.format(unknown / number(&llc["misses"]))
+        ),
+        None => "This replacement policy starts each interval cold.".into(),
+    }
+}
+
 fn headline(total: &Value) -> Markup {
     let about = if is_approximate(total) { "about " } else { "" };
     html! { @for name in ["L1D", "LLC"] {
@@ -63,7 +74,7 @@ fn cards(outcome: &Outcome) -> Markup {
     let totals = html! {
         (table(&["", "Geometry", "Accesses", "Misses", "Rate", "MPKI"], rows))
         @if is_approximate(total) {
-            p.verdict.warn { b { "Approximate." } " This replacement policy starts each interval cold." }
+            p.verdict.warn { b { "Approximate." } " " (cause(total)) }
         }
     };
     let chart = Chart {

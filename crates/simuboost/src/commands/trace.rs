@@ -14,6 +14,9 @@ pub struct Args {
     /// Only these instructions, counted from the start of what was simulated
     #[arg(long, value_name = "A..B", value_parser = units::range)]
     range: Option<(u64, Option<u64>)>,
+    /// Only this vCPU's records, counted from 0
+    #[arg(long, value_name = "N")]
+    cpu: Option<u32>,
     /// text, csv, parquet, champsim, or raw for 32-byte records
     #[arg(long, default_value = "text")]
     format: Format,
@@ -38,7 +41,8 @@ pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
         }),
         closed: false,
     };
-    let written = export(&dir, from..to.unwrap_or(u64::MAX), args.format, &mut stream).map_err(anyhow::Error::from);
+    let written =
+        export(&dir, from..to.unwrap_or(u64::MAX), args.cpu, args.format, &mut stream).map_err(anyhow::Error::from);
     let records = match written.and_then(|records| Ok(stream.flush().map(|()| records)?)) {
         Err(_) if stream.closed => return Ok(Status::Done),
         records => records?,
