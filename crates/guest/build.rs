@@ -10,7 +10,7 @@ fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let program = PathBuf::from(variable("OUT_DIR")).join("init");
     if variable("CARGO_CFG_TARGET_ARCH") != "x86_64" {
-        // Such hosts refuse to build a guest before they would need the program.
+        // Their guests get scripts instead.
         std::fs::write(program, []).expect("OUT_DIR is writable");
         return;
     }

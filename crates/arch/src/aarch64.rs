@@ -24,6 +24,7 @@ pub(crate) const FACTS: Facts = Facts {
         default_cpu: "cortex-a72",
         cpu_options: &[],
         has_bios: false,
+        bios_is_flash: true,
         second_port_on_pci: true,
         flash_bytes: Some(64 << 20),
         saves_too_little: false,

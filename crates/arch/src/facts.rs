@@ -38,6 +38,8 @@ pub struct Board {
     pub cpu_options: &'static [&'static str],
     /// Whether it comes with firmware that boots from a disk.
     pub has_bios: bool,
+    /// Whether `-bios` goes into flash.
+    pub bios_is_flash: bool,
     /// Whether the second serial port is a PCI card, because the board has only one of its own.
     pub second_port_on_pci: bool,
     /// The size of each of its flash chips, which are left empty and out of checkpoints.

@@ -71,6 +71,17 @@ impl Arch {
         Self::ALL.into_iter().find(|arch| arch.facts().elf_machines.contains(&machine))
     }
 
+    /// The one that a kernel is for, if its first KiB tells: as a Linux image, or as a little-endian ELF file.
+    pub fn of_kernel(head: &[u8]) -> Option<Self> {
+        match head.strip_prefix(b"\x7fELF") {
+            Some(rest) => Self::of_elf_machine(u16::from_le_bytes(*rest.get(14..)?.first_chunk()?)),
+            None => Self::ALL.into_iter().find(|arch| {
+                let (offset, magic) = arch.linux().image_magic;
+                head.get(offset..).is_some_and(|rest| rest.starts_with(magic))
+            }),
+        }
+    }
+
     /// Its name for gdb's `set architecture`.
     pub const fn gdb_name(self) -> &'static str {
         self.facts().gdb_name

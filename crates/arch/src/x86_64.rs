@@ -23,6 +23,7 @@ pub(crate) const FACTS: Facts = Facts {
         default_cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
         cpu_options: &[],
         has_bios: true,
+        bios_is_flash: false,
         second_port_on_pci: false,
         flash_bytes: None,
         saves_too_little: false,

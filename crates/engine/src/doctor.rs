@@ -35,8 +35,8 @@ pub struct Diagnosis {
     pub checks: Vec<Check>,
 }
 
-/// Tries each thing; downloads and changes nothing.
-pub fn diagnose(qemu: Option<&Path>) -> Diagnosis {
+/// Tries each thing that guests of `arch` need; downloads and changes nothing.
+pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
     let mut checks = Vec::new();
     let mut add = |name: &str, required, outcome: Result<String, String>| {
         checks.push(Check {
@@ -46,7 +46,7 @@ pub fn diagnose(qemu: Option<&Path>) -> Diagnosis {
             detail: outcome.unwrap_or_else(|why| why),
         });
     };
-    match Program::find(qemu, Arch::default()) {
+    match Program::find(qemu, arch) {
         Ok(program) => {
             let tested =
                 if program.version.is_tested() { "" } else { " (untested; every interval is verified all the same)" };
@@ -55,7 +55,7 @@ pub fn diagnose(qemu: Option<&Path>) -> Diagnosis {
         }
         Err(error) => add("QEMU", true, Err(error.to_string())),
     }
-    for need in simuboost_guest::prerequisites() {
+    for need in simuboost_guest::prerequisites(arch) {
         add(&need.name, true, need.found.ok_or(need.fix));
     }
     let abilities = Abilities::probe();

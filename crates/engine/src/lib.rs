@@ -21,7 +21,7 @@ pub use record::*;
 pub use run::*;
 pub use simuboost_analysis::Analyses;
 pub use simuboost_memory::{RestoreKind, TrackerKind};
-pub use simuboost_qemu::{Arch, DEFAULT_CPU, Machine, Plugin};
+pub use simuboost_qemu::{Arch, Machine, Plugin};
 pub use simuboost_store::CheckpointId;
 pub use simulate::*;
 

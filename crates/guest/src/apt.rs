@@ -1,42 +1,83 @@
 //! Downloads and unpacks the distribution's packages without root.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::Path;
 
 use crate::error::At;
 use crate::tool::{APT_CACHE, APT_GET, DPKG_DEB};
-use crate::{Error, Result};
+use crate::{Arch, Error, Result};
+
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// One set of package lists.
 pub struct Apt {
     options: Vec<OsString>,
 }
 
-/// Unpacks the packages that `choose` names into `into`.
+/// Unpacks the packages for `arch` that `choose` names into `into`.
 ///
-/// If the machine's package lists are missing or stale, fetches private ones into `scratch` and tries again.
-pub fn unpack(choose: impl Fn(&Apt) -> Result<Vec<String>>, scratch: &Path, into: &Path) -> Result<()> {
+/// If the machine's package lists are missing, stale or for another architecture, fetches private ones into `scratch`.
+/// If its release of Debian lacks the architecture, those are of the first that has it, from the machine's own mirror.
+pub fn unpack(arch: Arch, choose: impl Fn(&Apt) -> Result<Vec<String>>, scratch: &Path, into: &Path) -> Result<()> {
     let downloads = scratch.join("downloads");
     fs::create_dir_all(&downloads).at("create", &downloads)?;
     let download = |apt: &Apt| {
         let packages = choose(apt)?;
         APT_GET.run(|command| command.args(&apt.options).arg("download").args(packages).current_dir(&downloads))
     };
-    download(&Apt { options: Vec::new() }).or_else(|_| download(&Apt::with_private_lists(scratch)?))?;
+    if !arch.is_native() || download(&Apt { options: Vec::new() }).is_err() {
+        let later_debian =
+            || Some(format!("deb [signed-by={KEYRING}] {} {} main\n", debian_mirror()?, arch.linux().first_debian?));
+        download(&Apt::with_private_lists(arch, None, scratch)?).or_else(|error| match later_debian() {
+            Some(source) => download(&Apt::with_private_lists(arch, Some(&source), scratch)?),
+            None => Err(error),
+        })?;
+    }
     for package in fs::read_dir(&downloads).at("list", &downloads)?.flatten() {
         DPKG_DEB.run(|command| command.arg("-x").arg(package.path()).arg(into))?;
     }
     Ok(())
 }
 
+/// What to do when a download fails.
+pub fn advice(arch: Arch) -> String {
+    let name = arch.linux().debian_name;
+    format!("check the network, and that one of apt's sources serves {name} (on Ubuntu, the ports archive does)")
+}
+
+/// The machine's source for Debian itself, as opposed to its security updates or a vendor's packages.
+fn debian_mirror() -> Option<String> {
+    let format = "$(COMPONENT) $(REPO_URI)";
+    let targets =
+        APT_GET.run(|command| command.args(["indextargets", "--no-release-info", "--format", format])).ok()?;
+    let targets = String::from_utf8_lossy(&targets.stdout);
+    let mut mirrors = targets.lines().filter_map(|line| line.strip_prefix("main "));
+    mirrors.find(|mirror| mirror.trim_end_matches('/').ends_with("/debian")).map(String::from)
+}
+
 impl Apt {
-    fn with_private_lists(scratch: &Path) -> Result<Self> {
+    /// From the machine's sources, or from `source` alone.
+    fn with_private_lists(arch: Arch, source: Option<&str>, scratch: &Path) -> Result<Self> {
         let mut options = Vec::new();
+        let mut set = |setting: &str, value: &OsStr| {
+            options.extend(["-o".into(), OsString::from_iter([setting.as_ref(), value])])
+        };
+        if !arch.is_native() {
+            set("APT::Architecture=", arch.linux().debian_name.as_ref());
+            set("APT::Architectures=", arch.linux().debian_name.as_ref());
+            set("Dir::State::Status=", "/dev/null".as_ref());
+        }
+        if let Some(source) = source {
+            let list = scratch.join("sources.list");
+            fs::write(&list, source).at("write", &list)?;
+            set("Dir::Etc::SourceList=", list.as_ref());
+            set("Dir::Etc::SourceParts=", "/dev/null".as_ref());
+        }
         for (setting, name) in [("Dir::State::Lists=", "lists"), ("Dir::Cache=", "cache")] {
             let directory = scratch.join(name);
             fs::create_dir_all(directory.join("partial")).at("create", &directory)?;
-            options.extend(["-o".into(), OsString::from_iter([setting.as_ref(), directory.as_os_str()])]);
+            set(setting, directory.as_ref());
         }
         // The machine's update hooks are for its own lists.
         let settings = scratch.join("apt.conf");

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::error::At;
-use crate::{Error, Result};
+use crate::{Arch, Error, Result};
 
 /// Changes whenever the same inputs would give a different entry.
 const LAYOUT: &str = "guests-1";
@@ -33,6 +33,11 @@ impl Cache {
         let general = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let root = variable("SIMUBOOST_CACHE").or_else(|| Some(general()?.join("simuboost")));
         Ok(root.ok_or(Error::NoCacheDirectory)?.join(LAYOUT))
+    }
+
+    /// The name of an entry with something that the distribution has for each architecture.
+    pub fn name_for(what: &str, arch: Arch) -> String {
+        if arch.is_native() { what.into() } else { format!("{what}-{arch}") }
     }
 
     pub fn open() -> Result<Self> {

@@ -10,8 +10,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {
-    #[error("guests around a command need an x86-64 host, and this one is {0}; boot an image with --disk instead")]
-    UnsupportedHost(&'static str),
+    #[error(
+        "the {0} machine has no firmware that boots from a disk; add --kernel, and --initrd if the kernel needs one"
+    )]
+    NeedsKernel(crate::Arch),
+    #[error("cannot find {program} for {arch}: it is no command of busybox, and no program for {arch} on PATH")]
+    ForeignProgramNotFound { program: String, arch: crate::Arch },
     #[error("no command was given; put it after `--`")]
     NoCommand,
     #[error("cannot find the program {0} on PATH; install it, or give its path")]
@@ -25,7 +29,7 @@ pub enum Error {
     #[error("cannot use {path} as the guest's kernel: {reason}")]
     BadKernel { path: PathBuf, reason: String },
     #[error("cannot get {what} from the distribution: {reason}; {fix}")]
-    Package { what: &'static str, reason: String, fix: &'static str },
+    Package { what: &'static str, reason: String, fix: String },
     #[error("cannot find {name}; install the package {package}")]
     ToolNotFound { name: &'static str, package: &'static str },
     #[error("{name} failed: {message}")]

@@ -6,20 +6,32 @@ use std::path::Path;
 
 use crate::modules::Module;
 use crate::protocol::{JOB_PATH, Job, MODULES_PATH};
+use crate::{Arch, script};
 
 const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
 const DIRECTORY: usize = 0o040_755;
 const FILE: usize = 0o100_755;
 
-pub fn write(path: &Path, job: &Job, modules: &[Module]) -> io::Result<()> {
-    let mut encoded_job = Vec::new();
-    job.write(&mut encoded_job)?;
+/// Building it for another architecture would take a cross-compiler.
+pub fn has_compiled_init(arch: Arch) -> bool {
+    arch.is_native() && arch == Arch::X86_64
+}
+
+pub fn write(path: &Path, arch: Arch, job: &Job, busybox: &Path, modules: &[Module]) -> io::Result<()> {
     let mut archive = Vec::new();
     for directory in ["/dev", "/disk", MODULES_PATH] {
         append(&mut archive, directory, DIRECTORY, &[]);
     }
-    append(&mut archive, "/init", FILE, INIT);
-    append(&mut archive, JOB_PATH, FILE, &encoded_job);
+    if has_compiled_init(arch) {
+        let mut encoded_job = Vec::new();
+        job.write(&mut encoded_job)?;
+        append(&mut archive, "/init", FILE, INIT);
+        append(&mut archive, JOB_PATH, FILE, &encoded_job);
+    } else {
+        append(&mut archive, "/init", FILE, script::FIRST);
+        append(&mut archive, "/second", FILE, &script::second(arch, job));
+        append(&mut archive, "/busybox", FILE, &fs::read(busybox)?);
+    }
     for (position, module) in modules.iter().enumerate() {
         append(&mut archive, &format!("{MODULES_PATH}/{position:03}-{}.ko", module.name), FILE, &module.bytes);
     }

@@ -12,28 +12,20 @@ use crate::cache::{Cache, Entry};
 use crate::decompress::decompress;
 use crate::error::At;
 use crate::modules::{self, Module};
-use crate::{CommandSpec, Error, Result, sparse};
+use crate::{Arch, CommandSpec, Error, Result, sparse};
 
-/// Debian's and Ubuntu's kernels for virtual machines.
-const METAPACKAGES: [&str; 2] = ["linux-image-cloud-amd64", "linux-image-virtual"];
-pub const DISTRIBUTION_ENTRY: &str = "kernel-distribution";
+/// Ubuntu's kernel for virtual machines.
+const UBUNTU_KERNEL: &str = "linux-image-virtual";
 const MAX_KERNEL_BYTES: u64 = 2 << 30;
 
 const ARGUMENTS: &[&str] = &[
-    "console=ttyS1,115200 quiet printk.devkmsg=on panic=-1 reboot=t hostname=localhost",
+    "quiet printk.devkmsg=on panic=-1 hostname=localhost",
     // Files are handed back on the disk whose start is mounted.
     "bdev_allow_write_mounted=1",
     // Addresses that repeat from run to run, and no defences against speculation, which QEMU does not have.
     "nokaslr mitigations=off",
-    // Reclaim clears accessed bits without a TLB flush, and QEMU's TLB is in no checkpoint. Page-table isolation
-    // flushes it on each return to user mode, so what it held cannot decide whether a bit is set again.
-    "pti=on",
-    // Time is a count of instructions, so there is nothing to calibrate or to watch.
-    "tsc=reliable tsc_early_khz=1000000 lpj=4000000 no_timer_check nowatchdog",
-    // With the fast string features, the kernel clears and copies by bytes, each of which is an instruction to QEMU.
-    "clearcpuid=297,394,580",
-    // Self-tests, probes and hardening. ACPI stays for power-off, but its interrupt routing is slow to interpret.
-    "cryptomgr.notests audit=0 lsm=capability rodata=off noreplace-smp acpi=noirq pci=lastbus=0 8250.nr_uarts=2",
+    // Self-tests, probes and hardening.
+    "nowatchdog cryptomgr.notests audit=0 lsm=capability rodata=off 8250.nr_uarts=2",
 ];
 
 /// Slow steps of the boot that serve tracing, BPF and absent devices. Only the distribution's kernel skips them.
@@ -42,7 +34,10 @@ const SKIPPED_INITCALLS: &str = "ftrace_check_for_weak_functions,trace_eval_init
     bpf_key_sig_kfuncs_init,slab_sysfs_init,crc_t10dif_mod_init,blake2s_mod_init,crypto_kdf108_init,i8042_init";
 
 pub fn arguments(spec: &CommandSpec) -> String {
-    let mut arguments = ARGUMENTS.join(" ");
+    let linux = spec.arch.linux();
+    let console = format!("console={},115200", linux.serial_ports[1]);
+    let mut arguments =
+        [&[console.as_str()], ARGUMENTS, linux.isolation.as_slice(), linux.arguments].concat().join(" ");
     if spec.kernel.is_none() {
         arguments += &format!(" initcall_blacklist={SKIPPED_INITCALLS}");
     }
@@ -52,20 +47,34 @@ pub fn arguments(spec: &CommandSpec) -> String {
     arguments
 }
 
+/// The default command line for a kernel that boots from the user's disk.
+pub fn disk_arguments(arch: Arch) -> String {
+    let console = format!("console={}", arch.linux().serial_ports[0]);
+    [&[console.as_str(), "root=/dev/vda rw"], arch.linux().isolation.as_slice()].concat().join(" ")
+}
+
+/// The cache's entry for the distribution's kernel.
+pub fn distribution_entry(arch: Arch) -> String {
+    Cache::name_for("kernel-distribution", arch)
+}
+
 pub struct Kernel {
     pub image: File,
     pub modules: Vec<Module>,
 }
 
 impl Kernel {
-    pub fn from_distribution(cache: &Cache) -> Result<Self> {
-        let entry = cache.entry(DISTRIBUTION_ENTRY, |content, scratch| {
+    pub fn from_distribution(arch: Arch, cache: &Cache) -> Result<Self> {
+        let entry = cache.entry(&distribution_entry(arch), |content, scratch| {
             let root = scratch.join("root");
-            apt::unpack(packages, scratch, &root).map_err(|error| unavailable(error.to_string()))?;
+            let fix = format!("{}, or pass --kernel", apt::advice(arch));
+            let unavailable = |reason| Error::Package { what: "a kernel", reason, fix: fix.clone() };
+            apt::unpack(arch, |apt| packages(arch, apt), scratch, &root)
+                .map_err(|error| unavailable(error.to_string()))?;
             let mut boot = fs::read_dir(root.join("boot")).into_iter().flatten().flatten();
-            let image = boot.find(|file| file.file_name().to_string_lossy().starts_with("vmlinuz-"));
+            let image = boot.find(|file| file.file_name().to_string_lossy().starts_with("vmlinu"));
             let image = image.ok_or_else(|| unavailable("its package has no /boot/vmlinuz".into()))?;
-            let release = prepare(&image.path(), content)?;
+            let release = prepare(arch, &image.path(), content)?;
             for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default())? {
                 let path = content.join(format!("{}.ko", module.name));
                 fs::write(&path, module.unsigned()).at("write", &path)?;
@@ -77,15 +86,16 @@ impl Kernel {
 
     /// Takes modules from `../lib/modules` beside the kernel's directory, from the host, or from the cached kernel of
     /// the same release.
-    pub fn from_file(path: &Path, cache: &Cache) -> Result<Self> {
+    pub fn from_file(arch: Arch, path: &Path, cache: &Cache) -> Result<Self> {
         let mut hasher = blake3::Hasher::new();
         File::open(path).and_then(|file| sparse::hash(&file, &mut hasher)).at("read", path)?;
-        let name = format!("kernel-{:.32}", hasher.finalize().to_hex());
-        let entry = cache.entry(&name, |content, _| prepare(path, content).map(drop))?;
+        let name = format!("kernel-{arch}-{:.32}", hasher.finalize().to_hex());
+        let entry = cache.entry(&name, |content, _| prepare(arch, path, content).map(drop))?;
         let release = release_in(&entry.path).unwrap_or_default();
-        let distribution = cache.root().join(DISTRIBUTION_ENTRY);
+        let distribution = cache.root().join(distribution_entry(arch));
         let beside = path.canonicalize().at("resolve", path)?.with_file_name("..");
-        let directory = module_directory(&[&beside, Path::new("/")], &release)
+        let roots = [beside.as_path(), Path::new("/")];
+        let directory = module_directory(&roots[..if arch.is_native() { 2 } else { 1 }], &release)
             .or_else(|| (release_in(&distribution)? == release).then_some(distribution));
         Self::load(&entry, directory.as_deref())
     }
@@ -102,24 +112,41 @@ pub fn release_in(entry: &Path) -> Option<String> {
     fs::read_to_string(entry.join("release")).ok()
 }
 
-pub fn check(path: &Path) -> Result<()> {
+/// Refuses a kernel that cannot be the one of a guest around a command.
+pub fn check(arch: Arch, path: &Path) -> Result<()> {
     let bad = |reason: String| Error::BadKernel { path: path.into(), reason };
-    let metadata = path.metadata().map_err(|error| bad(error.to_string()))?;
-    let mut head = Vec::new();
-    if metadata.is_file() && metadata.len() <= MAX_KERNEL_BYTES {
-        File::open(path).and_then(|file| file.take(1024).read_to_end(&mut head)).map_err(|e| bad(e.to_string()))?;
-    }
-    if is_bzimage(&head) || head.starts_with(b"\x7fELF") {
+    let head = head(path).map_err(|error| bad(error.to_string()))?;
+    check_boot(arch, Some(path))?;
+    let is_packed_image = arch != Arch::X86_64 && (head.starts_with(b"\x1f\x8b") || is_efi_archive(&head));
+    if Arch::of_kernel(&head).is_some() || is_packed_image {
         return Ok(());
     }
-    Err(bad("it is neither an x86 bzImage (vmlinuz) nor an ELF file (vmlinux)".into()))
+    Err(bad(format!("it is neither {} (vmlinuz) nor an ELF file (vmlinux)", arch.linux().image_name)))
 }
 
-fn unavailable(reason: String) -> Error {
-    Error::Package { what: "a kernel", reason, fix: "check the network and apt's sources, or pass --kernel" }
+/// Refuses a way to boot that the machine does not have: no kernel without firmware, or another architecture's kernel.
+/// QEMU would load that as raw code, and run it for ever.
+pub fn check_boot(arch: Arch, kernel: Option<&Path>) -> Result<()> {
+    let Some(path) = kernel else { return if arch.board().has_bios { Ok(()) } else { Err(Error::NeedsKernel(arch)) } };
+    match Arch::of_kernel(&head(path).unwrap_or_default()) {
+        Some(other) if other != arch => {
+            let reason = format!("it is for {other}, and the guest is {arch}; pass --arch {other}");
+            Err(Error::BadKernel { path: path.into(), reason })
+        }
+        _ => Ok(()),
+    }
 }
 
-fn packages(apt: &Apt) -> Result<Vec<String>> {
+/// Nothing, for a file that cannot be a kernel.
+fn head(path: &Path) -> std::io::Result<Vec<u8>> {
+    let (metadata, mut head) = (path.metadata()?, Vec::new());
+    if metadata.is_file() && metadata.len() <= MAX_KERNEL_BYTES {
+        File::open(path)?.take(1024).read_to_end(&mut head)?;
+    }
+    Ok(head)
+}
+
+fn packages(arch: Arch, apt: &Apt) -> Result<Vec<String>> {
     let versioned_parts = |package: &str| {
         let prefixes = ["linux-image-", "linux-binary-", "linux-modules-"];
         let is_part = |name: &String| {
@@ -127,8 +154,9 @@ fn packages(apt: &Apt) -> Result<Vec<String>> {
         };
         apt.dependencies(package).into_iter().filter(is_part).collect::<Vec<_>>()
     };
-    let images = METAPACKAGES.into_iter().map(versioned_parts).find(|parts| !parts.is_empty());
-    let message = format!("it knows neither {}", METAPACKAGES.join(" nor "));
+    let metapackages = [arch.linux().debian_kernel, UBUNTU_KERNEL];
+    let images = metapackages.into_iter().map(versioned_parts).find(|parts| !parts.is_empty());
+    let message = format!("it knows neither {}", metapackages.join(" nor "));
     let images = images.ok_or(Error::ToolFailed { name: "apt", message })?;
     Ok(images.iter().flat_map(|image| versioned_parts(image)).chain(images.clone()).collect())
 }
@@ -139,26 +167,47 @@ fn module_directory(roots: &[&Path], release: &str) -> Option<PathBuf> {
 }
 
 /// Writes the fastest bootable form of the kernel, and its release, into `content`. Returns the release.
-fn prepare(path: &Path, content: &Path) -> Result<String> {
+fn prepare(arch: Arch, path: &Path, content: &Path) -> Result<String> {
     let original = fs::read(path).at("read", path)?;
-    let unpacked = payload(&original).and_then(decompress);
-    let release = release(&original).unwrap_or_default();
-    // A guest needs far longer to decompress its kernel than the host does.
-    let image = match unpacked.filter(|vmlinux| boots_directly(vmlinux)) {
-        Some(vmlinux) => vmlinux,
-        None if is_bzimage(&original) || boots_directly(&original) => original,
-        None => {
-            let reason = "an ELF kernel needs CONFIG_PVH; give its bzImage instead".into();
-            return Err(Error::BadKernel { path: path.into(), reason });
-        }
-    };
+    let prepared = if arch == Arch::X86_64 { prepare_for_pc(original) } else { prepare_image(arch, original) };
+    let (image, release) = prepared.map_err(|reason| Error::BadKernel { path: path.into(), reason })?;
     sparse::write(&image, &content.join("image")).at("write to", content)?;
     fs::write(content.join("release"), &release).at("write to", content)?;
     Ok(release)
 }
 
+fn prepare_for_pc(original: Vec<u8>) -> Result<(Vec<u8>, String), String> {
+    let release = release(&original).unwrap_or_default();
+    // A guest needs far longer to decompress its kernel than the host does.
+    match payload(&original).and_then(decompress).filter(|vmlinux| boots_directly(vmlinux)) {
+        Some(vmlinux) => Ok((vmlinux, release)),
+        None if is_bzimage(&original) || boots_directly(&original) => Ok((original, release)),
+        None => Err("an ELF kernel needs CONFIG_PVH; give its bzImage instead".into()),
+    }
+}
+
+/// The other architectures' kernels do not decompress themselves.
+fn prepare_image(arch: Arch, original: Vec<u8>) -> Result<(Vec<u8>, String), String> {
+    let image = decompress(efi_payload(&original).unwrap_or(&original)).unwrap_or(original);
+    if image.starts_with(b"\x7fELF") || Arch::of_kernel(&image) != Some(arch) {
+        return Err(format!("it does not hold {}", arch.linux().image_name));
+    }
+    let release = release(&image).unwrap_or_default();
+    Ok((image, release))
+}
+
+/// Whether it is a compressed kernel that only EFI firmware would unpack.
+fn is_efi_archive(image: &[u8]) -> bool {
+    image.starts_with(b"MZ\0\0zimg")
+}
+
+fn efi_payload(image: &[u8]) -> Option<&[u8]> {
+    let field = |at: usize| Some(u32::from_le_bytes(*image.get(at..)?.first_chunk()?) as usize);
+    image.get(field(8)?..)?.get(..field(12)?).filter(|_| is_efi_archive(image))
+}
+
 fn is_bzimage(image: &[u8]) -> bool {
-    image.get(0x202..0x206) == Some(b"HdrS")
+    !image.starts_with(b"\x7fELF") && Arch::of_kernel(image) == Some(Arch::X86_64)
 }
 
 /// A little-endian field of a bzImage's setup header.

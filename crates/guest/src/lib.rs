@@ -1,14 +1,15 @@
 //! Builds a bootable Linux guest around a command of the host.
 //!
-//! [`build`] leaves a kernel, an initial RAM disk and a raw ext4 image for a `pc` machine with one virtio disk and two
+//! [`build`] leaves a kernel, an initial RAM disk and a raw ext4 image for a machine with one virtio disk and two
 //! serial ports. The first port carries the command's output, and any input that arrives late ([`frame_input`]). The
 //! second is the kernel's console, on which the guest announces each [`Signal`] and the host answers [`PROCEED`].
 //!
 //! The guest mirrors the host: every file has the path it has there, and the command starts in a directory with the
-//! path of the host's current one.
+//! path of the host's current one. A guest of another architecture takes busybox's commands in place of the host's.
 #![forbid(unsafe_code)]
 
 mod apt;
+mod busybox;
 mod cache;
 mod copy_out;
 mod decompress;
@@ -21,6 +22,7 @@ mod modules;
 mod prerequisites;
 mod program;
 mod protocol;
+mod script;
 mod sparse;
 mod tool;
 mod tree;
@@ -32,18 +34,23 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use busybox::Busybox;
 use cache::Cache;
 use error::At;
 pub use error::{Error, Result};
 use kernel::Kernel;
+pub use kernel::{check_boot, disk_arguments};
 pub use prerequisites::{Prerequisite, prerequisites};
 use protocol::Job;
 pub use protocol::{PROCEED, Signal, frame_input};
+pub use simuboost_arch::Arch;
 use userland::Userland;
 
 /// A command of the host, and what it needs in the guest.
 #[derive(Clone, Debug, Default)]
 pub struct CommandSpec {
+    /// What the program is built for.
+    pub arch: Arch,
     /// The program, looked up as a shell would, and its arguments.
     pub argv: Vec<OsString>,
     /// Variables to set, beside `PATH`, `HOME` and a few others that they may override.
@@ -79,12 +86,9 @@ pub struct Guest {
 
 /// Makes the refusals that need no download and no directory: a missing program, library, file, kernel or tool.
 pub fn check(spec: &CommandSpec) -> Result<()> {
-    if !cfg!(target_arch = "x86_64") {
-        return Err(Error::UnsupportedHost(std::env::consts::ARCH));
-    }
     userland::check(spec)?;
     spec.copy.iter().try_for_each(|path| tree::check_copyable(path))?;
-    spec.kernel.iter().try_for_each(|path| kernel::check(path))?;
+    spec.kernel.iter().try_for_each(|path| kernel::check(spec.arch, path))?;
     spec.copy_out.iter().try_for_each(|path| copy_out::destination(path).map(drop))?;
     tool::MKE2FS.require().map(drop)
 }
@@ -94,11 +98,12 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
     check(spec)?;
     fs::create_dir_all(run_dir).at("create", run_dir)?;
     let cache = Cache::open()?;
+    let busybox = Busybox::find(spec.arch, &cache)?;
+    let userland = Userland::gather(spec, &busybox, &cache, run_dir)?;
     let kernel = match &spec.kernel {
-        Some(path) => Kernel::from_file(path, &cache)?,
-        None => Kernel::from_distribution(&cache)?,
+        Some(path) => Kernel::from_file(spec.arch, path, &cache)?,
+        None => Kernel::from_distribution(spec.arch, &cache)?,
     };
-    let userland = Userland::gather(spec, &cache, run_dir)?;
 
     let disk = run_dir.join("root.img");
     let filesystem_bytes = image::create(&userland.tree, spec.stdin.as_deref(), &cache, &disk)?;
@@ -122,7 +127,7 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         requested: spec.copy_out.clone(),
         archive,
     };
-    initrd::write(&guest.initrd, &job, &kernel.modules).at("write", &guest.initrd)?;
+    initrd::write(&guest.initrd, spec.arch, &job, &busybox.path, &kernel.modules).at("write", &guest.initrd)?;
     sparse::copy(&kernel.image, &guest.kernel).at("write", &guest.kernel)?;
     Ok(guest)
 }

@@ -1,6 +1,9 @@
 //! Finds the shared libraries of ELF files as the dynamic loader would.
 //!
 //! It only reads the files: asking `ldd` would run a loader over programs that may be hostile.
+//!
+//! A cross-compiler keeps the libraries of another architecture under `/usr/TRIPLET`, where no loader looks. Those go
+//! to the places that they have on a machine of that architecture.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::env;
@@ -14,14 +17,14 @@ use std::rc::Rc;
 use goblin::elf::Elf;
 
 use crate::tree::Tree;
-use crate::{Error, Result};
+use crate::{Arch, Error, Result};
 
 const LOADER_CACHE: &str = "/etc/ld.so.cache";
-const DEFAULT_DIRECTORIES: &str = "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib";
+const DEFAULT_DIRECTORIES: &str = "/lib/TRIPLET:/usr/lib/TRIPLET:/lib64:/usr/lib64:/lib:/usr/lib:/usr/TRIPLET/lib";
 /// The C library opens this itself, to end a thread.
 const UNWINDER: &str = "libgcc_s.so.1";
 
-/// What an x86 executable or shared library asks of the loader.
+/// What an executable or shared library asks of the loader.
 struct Object {
     machine: u16,
     interpreter: Option<PathBuf>,
@@ -31,6 +34,7 @@ struct Object {
 }
 
 pub struct Resolver {
+    arch: Arch,
     library_path: Vec<PathBuf>,
     /// Whether a library was found through `LD_LIBRARY_PATH`, so that the guest needs the variable too.
     pub used_library_path: bool,
@@ -46,13 +50,10 @@ pub fn elf_machine(head: &[u8]) -> Option<u16> {
     }
 }
 
-pub fn is_x86(machine: u16) -> bool {
-    [goblin::elf::header::EM_X86_64, goblin::elf::header::EM_386].contains(&machine)
-}
-
 impl Resolver {
-    pub fn new(library_path: Option<&OsStr>) -> Self {
+    pub fn new(arch: Arch, library_path: Option<&OsStr>) -> Self {
         Self {
+            arch,
             library_path: library_path.into_iter().flat_map(env::split_paths).collect(),
             used_library_path: false,
             installed: fs::read(LOADER_CACHE).ok().and_then(|cache| installed_libraries(&cache)).unwrap_or_default(),
@@ -69,6 +70,11 @@ impl Resolver {
         if let Some(interpreter) = &root.interpreter {
             if interpreter.is_file() {
                 tree.mirror(interpreter)?;
+            } else if let Some((directory, name)) = interpreter.parent().zip(interpreter.file_name())
+                && self.cross_directory().join(name).is_file()
+            {
+                let directory = tree.provide_directory(&directory.to_string_lossy(), 0o755);
+                tree.place(directory.join(name), &self.cross_directory().join(name))?;
             } else {
                 outcome = Err(missing(&interpreter.to_string_lossy(), file));
             }
@@ -76,7 +82,7 @@ impl Resolver {
                 tree.mirror(Path::new(LOADER_CACHE))?;
             }
             if let Some((unwinder, _)) = self.find(UNWINDER, &root, &[]) {
-                tree.mirror(&unwinder)?;
+                self.add_library(&unwinder, tree)?;
             }
         }
         let mut loaded = HashSet::new();
@@ -86,7 +92,7 @@ impl Resolver {
             for name in object.needed.iter().filter(|&name| loaded.insert(name.clone())) {
                 match self.find(name, &object, &rpath) {
                     Some((found, library)) => {
-                        tree.mirror(&found)?;
+                        self.add_library(&found, tree)?;
                         pending.push_back((found, library, rpath.clone()));
                     }
                     None => outcome = outcome.and(Err(missing(name, &path))),
@@ -96,6 +102,20 @@ impl Resolver {
         outcome
     }
 
+    fn cross_directory(&self) -> PathBuf {
+        format!("/usr/{}/lib", self.arch.linux().triplet).into()
+    }
+
+    fn add_library(&self, path: &Path, tree: &mut Tree) -> Result<()> {
+        tree.mirror(path)?;
+        if let Ok(name) = path.strip_prefix(self.cross_directory()) {
+            let directory = tree.provide_directory("/lib", 0o755).join(self.arch.linux().triplet);
+            let directory = tree.provide_directory(&directory.to_string_lossy(), 0o755);
+            tree.provide_link(directory.join(name), path);
+        }
+        Ok(())
+    }
+
     fn find(&mut self, name: &str, user: &Object, rpath: &[PathBuf]) -> Option<(PathBuf, Rc<Object>)> {
         let candidates: Vec<PathBuf> = if name.contains('/') {
             vec![name.into()]
@@ -103,7 +123,8 @@ impl Resolver {
             let rpath = if user.runpath.is_empty() { rpath } else { &[] };
             let chosen = rpath.iter().chain(&self.library_path).chain(&user.runpath).map(|path| path.join(name));
             let installed = self.installed.get(name).into_iter().flatten().cloned();
-            chosen.chain(installed).chain(env::split_paths(DEFAULT_DIRECTORIES).map(|path| path.join(name))).collect()
+            let defaults = DEFAULT_DIRECTORIES.replace("TRIPLET", self.arch.linux().triplet);
+            chosen.chain(installed).chain(env::split_paths(&defaults).map(|path| path.join(name))).collect()
         };
         let (path, object) = candidates.into_iter().find_map(|path| {
             self.object(&path).filter(|object| object.machine == user.machine).map(|object| (path, object))
@@ -113,16 +134,16 @@ impl Resolver {
     }
 
     fn object(&mut self, path: &Path) -> Option<Rc<Object>> {
-        self.objects.entry(path.into()).or_insert_with(|| Object::read(path).map(Rc::new)).clone()
+        self.objects.entry(path.into()).or_insert_with(|| Object::read(self.arch, path).map(Rc::new)).clone()
     }
 }
 
 impl Object {
-    fn read(path: &Path) -> Option<Self> {
+    fn read(arch: Arch, path: &Path) -> Option<Self> {
         let mut file = path.is_file().then(|| File::open(path))?.ok()?;
         let mut bytes = vec![0; 20];
         file.read_exact(&mut bytes).ok()?;
-        let machine = elf_machine(&bytes).filter(|&machine| is_x86(machine))?;
+        let machine = elf_machine(&bytes).filter(|&machine| Arch::of_elf_machine(machine) == Some(arch))?;
         file.read_to_end(&mut bytes).ok()?;
         let elf = Elf::parse(&bytes).ok()?;
         let origin = path.parent()?.to_string_lossy();

@@ -1,4 +1,4 @@
-//! Picks the kernel modules that the guest needs to reach its disk.
+//! Picks the kernel modules that the guest needs to reach its disk and its serial ports.
 
 use std::collections::HashMap;
 use std::fs;
@@ -11,7 +11,7 @@ use crate::Result;
 use crate::decompress::decompress;
 use crate::error::At;
 
-const WANTED: [&str; 4] = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4"];
+const WANTED: [&str; 5] = ["8250_pci", "virtio_pci", "virtio_blk", "crc32c_generic", "ext4"];
 
 /// An uncompressed module.
 pub struct Module {

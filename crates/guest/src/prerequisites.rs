@@ -1,8 +1,9 @@
 //! What this machine has of the things that building a guest needs.
 
 use crate::cache::Cache;
-use crate::kernel::{DISTRIBUTION_ENTRY, release_in};
+use crate::kernel::{distribution_entry, release_in};
 use crate::tool::{APT_GET, BUSYBOX, DEBUGFS, DPKG_DEB, MKE2FS, Tool};
+use crate::{Arch, busybox};
 
 /// One thing that command guests need.
 #[derive(Clone, Debug)]
@@ -16,29 +17,27 @@ pub struct Prerequisite {
 }
 
 /// Looks, without downloading or writing anything.
-pub fn prerequisites() -> Vec<Prerequisite> {
+pub fn prerequisites(arch: Arch) -> Vec<Prerequisite> {
     let item = |name: &str, found, fix: &str| Prerequisite { name: name.into(), found, fix: fix.into() };
-    let tool = |tool: &Tool, otherwise: Option<String>| {
-        let found = tool.find().map(|path| path.display().to_string()).or(otherwise);
+    let tool = |tool: &Tool| {
+        let found = tool.find().map(|path| path.display().to_string());
         item(tool.name, found, &format!("install the package {}", tool.package))
     };
     let download = APT_GET.find().and(DPKG_DEB.find()).map(|_| "downloaded with apt on first use".to_owned());
     let cache = Cache::location().ok();
-    let kernel = cache.as_ref().and_then(|cache| release_in(&cache.join(DISTRIBUTION_ENTRY)));
+    let kernel = cache.as_ref().and_then(|cache| release_in(&cache.join(distribution_entry(arch))));
+    let cached_busybox = cache.as_ref().map(|cache| cache.join(Cache::name_for(BUSYBOX.name, arch)).join(BUSYBOX.name));
+    let busybox = busybox::installed(arch).or(cached_busybox.filter(|path| path.exists()));
+    let busybox = busybox.map(|path| path.display().to_string());
     let writable_cache = cache.filter(|cache| {
         let existing = cache.ancestors().find(|path| path.exists()).unwrap_or(".".as_ref());
         existing.is_dir() && rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).is_ok()
     });
     vec![
-        item(
-            "x86-64 host",
-            cfg!(target_arch = "x86_64").then(|| std::env::consts::ARCH.into()),
-            "boot an x86-64 image with --disk instead of giving a command",
-        ),
         item("guest kernel", kernel.or(download.clone()), "pass --kernel, with virtio_pci, virtio_blk and ext4"),
-        tool(&BUSYBOX, download),
-        tool(&MKE2FS, None),
-        tool(&DEBUGFS, None),
+        item(BUSYBOX.name, busybox.or(download), &format!("install the package {}", BUSYBOX.package)),
+        tool(&MKE2FS),
+        tool(&DEBUGFS),
         item(
             "guest cache",
             writable_cache.map(|path| path.display().to_string()),

@@ -2,16 +2,16 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::busybox::Busybox;
 use crate::cache::Cache;
 use crate::error::At;
 use crate::libraries::Resolver;
 use crate::program::Program;
-use crate::tool::{BUSYBOX, STANDARD_PATH};
+use crate::tool::STANDARD_PATH;
 use crate::tree::{Tree, is_virtual};
-use crate::{CommandSpec, Error, Result, apt};
+use crate::{CommandSpec, Error, Result};
 
 const HOME: &str = "/root";
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
@@ -29,10 +29,13 @@ pub struct Userland {
 }
 
 impl Userland {
-    pub fn gather(spec: &CommandSpec, cache: &Cache, run_dir: &Path) -> Result<Self> {
+    pub fn gather(spec: &CommandSpec, busybox: &Busybox, cache: &Cache, run_dir: &Path) -> Result<Self> {
         let program = Program::find(spec)?;
+        if let Some(missing) = program.applets.iter().find(|name| !busybox.applets.contains(name)) {
+            return Err(Error::ForeignProgramNotFound { program: missing.clone(), arch: spec.arch });
+        }
         let library_path = library_path(spec);
-        let mut resolver = Resolver::new(library_path.as_deref());
+        let mut resolver = Resolver::new(spec.arch, library_path.as_deref());
         let mut tree = Tree::default();
 
         let run_dir = run_dir.canonicalize().at("resolve", run_dir)?;
@@ -45,7 +48,7 @@ impl Userland {
             }
         }
         add_program(&program, &mut tree, &mut resolver)?;
-        add_system(&mut tree, &mut resolver, cache)?;
+        add_system(&mut tree, &mut resolver, busybox)?;
 
         let directory = env::current_dir().ok().filter(|path| !is_virtual(path)).unwrap_or_else(|| HOME.into());
         let mut env = vec![
@@ -56,13 +59,17 @@ impl Userland {
         ];
         env.extend(library_path.filter(|_| resolver.used_library_path).map(|path| (LIBRARY_PATH.into(), path)));
         env.extend(spec.env.iter().cloned());
-        Ok(Self { tree, program: program.files[0].clone(), directory, env })
+        Ok(Self { tree, program: program.path, directory, env })
     }
 }
 
 /// Fails if the program, an interpreter or one of their libraries is missing.
 pub fn check(spec: &CommandSpec) -> Result<()> {
-    add_program(&Program::find(spec)?, &mut Tree::default(), &mut Resolver::new(library_path(spec).as_deref()))
+    add_program(
+        &Program::find(spec)?,
+        &mut Tree::default(),
+        &mut Resolver::new(spec.arch, library_path(spec).as_deref()),
+    )
 }
 
 fn library_path(spec: &CommandSpec) -> Option<OsString> {
@@ -81,7 +88,7 @@ fn search_path(program: &Program) -> OsString {
 }
 
 /// Adds the usual directories and settings, and busybox for each of its commands that the host did not supply.
-fn add_system(tree: &mut Tree, resolver: &mut Resolver, cache: &Cache) -> Result<()> {
+fn add_system(tree: &mut Tree, resolver: &mut Resolver, busybox: &Busybox) -> Result<()> {
     for directory in ["/dev", "/proc", "/sys", "/run", "/usr", "/var", HOME] {
         tree.provide_directory(directory, 0o755);
     }
@@ -94,32 +101,13 @@ fn add_system(tree: &mut Tree, resolver: &mut Resolver, cache: &Cache) -> Result
     }
 
     let directories = ["/usr/bin", "/bin"].map(|directory| tree.provide_directory(directory, 0o755));
-    let (on_host, in_guest) = (busybox(cache)?, directories[0].join("busybox"));
-    tree.place(in_guest.clone(), &on_host)?;
-    resolver.add_needs_of(&on_host, tree)?;
-    let applets = BUSYBOX.run_from(&on_host, |command| command.arg("--list"))?.stdout;
-    for applet in String::from_utf8_lossy(&applets).lines().filter(|name| !name.contains('/')) {
+    let in_guest = directories[0].join("busybox");
+    tree.place(in_guest.clone(), &busybox.path)?;
+    resolver.add_needs_of(&busybox.path, tree)?;
+    for applet in &busybox.applets {
         let paths = directories.each_ref().map(|directory| directory.join(applet));
         let target = paths.iter().find(|path| tree.contains(path)).unwrap_or(&in_guest).clone();
         paths.into_iter().for_each(|path| tree.provide_link(path, &target));
     }
     Ok(())
-}
-
-/// The host's busybox, or else the distribution's.
-fn busybox(cache: &Cache) -> Result<PathBuf> {
-    if let Some(installed) = BUSYBOX.find() {
-        return Ok(installed);
-    }
-    let entry = cache.entry("busybox", |content, scratch| {
-        let root = scratch.join("root");
-        apt::unpack(|_| Ok(vec![BUSYBOX.package.into()]), scratch, &root).map_err(|error| Error::Package {
-            what: "busybox",
-            reason: error.to_string(),
-            fix: "install busybox",
-        })?;
-        let take = |directory| fs::rename(root.join(directory).join("busybox"), content.join("busybox"));
-        take("usr/bin").or_else(|_| take("bin")).at("find busybox in", &root)
-    })?;
-    Ok(entry.path.join("busybox"))
 }

@@ -9,6 +9,10 @@ pub const RAM_BYTES_VARIABLE: &str = "SIMUBOOST_RAM_BYTES";
 pub const CONTROL_FD: i32 = 100;
 /// The file that receives every RAM block but the main one.
 pub const FIRMWARE_FD: i32 = 101;
+/// Holds the size of the RAM blocks that stay out of that file, because they are empty flash chips.
+pub const FLASH_BYTES_VARIABLE: &str = "SIMUBOOST_FLASH_BYTES";
+/// If set, that file also receives what QEMU does not save of a RISC-V machine.
+pub const RISCV_STATE_VARIABLE: &str = "SIMUBOOST_RISCV_STATE";
 /// The name under which QEMU opens the replay log.
 pub const LOG_PATH: &str = "/proc/self/fd/102";
 

@@ -1,12 +1,13 @@
 //! Sees each RAM block as QEMU creates it, by the `MADV_DONTFORK` that `ram_block_add` gives every one.
 //!
 //! The first is guest RAM. The others (BIOS, option ROMs, ACPI tables) are in no saved device state, and QEMU does
-//! not load them for an incoming migration, so they are moved into a file that the supervisor checkpoints.
+//! not load them for an incoming migration, so they are moved into a file that the supervisor checkpoints. Flash
+//! chips are not: they are large and empty, and every cut would have to read them.
 
-use crate::protocol::{FIRMWARE_FD, RAM_BYTES_VARIABLE};
-use crate::{control, die, original};
+use crate::protocol::{FIRMWARE_FD, FLASH_BYTES_VARIABLE, RAM_BYTES_VARIABLE, RISCV_STATE_VARIABLE};
+use crate::{control, die, original, riscv};
 use libc::{c_int, c_void};
-use rustix::mm::{MapFlags, ProtFlags, mmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 
@@ -18,11 +19,14 @@ unsafe extern "C" fn madvise(address: *mut c_void, length: usize, advice: c_int)
     if advice == libc::MADV_DONTFORK
         && let Ok(mut firmware_bytes) = FIRMWARE_BYTES.lock()
     {
+        let has_size = |variable| std::env::var(variable).is_ok_and(|bytes| bytes.parse() == Ok(length));
         if let Some(used) = firmware_bytes.as_mut() {
-            // SAFETY: QEMU has just mapped this block and has put nothing in it yet.
-            unsafe { share(address, length, used) }.unwrap_or_else(|error| die("share a firmware block", error));
-        } else if std::env::var(RAM_BYTES_VARIABLE).is_ok_and(|bytes| bytes.parse() == Ok(length)) {
-            *firmware_bytes = Some(0);
+            if !has_size(FLASH_BYTES_VARIABLE) {
+                // SAFETY: QEMU has just mapped this block and has put nothing in it yet.
+                unsafe { share(address, length, used) }.unwrap_or_else(|error| die("share a firmware block", error));
+            }
+        } else if has_size(RAM_BYTES_VARIABLE) {
+            add_own_blocks(firmware_bytes.insert(0)).unwrap_or_else(|error| die("add a firmware block", error));
             control::start(address as u64).unwrap_or_else(|error| die("reach the supervisor", error));
         }
     }
@@ -30,6 +34,18 @@ unsafe extern "C" fn madvise(address: *mut c_void, length: usize, advice: c_int)
     unsafe {
         original!(c"madvise" as unsafe extern "C" fn(*mut c_void, usize, c_int) -> c_int)(address, length, advice)
     }
+}
+
+fn add_own_blocks(used: &mut u64) -> rustix::io::Result<()> {
+    if std::env::var_os(RISCV_STATE_VARIABLE).is_some() {
+        // SAFETY: the block is new and never unmapped, and QEMU creates guest RAM on its main thread.
+        unsafe {
+            let block = mmap_anonymous(std::ptr::null_mut(), riscv::BYTES, ProtFlags::empty(), MapFlags::PRIVATE)?;
+            share(block, riscv::BYTES, used)?;
+            riscv::keep_in(block);
+        }
+    }
+    Ok(())
 }
 
 /// Replaces an empty anonymous block with the next part of the firmware file.

@@ -1,7 +1,7 @@
 //! QEMU's command line. Files are passed as descriptors, so no path of the user's is ever parsed as options.
 
 use crate::protocol::{CONTROL_FD, FIRMWARE_FD, LOG_PATH, RAM_BYTES_VARIABLE};
-use crate::{Error, Machine, Plugin, Program, failed};
+use crate::{Error, Machine, Plugin, Program, arch, failed};
 use command_fds::{CommandFdExt, FdMapping};
 use std::ffi::OsString;
 use std::fs::File;
@@ -31,7 +31,7 @@ pub struct SerialPort {
 pub enum Role<'a> {
     /// Boot, and write the replay log.
     Record {
-        /// `ttyS0` and `ttyS1`.
+        /// The first and the second.
         ports: &'a [SerialPort; 2],
     },
     /// Wait for device state, and follow the replay log.
@@ -121,6 +121,7 @@ impl Launch<'_> {
         command
             .env("LD_PRELOAD", preload)
             .env(RAM_BYTES_VARIABLE, self.machine.memory_bytes.to_string())
+            .envs(arch::environment(self.machine.arch))
             .stdin(Stdio::null())
             .stdout(output()?)
             .stderr(output()?)
@@ -132,15 +133,23 @@ impl Launch<'_> {
     }
 
     fn add_machine(&self, command: &mut Command, files: &mut Inherited) -> Result<(), Error> {
-        let Machine { memory_bytes, cpu, append, .. } = self.machine;
-        // With the HPET, QEMU 10.0 hangs at the first timer after a load. Without graphics, the BIOS uses ttyS0.
+        let Machine { arch, memory_bytes, cpu, append, .. } = self.machine;
+        // Without graphics, the BIOS uses ttyS0.
         let graphics = if self.kernel.is_some() { "on" } else { "off" };
-        let board = format!("pc,memory-backend=ram,hpet=off,vmport=off,smm=off,suppress-vmdesc=on,graphics={graphics}");
+        let board = format!("{},memory-backend=ram,suppress-vmdesc=on,graphics={graphics}", arch::board(*arch));
         let ram = format!("memory-backend-file,id=ram,size={memory_bytes},mem-path={},share=on", files.path(self.ram)?);
-        command.args(["-machine", &board, "-object", &ram, "-m", &format!("{memory_bytes}B"), "-cpu", cpu]);
+        command.args([
+            "-machine",
+            &board,
+            "-object",
+            &ram,
+            "-m",
+            &format!("{memory_bytes}B"),
+            "-cpu",
+            &arch::cpu(*arch, cpu),
+        ]);
         command.args(["-accel", "tcg", "-rtc", "clock=vm", "-action", "shutdown=pause,reboot=shutdown"]);
-        // The virtual APIC patches guest memory when device state is saved or loaded.
-        command.args(["-global", "apic.vapic=off"]);
+        command.args(arch.board().arguments);
 
         let base = format!("driver=nbd,server.type=fd,server.str={},if=none,id=base", files.number(&self.disk)?);
         command.args(["-drive", &base, "-drive", "driver=blkreplay,if=none,image=base,id=logged,werror=report"]);
@@ -160,6 +169,7 @@ impl Launch<'_> {
     }
 
     fn add_role(&self, command: &mut Command, files: &mut Inherited, scratch: &Path) -> Result<(), Error> {
+        let arch = self.machine.arch;
         let mode = match self.role {
             Role::Record { ports } => {
                 let directory = files.path(File::open(scratch).map_err(failed("open a temporary directory"))?)?;
@@ -168,12 +178,16 @@ impl Launch<'_> {
                         std::os::unix::fs::symlink(target, scratch.join(format!("{index}.{suffix}")))
                             .map_err(failed("name a serial port"))?;
                     }
-                    command.args(["-serial", &format!("pipe:{directory}/{index}")]);
                 }
+                command
+                    .args(arch::serial_ports(arch, [&format!("pipe:{directory}/0"), &format!("pipe:{directory}/1")]));
                 "record"
             }
             Role::Replay { analyses, plugins, plugin_log } => {
-                command.args(["-serial", "null", "-serial", "null"]);
+                command.args(arch::serial_ports(arch, ["null"; 2])).args(arch.board().replay_arguments);
+                if arch.board().replay_needs_device_tree {
+                    command.args(["-dtb", &files.path(arch::empty_device_tree()?)?]);
+                }
                 command.args(["-incoming", "defer", "-global", "migration.send-configuration=off"]);
                 // Announcing the move to the network would keep a timer, and so the main loop, busy.
                 command.args(["-global", "migration.announce-rounds=0"]);

@@ -20,7 +20,7 @@ pub use arch::Arch;
 pub use device_state::{DeviceState, LogPosition};
 pub use launch::{Launch, Role, SerialPort};
 pub use library::Library;
-pub use machine::{DEFAULT_CPU, Machine};
+pub use machine::Machine;
 pub use plugin::Plugin;
 pub use process::{Qemu, memory_file};
 pub use program::{Program, Version};
@@ -33,12 +33,14 @@ use std::io;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The program is missing, or is no QEMU that can be used.
-    #[error("cannot use QEMU {program:?}: {problem}; install qemu-system-x86 7.2 or later, or name one with --qemu")]
+    #[error("cannot use QEMU {program:?}: {problem}; install {package} 7.2 or later, or name one with --qemu")]
     Program {
         /// As the user named it.
         program: std::path::PathBuf,
         /// What is wrong with it.
         problem: String,
+        /// What has the right one.
+        package: &'static str,
     },
     /// The machine cannot be recorded exactly.
     #[error("{0}")]

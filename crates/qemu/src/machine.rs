@@ -3,14 +3,11 @@
 use crate::{Arch, Error, extra_args};
 use serde::{Deserialize, Serialize};
 
-/// x86-64-v2, which runs the programs of current distributions. It leaves out fast string moves, with which
-/// libraries copy by `rep movsb` and QEMU counts one instruction for each byte.
-pub const DEFAULT_CPU: &str = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt";
 const MIB: u64 = 1 << 20;
 const MEMORY_MIB: std::ops::RangeInclusive<u64> = 16..=1 << 20;
 const MAX_SHIFT: u8 = 10;
 
-/// An x86-64 PC with one vCPU, one virtio disk and two serial ports.
+/// A machine with one vCPU, one virtio disk and two serial ports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Machine {
     /// What it runs.
@@ -45,9 +42,13 @@ impl Machine {
         let plain = self.cpu.chars().all(|c| c.is_ascii_alphanumeric() || "_.,+=-".contains(c));
         if !plain || matches!(self.cpu.as_str(), "" | "help") {
             return refuse(format!(
-                "--cpu {:?} is not a CPU model; `qemu-system-x86_64 -cpu help` lists them",
-                self.cpu
+                "--cpu {:?} is not a CPU model; `{} -cpu help` lists them",
+                self.cpu,
+                self.arch.program()
             ));
+        }
+        if self.arch.board().bios_is_flash && self.qemu_args.iter().any(|arg| arg == "-bios" || arg == "--bios") {
+            return refuse(format!("-bios goes into flash on {}, which is in no checkpoint; use --kernel", self.arch));
         }
         extra_args::check(&self.qemu_args)
     }

@@ -38,7 +38,7 @@ impl Plugin {
         let mut child = Command::new(&program.path)
             .args([
                 "-machine",
-                "pc",
+                program.arch.board().name,
                 "-accel",
                 "tcg",
                 "-nodefaults",

@@ -52,13 +52,19 @@ pub struct Program {
     pub path: PathBuf,
     /// What it reports.
     pub version: Version,
+    /// What it emulates.
+    pub arch: Arch,
 }
 
 impl Program {
     /// Asks `path`, or the usual QEMU for `arch`, for its version.
     pub fn find(path: Option<&Path>, arch: Arch) -> Result<Self, Error> {
         let path = path.unwrap_or(Path::new(arch.program())).to_owned();
-        let unusable = |problem: String| Error::Program { program: path.clone(), problem };
+        let unusable =
+            |problem: String| Error::Program { program: path.clone(), problem, package: arch.board().package };
+        if let Some(other) = Arch::ALL.into_iter().find(|&other| other != arch && path.ends_with(other.program())) {
+            return Err(unusable(format!("it emulates {other}, and the guest is {arch}")));
+        }
         let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output();
         let banner = output.map_err(|error| unusable(error.to_string()))?.stdout;
         let version = Version::parse(&String::from_utf8_lossy(&banner))
@@ -66,7 +72,7 @@ impl Program {
         if version.series() < OLDEST {
             return Err(unusable(format!("it is version {version}")));
         }
-        Ok(Self { path, version })
+        Ok(Self { path, version, arch })
     }
 }
 

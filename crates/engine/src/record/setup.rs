@@ -8,14 +8,12 @@ use crate::{Context, Error, Event, Result};
 use simuboost_disk::{Format, Image};
 use simuboost_guest::{CommandSpec, Guest};
 use simuboost_memory::{Abilities, TrackerKind};
-use simuboost_qemu::Program;
+use simuboost_qemu::{Arch, Program};
 use simuboost_store::{BaseImage, FORMAT_VERSION};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-const DEFAULT_APPEND: &str = "console=ttyS0 root=/dev/vda rw pti=on";
 
 /// A run's directory while it has no checkpoint. Dropping it undoes it, so that the command can be tried again.
 pub(super) struct NewDirectory {
@@ -82,7 +80,7 @@ impl Setup {
         let mut input = options.input.take();
         let (directory, files, guest) = match &options.guest {
             GuestSource::Command(command) => {
-                let mut spec = spec(command);
+                let mut spec = spec(command, machine.arch);
                 simuboost_guest::check(&spec)?;
                 let directory = NewDirectory::claim(&options.output)?;
                 let ahead = ReadAhead::from(&mut input, &directory.path, context)?;
@@ -104,7 +102,10 @@ impl Setup {
                 if disk.kernel.is_none() && (disk.initrd.is_some() || machine.append.is_some()) {
                     return Err(Error::Usage("--initrd and --append need --kernel".into()));
                 }
-                machine.append = disk.kernel.as_ref().map(|_| machine.append.unwrap_or_else(|| DEFAULT_APPEND.into()));
+                simuboost_guest::check_boot(machine.arch, disk.kernel.as_deref())
+                    .map_err(|error| Error::Usage(error.to_string()))?;
+                let default_append = || simuboost_guest::disk_arguments(machine.arch);
+                machine.append = disk.kernel.as_ref().map(|_| machine.append.unwrap_or_else(default_append));
                 let image = open_image(&disk.image, None)?;
                 let directory = NewDirectory::claim(&options.output)?;
                 let files = GuestFiles::of_disk(disk, image, &directory.path)?;
@@ -168,9 +169,9 @@ fn open_image(path: &Path, format: Option<Format>) -> Result<Image> {
     Image::open(path, format).map_err(|error| Error::Run(error.to_string()))
 }
 
-fn spec(command: &CommandGuest) -> CommandSpec {
+fn spec(command: &CommandGuest, arch: Arch) -> CommandSpec {
     let CommandGuest { argv, env, copy, copy_out, kernel, keep_free_pages } = command.clone();
-    CommandSpec { argv, env, copy, copy_out, kernel, zero_free_pages: !keep_free_pages, ..CommandSpec::default() }
+    CommandSpec { arch, argv, env, copy, copy_out, kernel, zero_free_pages: !keep_free_pages, ..CommandSpec::default() }
 }
 
 fn choose_tracker(wanted: Option<TrackerKind>, context: &Context) -> Result<TrackerKind> {

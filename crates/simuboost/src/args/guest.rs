@@ -1,7 +1,7 @@
 //! The guest and its machine.
 
 use super::{units, usage};
-use simuboost_engine::{Arch, CommandGuest, DEFAULT_CPU, DiskGuest, Error, GuestSource, Machine};
+use simuboost_engine::{Arch, CommandGuest, DiskGuest, Error, GuestSource, Machine};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -19,10 +19,10 @@ pub struct GuestArgs {
     /// vCPUs; exact mode has one
     #[arg(long, value_name = "N")]
     pub cpus: Option<u32>,
-    /// QEMU's CPU model, such as max for AVX2 [default: x86-64-v2]
+    /// QEMU's CPU model, such as max for AVX2 [default: x86-64-v2, cortex-a72 or rv64]
     #[arg(long, value_name = "MODEL")]
     pub cpu: Option<String>,
-    /// The guest's architecture [default: x86_64]
+    /// The guest's architecture: x86_64, aarch64 or riscv64 [default: this host's]
     #[arg(long)]
     pub arch: Option<String>,
     /// The guest's clock advances 2^N ns for each instruction [default: 3]
@@ -61,7 +61,7 @@ pub struct GuestArgs {
     /// Read guest options from a TOML file; the command line wins
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// A program of this host, to run in a small Linux guest
+    /// A program on this host, to run in a small Linux guest
     #[arg(last = true)]
     pub command: Vec<OsString>,
 }
@@ -74,13 +74,12 @@ impl GuestArgs {
         if let Some(cpus) = self.cpus.filter(|&cpus| cpus != 1) {
             return Err(usage(format!("exact mode cannot honour --cpus {cpus}: QEMU records exactly one vCPU")));
         }
-        if let Some(arch) = self.arch.as_deref().filter(|arch| !matches!(*arch, "x86_64" | "x86-64" | "amd64")) {
-            return Err(usage(format!("--arch {arch} is not supported; guests are x86_64")));
-        }
+        let arch = self.arch.as_deref().map_or_else(|| Ok(Arch::host()), str::parse);
+        let arch = arch.map_err(|unknown| usage(format!("--arch {unknown}")))?;
         let machine = Machine {
-            arch: Arch::X86_64,
+            arch,
             memory_bytes: self.memory.unwrap_or(DEFAULT_MEMORY),
-            cpu: self.cpu.take().unwrap_or_else(|| DEFAULT_CPU.into()),
+            cpu: self.cpu.take().unwrap_or_else(|| arch.board().default_cpu.into()),
             shift: self.shift.unwrap_or(DEFAULT_SHIFT),
             append: self.append.take(),
             qemu_args: std::mem::take(&mut self.qemu_arg),

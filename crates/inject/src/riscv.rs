@@ -1,0 +1,130 @@
+//! Keeps what QEMU leaves out of a RISC-V machine's saved state: when each hart's timer is due, and its floating-point
+//! flags. Without them a loaded guest never gets another timer interrupt, and saves a wrong `fcsr`.
+//!
+//! Both go into a block of the firmware file at every stop, and come from there when the machine first runs. This is
+//! the one place in the library that calls QEMU's own functions, which a QEMU built with modules exports.
+
+use crate::die;
+use libc::{c_char, c_int, c_void};
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+type Handle = *mut c_void;
+
+/// The most that the machine can have.
+const MOST_HARTS: usize = 512;
+/// The size of the block.
+pub const BYTES: usize = MOST_HARTS * size_of::<Hart>();
+
+/// All zeros for a hart that has just been reset.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Hart {
+    /// One more than the time in nanoseconds, or zero.
+    timer: u64,
+    flags: u64,
+}
+
+struct Keeper {
+    block: *mut Hart,
+    /// Each hart's timer and registers, from the first start on.
+    harts: Vec<(Handle, Handle)>,
+    due: unsafe extern "C" fn(Handle) -> u64,
+    set_due: unsafe extern "C" fn(Handle, u64),
+    flags: unsafe extern "C" fn(Handle) -> u64,
+    set_flags: unsafe extern "C" fn(Handle, u64),
+}
+
+fn fail(cause: &str) -> ! {
+    die(
+        "checkpoint a RISC-V machine",
+        format!("{cause}; use a QEMU from Debian or Ubuntu, or built with --enable-modules"),
+    )
+}
+
+/// `T` must be a pointer of the symbol's real type.
+unsafe fn find<T: Copy>(name: &CStr) -> T {
+    // SAFETY: `name` is a C string, and the caller vouches for `T`.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if address.is_null() {
+            fail(&format!("this QEMU does not export {}", name.to_string_lossy()));
+        }
+        std::mem::transmute_copy(&address)
+    }
+}
+
+/// Starts keeping the state in `block`, which has [`BYTES`] and stays mapped. Only for use on QEMU's main thread.
+pub unsafe fn keep_in(block: *mut c_void) {
+    type Handler = unsafe extern "C" fn(*mut Keeper, bool, c_int);
+    // SAFETY: the signatures are QEMU's, and the keeper is never freed.
+    unsafe {
+        let keeper = Box::new(Keeper {
+            block: block.cast(),
+            harts: Vec::new(),
+            due: find(c"timer_expire_time_ns"),
+            set_due: find(c"timer_mod_ns"),
+            flags: find(c"riscv_cpu_get_fflags"),
+            set_flags: find(c"riscv_cpu_set_fflags"),
+        });
+        let watch: unsafe extern "C" fn(Handler, *mut Keeper) -> Handle = find(c"qemu_add_vm_change_state_handler");
+        watch(starts_or_stops, Box::into_raw(keeper));
+    }
+}
+
+unsafe extern "C" fn starts_or_stops(keeper: *mut Keeper, starts: bool, _state: c_int) {
+    // SAFETY: QEMU calls this under its big lock with every hart stopped. The block has room for all of them, and the
+    // functions take any value.
+    unsafe {
+        let keeper = &mut *keeper;
+        let is_first_start = starts && keeper.harts.is_empty();
+        if is_first_start {
+            keeper.harts = find_harts();
+        }
+        for (number, &(timer, registers)) in keeper.harts.iter().enumerate() {
+            let kept = keeper.block.add(number);
+            if is_first_start {
+                (keeper.set_flags)(registers, (*kept).flags);
+                (*kept).timer.checked_sub(1).into_iter().for_each(|due| (keeper.set_due)(timer, due));
+            } else if !starts {
+                *kept = Hart { timer: (keeper.due)(timer).wrapping_add(1), flags: (keeper.flags)(registers) };
+            }
+        }
+    }
+}
+
+unsafe fn find_harts() -> Vec<(Handle, Handle)> {
+    // SAFETY: the signatures are QEMU's. The timer device has its array of timers just before its registers' region,
+    // with at most a word of padding, and all harts are of one type.
+    unsafe {
+        let resolve: unsafe extern "C" fn(*const c_char, *const c_char, *mut bool) -> Handle =
+            find(c"object_resolve_path_type");
+        let region: unsafe extern "C" fn(Handle, c_int) -> *const *const Handle = find(c"sysbus_mmio_get_region");
+        let get_cpu: unsafe extern "C" fn(c_int) -> Handle = find(c"qemu_get_cpu");
+        let device = resolve(c"".as_ptr(), c"riscv.aclint.mtimer".as_ptr(), null_mut());
+        if device.is_null() {
+            fail("its timer is not an ACLINT");
+        }
+        let timers = [1, 2].map(|back| *region(device, 0).sub(back)).into_iter().find(|timers| !timers.is_null());
+        let timers = timers.unwrap_or_else(|| fail("its timers cannot be found"));
+        let registers = registers_offset(get_cpu(0));
+        let cpus = (0..).take(MOST_HARTS).map(|number| get_cpu(number)).take_while(|cpu| !cpu.is_null());
+        cpus.enumerate().map(|(number, cpu)| (*timers.add(number), cpu.byte_add(registers))).collect()
+    }
+}
+
+/// Where a hart's object has `x0`, with which its registers start. `x1` is marked for a moment to find out.
+unsafe fn registers_offset(first_cpu: Handle) -> usize {
+    const X1: c_int = 1;
+    // SAFETY: the signature is QEMU's, and the first hart starts an aligned allocation.
+    unsafe {
+        let write: unsafe extern "C" fn(Handle, *const u64, c_int) -> c_int = find(c"riscv_cpu_gdb_write_register");
+        let words = || std::slice::from_raw_parts(first_cpu.cast::<u64>(), libc::malloc_usable_size(first_cpu) / 8);
+        let before = words().to_vec();
+        let mark = (u64::from_le_bytes(*b"simuboos")..).find(|mark| !before.contains(mark)).unwrap_or(0);
+        write(first_cpu, &mark, X1);
+        let at = words().iter().position(|&word| word == mark).unwrap_or_else(|| fail("its registers cannot be found"));
+        write(first_cpu, &before[at], X1);
+        (at - 1) * size_of::<u64>()
+    }
+}
