@@ -9,11 +9,13 @@ step() {
 }
 
 SIMUBOOST_TEST_QEMUS=$(scripts/qemus.sh)
-export SIMUBOOST_TEST_QEMUS
-echo "Testing with $SIMUBOOST_TEST_QEMUS"
+SIMUBOOST_TEST_QEMUS_AARCH64=$(scripts/qemus.sh aarch64)
+SIMUBOOST_TEST_QEMUS_RISCV64=$(scripts/qemus.sh riscv64)
+export SIMUBOOST_TEST_QEMUS{,_AARCH64,_RISCV64}
+printf 'Testing with %s\n' "$SIMUBOOST_TEST_QEMUS" "$SIMUBOOST_TEST_QEMUS_AARCH64" "$SIMUBOOST_TEST_QEMUS_RISCV64"
 
 step cargo fmt --all --check
-step shellcheck .ci/run scripts/*.sh
+step shellcheck .ci/run scripts/*.sh crates/guest/init/*.sh
 mapfile -t python < <(find bench crates examples -name '*.py')
 step ruff check "${python[@]}"
 step ruff format --check "${python[@]}"

@@ -1,5 +1,5 @@
 #!/busybox sh
-# shellcheck shell=busybox
+# shellcheck shell=dash
 # The first process of a guest that has no compiled init: reaches the disk, and goes on there with /second.
 export PATH=/bin
 /busybox mkdir /bin

@@ -1,4 +1,4 @@
-# shellcheck shell=busybox disable=SC2154,SC2016
+# shellcheck shell=dash disable=SC2016,SC2154,SC3040
 # Runs the command when the host says so, and hands files back, as main.rs does. The host puts the job in front of
 # this: its variables, and the functions `with_command` and `with_requests`, which add arguments to a command.
 exec 9<&-
@@ -76,7 +76,7 @@ archive() {
 }
 
 { $bb mkdir -p "$directory" && cd "$directory"; } || fail "enter the working directory"
-[ -c "$data_port" ] && [ -c "$control_port" ] || fail "find two serial ports (the kernel needs 8250_pci)"
+{ [ -c "$data_port" ] && [ -c "$control_port" ]; } || fail "find two serial ports (the kernel needs 8250_pci)"
 exec 3<>"$data_port" 4<>"$control_port"
 for port in 3 4; do
     $bb stty raw -echo -iexten clocal cs8 115200 <&$port || fail "set up the serial ports"
