@@ -7,7 +7,8 @@ use std::fs::File;
 use std::io::Write;
 
 const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsimuboost_inject.so"));
-pub(crate) const ANALYSES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsimuboost_plugin.so"));
+/// The TCG plugin with the built-in analyses, as a shared library.
+pub const ANALYSES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsimuboost_plugin.so"));
 
 pub(crate) fn preload() -> Result<File> {
     unpack("simuboost-inject", PRELOAD)

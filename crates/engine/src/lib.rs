@@ -15,6 +15,7 @@ mod served_disk;
 mod simulate;
 
 pub use context::{Context, Event};
+pub use embedded::ANALYSES as ANALYSIS_PLUGIN;
 pub use error::Error;
 pub use overlap::*;
 pub use record::*;

@@ -6,3 +6,4 @@ mod refusals;
 #[path = "../cli/sandbox.rs"]
 #[allow(unused, reason = "it also serves the other tests")]
 mod sandbox;
+mod vcpus;

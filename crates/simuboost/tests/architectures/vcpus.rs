@@ -1,12 +1,13 @@
 //! The plugin in a real QEMU with two vCPUs and a window. The guest is RISC-V, whose harts all start by themselves.
 
+use crate::machines::qemus;
+use simuboost_analysis::trace::Trace;
+use simuboost_analysis::{Analyses, Error, GuestImage, Merger, Phases, Window};
+use simuboost_engine::{ANALYSIS_PLUGIN, Arch};
 use std::io;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
-
-use simuboost_analysis::trace::Trace;
-use simuboost_analysis::{Analyses, Error, GuestImage, Merger, Phases, Window};
 
 const START: u64 = 0x8000_0000;
 const SHARED: u64 = 0x8010_0000;
@@ -44,27 +45,19 @@ impl GuestImage for NoGuest {
     }
 }
 
-fn qemus() -> Vec<String> {
-    let list = std::env::var("SIMUBOOST_TEST_QEMUS_RISCV64").unwrap_or_else(|_| "qemu-system-riscv64".into());
-    let runs = |qemu: &&str| {
-        Command::new(qemu).arg("--version").output().inspect_err(|_| println!("SKIPPED: {qemu} is missing")).is_ok()
-    };
-    list.split(':').filter(runs).map(Into::into).collect()
-}
-
 /// Leaves the analyses' files in `dir`.
 fn simulate(qemu: &str, accelerator: &str, dir: &Path) -> Output {
-    let plugin = std::env::current_exe().unwrap().with_file_name("libsimuboost_plugin.so");
+    std::fs::write(dir.join("plugin.so"), ANALYSIS_PLUGIN).unwrap();
     std::fs::write(dir.join("program"), PROGRAM.map(u32::to_le_bytes).concat()).unwrap();
     let mut command = Command::new("timeout");
     command.args(["120", qemu]).args("-machine virt -smp 2 -nodefaults -display none -bios program".split(' '));
-    command.args(accelerator.split(' ')).arg("-plugin").arg(format!("{},out=.", plugin.display()));
+    command.args(accelerator.split(' ')).args(["-plugin", "./plugin.so,out=."]);
     command.current_dir(dir).stdin(Stdio::null()).output().unwrap()
 }
 
 #[test]
 fn a_window_follows_each_vcpu_and_ends_qemu() {
-    for qemu in qemus() {
+    for qemu in qemus(Arch::Riscv64) {
         let results = tempfile::tempdir().unwrap();
         let (dir, analyses) = (results.path().join("0"), ["count", "cache", "trace", "bbv"].map(String::from));
         let analyses = Analyses::parse(&analyses).unwrap();
@@ -114,7 +107,7 @@ fn a_window_follows_each_vcpu_and_ends_qemu() {
 
 #[test]
 fn vcpus_on_several_threads_are_refused() {
-    for qemu in qemus() {
+    for qemu in qemus(Arch::Riscv64) {
         let dir = tempfile::tempdir().unwrap();
         Analyses::default().prepare_window(dir.path(), 0, Window { skip: u64::MAX, ..WINDOW }).unwrap();
         let output = simulate(&qemu, "-accel tcg,thread=multi", dir.path());
