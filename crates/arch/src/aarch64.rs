@@ -19,7 +19,7 @@ pub(crate) const FACTS: Facts = Facts {
         arguments: &[],
         // QEMU would look in the log for the seeds that it puts in the device tree.
         replay_arguments: &["-machine", "dtb-randomness=off"],
-        replay_needs_device_tree: false,
+        seeds: 0,
         // Armv8.0, which runs the programs of current distributions.
         default_cpu: "cortex-a72",
         cpu_options: &[],

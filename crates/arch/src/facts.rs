@@ -29,9 +29,8 @@ pub struct Board {
     pub arguments: &'static [&'static str],
     /// Those for a QEMU that follows a replay log.
     pub replay_arguments: &'static [&'static str],
-    /// Whether a QEMU that follows a replay log has to be given a device tree. Making its own takes a random number,
-    /// which it would look for in the log.
-    pub replay_needs_device_tree: bool,
+    /// How many random numbers such a QEMU still takes from the log while it builds the machine.
+    pub seeds: usize,
     /// The default for `--cpu`.
     pub default_cpu: &'static str,
     /// What `-cpu` always ends with.

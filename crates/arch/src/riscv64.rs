@@ -20,7 +20,8 @@ pub(crate) const FACTS: Facts = Facts {
         options: &[],
         arguments: &[],
         replay_arguments: &[],
-        replay_needs_device_tree: true,
+        // One for the device tree, and another at the reset.
+        seeds: 2,
         default_cpu: "rv64",
         // No timer of this machine is in QEMU's saved state, and the preloaded library keeps only the board's.
         cpu_options: &["sstc=off"],

@@ -17,7 +17,7 @@ pub(crate) const FACTS: Facts = Facts {
         // The virtual APIC patches guest memory when device state is saved or loaded.
         arguments: &["-global", "apic.vapic=off"],
         replay_arguments: &[],
-        replay_needs_device_tree: false,
+        seeds: 0,
         // x86-64-v2, which runs the programs of current distributions. It leaves out fast string moves, with which
         // libraries copy by `rep movsb` and QEMU counts one instruction for each byte.
         default_cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",

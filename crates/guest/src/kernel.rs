@@ -33,9 +33,15 @@ const SKIPPED_INITCALLS: &str = "ftrace_check_for_weak_functions,trace_eval_init
     btf_module_init,cubictcp_register,bpf_rstat_kfunc_init,bpf_tcp_ca_kfunc_init,bpf_prog_test_run_init,kfunc_init,\
     bpf_key_sig_kfuncs_init,slab_sysfs_init,crc_t10dif_mod_init,blake2s_mod_init,crypto_kdf108_init,i8042_init";
 
+/// The devices for the command's output and for the kernel's console.
+pub fn ports(arch: Arch) -> [&'static str; 2] {
+    let [first, second] = arch.linux().serial_ports;
+    if arch.board().second_port_on_pci { [second, first] } else { [first, second] }
+}
+
 pub fn arguments(spec: &CommandSpec) -> String {
     let linux = spec.arch.linux();
-    let console = format!("console={},115200", linux.serial_ports[1]);
+    let console = format!("console={},115200", ports(spec.arch)[1]);
     let mut arguments =
         [&[console.as_str()], ARGUMENTS, linux.isolation.as_slice(), linux.arguments].concat().join(" ");
     if spec.kernel.is_none() {

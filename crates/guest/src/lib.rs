@@ -80,6 +80,8 @@ pub struct Guest {
     pub disk: PathBuf,
     /// For QEMU's `-append`.
     pub append: String,
+    /// Whether the two serial ports change roles, since the firmware may write to the first.
+    pub output_on_second_port: bool,
     requested: Vec<PathBuf>,
     archive: Range<u64>,
 }
@@ -124,6 +126,7 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         initrd: run_dir.join("initrd"),
         disk,
         append: kernel::arguments(spec),
+        output_on_second_port: spec.arch.board().second_port_on_pci,
         requested: spec.copy_out.clone(),
         archive,
     };

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use simuboost_arch::Arch;
 
+use crate::kernel;
 use crate::protocol::Job;
 
 pub const FIRST: &[u8] = include_bytes!("../init/first.sh");
@@ -12,7 +13,7 @@ const SECOND: &[u8] = include_bytes!("../init/second.sh");
 
 /// The second script, with the job in front.
 pub fn second(arch: Arch, job: &Job) -> Vec<u8> {
-    let [data, control] = arch.linux().serial_ports;
+    let [data, control] = kernel::ports(arch);
     let (continues, archive_mib) = (job.stdin_continues, job.archive_offset >> 20);
     let variables = job.env.iter().map(|(name, value)| [name.as_os_str(), value].join(OsStr::new("=")));
     let command = [job.argv[0].as_os_str(), job.program.as_os_str()].into_iter();

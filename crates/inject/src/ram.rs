@@ -36,7 +36,10 @@ unsafe extern "C" fn madvise(address: *mut c_void, length: usize, advice: c_int)
     }
 }
 
+/// The file is never left empty, which spares the supervisor a case.
 fn add_own_blocks(used: &mut u64) -> rustix::io::Result<()> {
+    // SAFETY: the supervisor passed the descriptor and nothing closes it.
+    rustix::fs::ftruncate(unsafe { BorrowedFd::borrow_raw(FIRMWARE_FD) }, rustix::param::page_size() as u64)?;
     if std::env::var_os(RISCV_STATE_VARIABLE).is_some() {
         // SAFETY: the block is new and never unmapped, and QEMU creates guest RAM on its main thread.
         unsafe {

@@ -31,7 +31,7 @@ pub struct SerialPort {
 pub enum Role<'a> {
     /// Boot, and write the replay log.
     Record {
-        /// The first and the second.
+        /// The console, and the other one.
         ports: &'a [SerialPort; 2],
     },
     /// Wait for device state, and follow the replay log.
@@ -169,7 +169,6 @@ impl Launch<'_> {
     }
 
     fn add_role(&self, command: &mut Command, files: &mut Inherited, scratch: &Path) -> Result<(), Error> {
-        let arch = self.machine.arch;
         let mode = match self.role {
             Role::Record { ports } => {
                 let directory = files.path(File::open(scratch).map_err(failed("open a temporary directory"))?)?;
@@ -179,15 +178,15 @@ impl Launch<'_> {
                             .map_err(failed("name a serial port"))?;
                     }
                 }
-                command
-                    .args(arch::serial_ports(arch, [&format!("pipe:{directory}/0"), &format!("pipe:{directory}/1")]));
+                command.args(arch::serial_ports(
+                    self.machine,
+                    [&format!("pipe:{directory}/0"), &format!("pipe:{directory}/1")],
+                ));
                 "record"
             }
             Role::Replay { analyses, plugins, plugin_log } => {
-                command.args(arch::serial_ports(arch, ["null"; 2])).args(arch.board().replay_arguments);
-                if arch.board().replay_needs_device_tree {
-                    command.args(["-dtb", &files.path(arch::empty_device_tree()?)?]);
-                }
+                command.args(arch::serial_ports(self.machine, ["null"; 2]));
+                command.args(self.machine.arch.board().replay_arguments);
                 command.args(["-incoming", "defer", "-global", "migration.send-configuration=off"]);
                 // Announcing the move to the network would keep a timer, and so the main loop, busy.
                 command.args(["-global", "migration.announce-rounds=0"]);

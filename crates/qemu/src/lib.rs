@@ -15,6 +15,7 @@ mod program;
 mod protocol;
 mod qmp;
 mod replay_log;
+mod seeds;
 
 pub use arch::Arch;
 pub use device_state::{DeviceState, LogPosition};

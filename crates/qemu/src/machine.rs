@@ -20,6 +20,9 @@ pub struct Machine {
     pub shift: u8,
     /// The kernel's command line, if QEMU loads the kernel.
     pub append: Option<String>,
+    /// Whether the console is the second serial port, which leaves the first to the firmware and the kernel.
+    #[serde(default)]
+    pub console_on_second_port: bool,
     /// Further arguments, which can name files of the host.
     pub qemu_args: Vec<String>,
 }

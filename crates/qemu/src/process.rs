@@ -1,6 +1,7 @@
 //! One QEMU process, from its start to its end.
 
 use crate::launch::{Channels, DEVICE_STATE_PATH, DEVICE_STATE_URI, DISK_DEVICE};
+use crate::seeds::Seeds;
 use crate::{DeviceState, Error, Launch, Library, Qmp, Role, failed};
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde_json::{Value, json};
@@ -34,6 +35,7 @@ pub struct Qemu {
     device_state: File,
     output: File,
     scratch: Option<tempfile::TempDir>,
+    seeds: Option<Seeds>,
 }
 
 impl Qemu {
@@ -58,16 +60,31 @@ impl Qemu {
             output: &output,
             scratch: scratch.path(),
         };
+        let seeds = match (&launch.role, launch.machine.arch.board().seeds) {
+            (Role::Replay { .. }, count @ 1..) => Some(Seeds::lay(launch.log, count)?),
+            _ => None,
+        };
         let child = launch.command(&channels)?.spawn().map_err(failed("start QEMU"))?;
         let (qmp, library) = (Qmp::new(monitor), Library::new(control));
-        Ok(Self { child, qmp, library, firmware, device_state: device_state.into(), output, scratch: Some(scratch) })
+        Ok(Self {
+            child,
+            qmp,
+            library,
+            firmware,
+            device_state: device_state.into(),
+            output,
+            scratch: Some(scratch),
+            seeds,
+        })
     }
 
     /// Waits until the machine is built. Returns the handles on its RAM, unless userfaultfd was denied.
     pub fn ready(&mut self) -> Result<Option<RemoteRam>, Error> {
         self.qmp.call([("qmp_capabilities", json!({}))])?;
         self.scratch = None;
-        self.library.greeting()
+        let ram = self.library.greeting()?;
+        self.seeds.take().map_or(Ok(()), |seeds| seeds.remove(&self.library))?;
+        Ok(ram)
     }
 
     /// Lets other processes go first. Call it before QEMU has started its threads.

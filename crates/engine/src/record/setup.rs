@@ -87,6 +87,7 @@ impl Setup {
                 (spec.stdin, spec.stdin_continues) = (ahead.path(), input.is_some());
                 context.report(Event::Preparing("building the guest"));
                 let guest = simuboost_guest::build(&spec, &directory.path)?;
+                machine.console_on_second_port = guest.output_on_second_port;
                 machine.append = Some(
                     [Some(guest.append.clone()), machine.append].into_iter().flatten().collect::<Vec<_>>().join(" "),
                 );

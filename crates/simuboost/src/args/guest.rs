@@ -82,6 +82,7 @@ impl GuestArgs {
             cpu: self.cpu.take().unwrap_or_else(|| arch.board().default_cpu.into()),
             shift: self.shift.unwrap_or(DEFAULT_SHIFT),
             append: self.append.take(),
+            console_on_second_port: false,
             qemu_args: std::mem::take(&mut self.qemu_arg),
         };
         let duration = self.duration;

@@ -131,7 +131,7 @@ fn a_foreign_script_gets_its_arguments_and_input_and_hands_files_back() {
     let greeting = if library.is_some() { "GNU C Library" } else { "" };
     assert_eq!(sandbox.read("r/console.log"), format!("aarch64|a 'b'\n$c||a=$b|{greeting}|asking\n"));
     assert_eq!(fs::read(sandbox.path("out/deep/it's")).unwrap(), [b"early", &bytes[..]].concat());
-    assert!(sandbox.read("out/.large").contains("BusyBox v") && sandbox.read("cmdline").contains("console=ttyS0"));
+    assert!(sandbox.read("out/.large").contains("BusyBox v") && sandbox.read("cmdline").contains("console=ttyAMA0"));
 }
 
 /// Its first interval starts at power-on, and its last ends with the machine.
