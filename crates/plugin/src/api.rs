@@ -149,54 +149,62 @@ pub struct Entry {
 }
 
 /// The number of instructions started, kept up by code that QEMU inlines before each one.
-pub enum Counter {
-    Plain {
-        value: *mut u64,
-        add: unsafe extern "C" fn(Handle, c_int, *mut u64, u64),
-    },
+///
+/// Newer versions insist on a scoreboard, and add the CPU's number times its element size to the address. With all
+/// vCPUs on one thread, QEMU 10.0 does that multiplication again on its own result for each instruction, and writes far
+/// outside. Only a size of one byte is safe. The CPUs' counts thus overlap, and each is good only for the difference that
+/// it shows while no other is added to.
+pub struct Counter {
+    counts: *mut u8,
+    adder: Adder,
+}
+
+enum Adder {
+    Plain(unsafe extern "C" fn(Handle, c_int, *mut u8, u64)),
     PerCpu {
-        entry: Entry,
+        scoreboard: Handle,
         add: unsafe extern "C" fn(Handle, c_int, Entry, u64),
-        locate: unsafe extern "C" fn(Handle, c_uint) -> *mut u64,
+        locate: unsafe extern "C" fn(Handle, c_uint) -> *mut u8,
     },
 }
 
 impl Counter {
     pub fn new(info: &Info) -> Result<Counter, String> {
+        let counts = vec![0u64; 1 + info.max_cpus.unsigned_abs() as usize].leak().as_mut_ptr().cast();
         // SAFETY: the signatures are those of QEMU's plugin header for this version.
-        unsafe {
+        let adder = unsafe {
             if info.version < 2 {
-                let add = find(c"qemu_plugin_register_vcpu_insn_exec_inline")?;
-                return Ok(Counter::Plain { value: Box::into_raw(Box::new(0)), add });
+                Adder::Plain(find(c"qemu_plugin_register_vcpu_insn_exec_inline")?)
+            } else {
+                Adder::PerCpu {
+                    scoreboard: find::<unsafe extern "C" fn(usize) -> Handle>(c"qemu_plugin_scoreboard_new")?(1),
+                    add: find(c"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu")?,
+                    locate: find(c"qemu_plugin_scoreboard_find")?,
+                }
             }
-            let allocate: unsafe extern "C" fn(usize) -> Handle = find(c"qemu_plugin_scoreboard_new")?;
-            Ok(Counter::PerCpu {
-                entry: Entry { scoreboard: allocate(size_of::<u64>()), offset: 0 },
-                add: find(c"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu")?,
-                locate: find(c"qemu_plugin_scoreboard_find")?,
-            })
-        }
+        };
+        Ok(Counter { counts, adder })
     }
 
     /// Makes an instruction that is being translated count itself.
     pub unsafe fn attach(&self, instruction: Handle) {
-        // SAFETY: the caller vouches for the handle; the counter is never freed.
+        // SAFETY: the caller vouches for the handle. The counts are never freed, and the offset leads to them from the
+        // scoreboard, which has no room for the last one and does not move without a flush of all translations.
         unsafe {
-            match *self {
-                Counter::Plain { value, add } => add(instruction, INLINE_ADD, value, 1),
-                Counter::PerCpu { entry, add, .. } => add(instruction, INLINE_ADD, entry, 1),
+            match self.adder {
+                Adder::Plain(add) => add(instruction, INLINE_ADD, self.counts, 1),
+                Adder::PerCpu { scoreboard, add, locate } => {
+                    let offset = self.counts.addr().wrapping_sub(locate(scoreboard, 0).addr());
+                    add(instruction, INLINE_ADD, Entry { scoreboard, offset }, 1);
+                }
             }
         }
     }
 
-    /// Where the count is that a CPU adds to, alone or with the others. Only for use once all CPUs have started; it
-    /// never moves after that.
-    pub unsafe fn address(&self, cpu: c_uint) -> *const u64 {
-        match *self {
-            Counter::Plain { value, .. } => value,
-            // SAFETY: the caller vouches that the CPU exists.
-            Counter::PerCpu { entry, locate, .. } => unsafe { locate(entry.scoreboard, cpu) },
-        }
+    /// Where the count is for the CPU number that a callback gets. It need not be aligned.
+    pub fn address(&self, cpu: c_uint) -> *const u64 {
+        let offset = if matches!(self.adder, Adder::Plain(_)) { 0 } else { cpu as usize };
+        self.counts.wrapping_add(offset).cast()
     }
 }
 

@@ -9,6 +9,7 @@ mod probe;
 mod program_counter;
 mod ram;
 mod stream;
+mod turns;
 mod x86;
 
 use std::ffi::{CStr, OsStr, c_char, c_int};

@@ -17,6 +17,7 @@ use crate::api::{
 use crate::program_counter::ProgramCounter;
 use crate::ram::Ram;
 use crate::stream::{Stop, Stream, Translation};
+use crate::turns::Turns;
 
 /// The one probe. QEMU makes the running callbacks from its one CPU thread, none inside another, and the exit callback
 /// from that thread or after it has stopped it; so each callback has the probe to itself.
@@ -26,9 +27,10 @@ struct Probe {
     id: u64,
     arch: Arch,
     cpus: u32,
-    /// The vCPU that entered a block last, and the thread that translated the first.
-    cpu: u32,
+    /// The thread that translated the first block.
     thread: Option<libc::pthread_t>,
+    /// With several vCPUs, from the first translation on.
+    turns: Option<Turns>,
     /// Instructions that ran unobserved, and at how many to ask QEMU for the callbacks that observe.
     skipped: u64,
     skip_until: u64,
@@ -38,8 +40,10 @@ struct Probe {
     quirks: Quirks,
     encodings: Encodings,
     counter: Counter,
-    /// The place of that vCPU's counter, from the first translation on.
+    /// Which of its counts the running block adds to, where that is, and what the others come to.
+    slot: c_uint,
     count: *const u64,
+    other_counts: u64,
     values: Option<Values>,
     page_table_root: Option<Register>,
     /// Found at the first translation.
@@ -69,12 +73,13 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
     let cpus = info.max_cpus.unsigned_abs();
     let job = Job::open(dir, arch, cpus).map_err(|error| error.to_string())?;
     let (needs, skip_until, quirks) = (job.needs(), job.to_skip(), Quirks::of(info, arch));
+    let counter = Counter::new(info)?;
     let probe = Box::new(Probe {
         id,
         arch,
         cpus,
-        cpu: 0,
         thread: None,
+        turns: None,
         skipped: 0,
         skip_until,
         stream: Stream::new(Box::new(job), arch, quirks.reports_interrupt_delivery),
@@ -82,8 +87,10 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
         qemu: Functions::find()?,
         quirks,
         encodings: Encodings::find(info)?,
-        counter: Counter::new(info)?,
-        count: &0,
+        slot: 0,
+        count: counter.address(0),
+        counter,
+        other_counts: 0,
         values: needs.values.then(Values::find).flatten(),
         page_table_root: needs.address_space.then(|| Register::find(arch.code().page_table_register)).flatten(),
         program_counter: None,
@@ -110,7 +117,23 @@ unsafe fn probe<'a>() -> &'a mut Probe {
 }
 
 impl Probe {
-    /// Every thread that runs guest code translates some sooner or later, which is the cheap place to notice two.
+    /// Instructions started since the skip, on all vCPUs.
+    #[inline(always)]
+    fn started<const SEVERAL: bool>(&self) -> u64 {
+        // SAFETY: the counts are never freed.
+        unsafe { self.count.read_unaligned() }.wrapping_add(if SEVERAL { self.other_counts } else { 0 })
+    }
+
+    /// Takes the CPU number that a block's callback was given.
+    #[inline(never)]
+    fn change_slot(&mut self, slot: c_uint) {
+        self.check_thread();
+        let started = self.started::<true>();
+        (self.slot, self.count) = (slot, self.counter.address(slot));
+        self.other_counts = started.wrapping_sub(self.started::<false>());
+    }
+
+    /// Called where a second thread would soon show, and not so often that it costs time.
     fn check_thread(&mut self) {
         // SAFETY: asking for the current thread has no precondition.
         let current = unsafe { libc::pthread_self() };
@@ -159,7 +182,9 @@ unsafe extern "C" fn translated(_id: u64, block: Handle) {
         let probe = probe();
         probe.check_thread();
         let qemu = &probe.qemu;
-        probe.count = probe.counter.address(probe.cpu);
+        if probe.cpus > 1 && probe.turns.is_none() {
+            probe.turns = Some(Turns::find(probe.cpus).unwrap_or_else(|cause| fail(&cause)));
+        }
         let handles: Vec<_> = (0..(qemu.block_length)(block)).map(|at| (qemu.block_instruction)(block, at)).collect();
         let Some(&first) = handles.first() else { return };
         let (start, host) = ((qemu.instruction_pc)(first), (qemu.instruction_host_address)(first));
@@ -177,7 +202,7 @@ unsafe extern "C" fn translated(_id: u64, block: Handle) {
         let Translation(token) = probe.stream.translate(Block { instructions: instructions.collect() }, page);
 
         if probe.program_counter.is_none() {
-            probe.program_counter = ProgramCounter::find(probe.arch, probe.cpus, probe.cpu);
+            probe.program_counter = ProgramCounter::find(probe.arch, probe.cpus, probe.stream.cpu());
         }
         let is_flat = probe.program_counter.as_ref().is_some_and(|counter| counter.is_flat(probe.arch, start));
         let reads_pc = matches!(probe.program_counter, Some(ProgramCounter::Register(_)));
@@ -208,21 +233,23 @@ fn callbacks<const SEVERAL: bool>(flat: bool, physical: bool, value: bool) -> (B
     (entered, accessed)
 }
 
-unsafe extern "C" fn entered<const SEVERAL: bool, const FLAT: bool>(cpu: c_uint, token: u64) {
+unsafe extern "C" fn entered<const SEVERAL: bool, const FLAT: bool>(slot: c_uint, token: u64) {
     // SAFETY: this is a running callback, registered to read registers if there is a register to read.
     unsafe {
         let probe = probe();
-        if SEVERAL && cpu != probe.cpu {
-            let left_at = *probe.count;
-            (probe.cpu, probe.count) = (cpu, probe.counter.address(cpu));
+        if SEVERAL && slot != probe.slot {
+            probe.change_slot(slot);
+        }
+        if SEVERAL && let Some(cpu) = probe.turns.as_mut().filter(|turns| turns.has_changed()).map(Turns::follow) {
             probe.program_counter.iter_mut().for_each(|counter| counter.switch_to(cpu));
-            if let Err(why) = probe.stream.switch_cpu(cpu, left_at, *probe.count) {
+            if let Err(why) = probe.stream.switch_cpu(cpu, probe.started::<true>()) {
                 stop(why);
             }
         }
+        let started = probe.started::<SEVERAL>();
         let pc = if FLAT { probe.program_counter.as_mut().and_then(|counter| counter.read()) } else { None };
         let address_space = || probe.page_table_root.as_mut()?.read().map(probe.arch.code().page_table_root);
-        if let Err(why) = probe.stream.enter(Translation(token), pc, *probe.count, address_space) {
+        if let Err(why) = probe.stream.enter(Translation(token), pc, started, address_space) {
             stop(why);
         }
     }
@@ -240,7 +267,7 @@ unsafe fn stop(why: Stop) -> ! {
 }
 
 unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const VALUE: bool>(
-    cpu: c_uint,
+    _: c_uint,
     info: MemInfo,
     vaddr: u64,
     token: u64,
@@ -249,7 +276,7 @@ unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const V
     unsafe {
         let probe = probe();
         // A vCPU that has entered no block in this turn is taking an interrupt, or rerunning an instruction.
-        if SEVERAL && cpu != probe.cpu {
+        if SEVERAL && probe.turns.as_ref().is_some_and(Turns::has_changed) {
             return;
         }
         let qemu = &probe.qemu;
@@ -268,17 +295,14 @@ unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const V
             }
         }
         let value = probe.values.as_ref().filter(|_| VALUE).map(|values| values.read(info, access.size));
-        probe.stream.access(Translation(token), *probe.count, access, value);
+        probe.stream.access(Translation(token), probe.started::<SEVERAL>(), access, value);
     }
 }
 
 unsafe extern "C" fn exiting(_id: u64, _: u64) {
     // SAFETY: QEMU makes this callback once and last; the pointer came from a box.
-    let (probe, count) = unsafe {
-        let probe = Box::from_raw(PROBE.swap(null_mut(), Ordering::Acquire));
-        let count = *probe.count;
-        (probe, count)
-    };
+    let probe = unsafe { Box::from_raw(PROBE.swap(null_mut(), Ordering::Acquire)) };
+    let count = probe.started::<true>();
     if let Err(cause) = probe.stream.finish(count, probe.skipped) {
         fail(&cause);
     }

@@ -209,12 +209,17 @@ impl Stream {
         }
     }
 
-    /// Another vCPU is about to enter a block. The last one's counter stands at `counter`, and its own at `next`.
+    /// The running vCPU.
+    pub fn cpu(&self) -> u32 {
+        self.cpu
+    }
+
+    /// Another vCPU is about to enter a block, after `counter` instructions have started.
     #[cold]
-    pub fn switch_cpu(&mut self, cpu: u32, counter: u64, next: u64) -> Result<(), Stop> {
+    pub fn switch_cpu(&mut self, cpu: u32, counter: u64) -> Result<(), Stop> {
         self.leave(counter, ELSEWHERE);
         let flushed = self.flush();
-        (self.cpu, self.entered_at, self.running_outline.may_switch_address_space) = (cpu, next, true);
+        (self.cpu, self.running_outline.may_switch_address_space) = (cpu, true);
         flushed
     }
 

@@ -164,9 +164,9 @@ fn a_turn_that_ends_midway_keeps_its_instructions_and_its_address_space() {
         let (block, rest) = (qemu.translate(10, &[NOP, MOVS, NOP]), qemu.translate(11, &[MOVS, NOP]));
         qemu.run(block, 2);
         qemu.access(block, 7, 1, false);
-        // The other vCPU has a counter of its own, and starts where the first one's last instruction is.
-        qemu.stream.switch_cpu(1, qemu.counter, 500).unwrap();
-        (qemu.counter, qemu.root) = (500, 2);
+        // The other vCPU starts where the first one's last instruction is.
+        qemu.stream.switch_cpu(1, qemu.counter).unwrap();
+        qemu.root = 2;
         qemu.run(rest, 2);
     });
     assert_eq!(seen, [(10, vec![], Some(1)), (11, vec![7], Some(1)), (11, vec![], Some(2)), (12, vec![], Some(2))]);

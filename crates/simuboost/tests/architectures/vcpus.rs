@@ -50,7 +50,7 @@ fn simulate(qemu: &str, accelerator: &str, dir: &Path) -> Output {
     std::fs::write(dir.join("plugin.so"), ANALYSIS_PLUGIN).unwrap();
     std::fs::write(dir.join("program"), PROGRAM.map(u32::to_le_bytes).concat()).unwrap();
     let mut command = Command::new("timeout");
-    command.args(["120", qemu]).args("-machine virt -smp 2 -nodefaults -display none -bios program".split(' '));
+    command.args(["60", qemu]).args("-machine virt -smp 2 -nodefaults -display none -bios program".split(' '));
     command.args(accelerator.split(' ')).args(["-plugin", "./plugin.so,out=."]);
     command.current_dir(dir).stdin(Stdio::null()).output().unwrap()
 }
@@ -109,7 +109,7 @@ fn a_window_follows_each_vcpu_and_ends_qemu() {
 fn vcpus_on_several_threads_are_refused() {
     for qemu in qemus(Arch::Riscv64) {
         let dir = tempfile::tempdir().unwrap();
-        Analyses::default().prepare_window(dir.path(), 0, Window { skip: u64::MAX, ..WINDOW }).unwrap();
+        Analyses::default().prepare_window(dir.path(), 0, Window { measure: u64::MAX, ..Window::default() }).unwrap();
         let output = simulate(&qemu, "-accel tcg,thread=multi", dir.path());
         assert_eq!(output.status.code(), Some(1));
         assert!(String::from_utf8_lossy(&output.stderr).contains("thread=single"), "{output:?}");
