@@ -124,7 +124,7 @@ impl Symbols {
             && let Some(core) = kallsyms::find(arch, ram, anchor)
         {
             kernel.push(("[kernel]".to_owned(), core.functions));
-            kernel.extend(core.page_table.map(|root| modules::find(arch, ram, root, anchor)).unwrap_or_default());
+            kernel.extend(modules::find(arch, ram, core.page_table, anchor));
         }
         let user = UserImages::find(arch, evidence.user, ram, disk);
         ram.take_error()?;

@@ -14,7 +14,12 @@ const MOST_SYMBOLS: usize = 500_000;
 const SYMBOL_BYTES: usize = 24;
 const FUNCTION: u8 = 2;
 /// Where `struct module` has its name.
-const NAME_OFFSET: u64 = 24;
+const NAME_OFFSET: usize = 24;
+/// That structure's alignment, and more than its size.
+const MODULE_ALIGNMENT: usize = 64;
+const MODULE_BYTES: usize = 2048;
+/// How far after its code a kernel has its page table.
+const IMAGE_BYTES: u64 = 64 << 20;
 
 /// One guess at how the guest's memory is laid out.
 struct Paging<'a> {
@@ -77,8 +82,9 @@ impl Area {
         bytes.get(usize::try_from(vaddr - start).ok()?..)
     }
 
-    /// Reads a module if `descriptor` starts with a `struct mod_kallsyms`.
-    fn module(&self, descriptor: &[u8], budget: &mut usize) -> Option<(String, Table)> {
+    /// Reads a module if a `struct mod_kallsyms` is at an offset of a stretch.
+    fn module(&self, stretch: &[u8], at: usize, budget: &mut usize) -> Option<(String, Table)> {
+        let descriptor = &stretch[at..];
         let symbols_at = u64_at(descriptor, 0).filter(|&address| address >= crate::KERNEL_CODE)?;
         let (count, strings_at) = (u32_at(descriptor, 8)? as usize, u64_at(descriptor, 16)?);
         if count == 0 || strings_at.wrapping_sub(symbols_at) != (count * SYMBOL_BYTES) as u64 {
@@ -86,28 +92,39 @@ impl Area {
         }
         *budget = budget.checked_sub(count)?;
         let (symbols, strings) = self.from(symbols_at)?.split_at_checked(count * SYMBOL_BYTES)?;
-        let (mut entries, mut module) = (Vec::new(), &b"module"[..]);
+        let mut entries = Vec::new();
         for symbol in symbols.chunks_exact(SYMBOL_BYTES) {
             let name = string_at(strings, u32_at(symbol, 0)? as usize)?;
             let (address, size) = (u64_at(symbol, 8)?, u64_at(symbol, 16)?);
-            if name == b"__this_module" {
-                module = string_at(self.from(address.checked_add(NAME_OFFSET)?)?, 0)?;
-            } else if symbol[4] & 0xf == FUNCTION {
+            if symbol[4] & 0xf == FUNCTION {
                 entries.push(Entry { addresses: address..address.checked_add(size)?, name: name.into() });
             }
         }
+        let module = name_around(stretch, at).unwrap_or(b"module");
         Some((format!("[{}]", printable(&String::from_utf8_lossy(module))), Table::new(entries)))
     }
 }
 
-/// Each module's name and functions. `root` is the virtual address of the kernel's page table, and `anchor` the
-/// virtual and physical address of an instruction of the kernel, which both places the table and proves it right.
-pub(crate) fn find(arch: Arch, ram: &Medium, root: u64, (pc, paddr): (u64, u64)) -> Vec<(String, Table)> {
-    let root = root.wrapping_sub(pc).wrapping_add(paddr);
-    let mut guesses = [4, 5, 3].into_iter().map(|levels| Paging { arch, ram, root, levels });
+/// The name in the `struct module` that an offset lies in. That starts with a small state and two links of a list.
+fn name_around(stretch: &[u8], at: usize) -> Option<&[u8]> {
+    let starts = (at.saturating_sub(MODULE_BYTES)..at).rev().filter(|start| start % MODULE_ALIGNMENT == 0);
+    let is_link = |at| u64_at(stretch, at).is_some_and(|link| link >= crate::KERNEL_CODE);
+    let is_name = |name: &&[u8]| name.len() > 1 && name.iter().all(|&c| c.is_ascii_alphanumeric() || c == b'_');
+    starts
+        .filter(|&start| u64_at(stretch, start) < Some(4) && is_link(start + 8) && is_link(start + 16))
+        .find_map(|start| string_at(stretch, start + NAME_OFFSET).filter(is_name))
+}
+
+/// Each module's name and functions. `root` is the virtual address of the kernel's page table if that is
+/// known, and `anchor` the virtual and physical address of an instruction of the kernel, which both places the table and proves it right.
+pub(crate) fn find(arch: Arch, ram: &Medium, root: Option<u64>, (pc, paddr): (u64, u64)) -> Vec<(String, Table)> {
+    let (first, bytes) =
+        root.map_or((paddr - paddr % PAGE_SIZE, IMAGE_BYTES), |root| (root.wrapping_sub(pc).wrapping_add(paddr), 1));
+    let roots = (first..first.saturating_add(bytes)).step_by(4096);
+    let mut guesses = roots.flat_map(|root| [4, 5, 3].map(|levels| Paging { arch, ram, root, levels }));
     let Some(paging) = guesses.find(|paging| paging.translate(pc) == Ok(paddr)) else { return Vec::new() };
     let area = paging.read_area((arch.linux().module_area)(pc - pc % PAGE_SIZE));
-    let descriptors = area.0.iter().flat_map(|(_, bytes)| (0..bytes.len()).step_by(8).map(|at| &bytes[at..]));
+    let descriptors = area.0.iter().flat_map(|(_, bytes)| (0..bytes.len()).step_by(8).map(move |at| (bytes, at)));
     let mut budget = MOST_SYMBOLS;
-    descriptors.filter_map(|descriptor| area.module(descriptor, &mut budget)).collect()
+    descriptors.filter_map(|(stretch, at)| area.module(stretch, at, &mut budget)).collect()
 }
