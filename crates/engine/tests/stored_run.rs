@@ -160,6 +160,40 @@ fn the_stored_run_of_format_1_is_read_and_pruned() {
     assert_holds(&dir, &[3]);
 }
 
+/// The state of a processor in long mode, with its top page table at address 0.
+fn long_mode(levels: u8) -> Vec<u8> {
+    let mut state = devices(0);
+    let cpu = state.len() - 1214;
+    (state[cpu + 822], state[cpu + 486]) = (4, (levels - 4) << 4);
+    state
+}
+
+#[test]
+fn gdb_reads_a_core_with_more_mappings_than_an_elf_header_can_count() {
+    let (dir, tables) = (TempDir::new().unwrap(), 130);
+    let table =
+        |entry: &dyn Fn(u64) -> u64| Page::try_from(Vec::from_iter((0..512).map(entry).flat_map(u64::to_le_bytes)));
+    let link = |page: u64, present: bool| page << 12 | u64::from(present);
+    let mut pages = vec![
+        table(&|number| link(1, number == 511)),
+        table(&|number| link(2, number == 0)),
+        table(&|number| link(4 + number, number < tables)),
+        Ok([b'x'; PAGE_SIZE]),
+    ];
+    pages.extend((0..tables).map(|_| table(&|_| link(3, true))));
+    let puts: Vec<_> = (0..).zip(pages).map(|(index, page)| (Plane::Ram, index, page.unwrap())).collect();
+    commit(dir.path(), &mut write_run(dir.path(), |_| {}), &puts, &long_mode(4), |_| {});
+    let core = dir.path().join("core");
+    Run::open(dir.path()).unwrap().export(CheckpointId(0), Export::Core { paging: true }, &core).unwrap();
+    let last_byte = format!("x/2c {:#x}", 0xffff_ff80_0000_0000 + (tables << 21) - 1);
+    let output = Command::new("gdb").args(["-nx", "-batch", "-ex", &last_byte, "-c"]).arg(core).output();
+    let (true, Ok(output)) = (cfg!(target_arch = "x86_64"), output) else {
+        return eprintln!("SKIPPED: there is no gdb for x86-64");
+    };
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(text.contains("'x'") && text.contains("Cannot access memory at address 0xffffff8010400000"), "{text}");
+}
+
 struct Dice(blake3::OutputReader);
 
 impl Dice {
@@ -253,9 +287,7 @@ fn fuzzed_descriptions_cuts_and_page_tables_are_used_or_refused() {
         let (dir, part) = (place.path(), dice.below(4));
         let mut writer =
             write_run(dir, |description| (0..usize::from(part == 0)).for_each(|_| dice.mutate_json(description)));
-        let mut state = devices(0);
-        let cpu = state.len() - 1214;
-        (state[cpu + 822], state[cpu + 486]) = (4, [0, 0x10][dice.below(2)]);
+        let state = long_mode([4, 5][dice.below(2)]);
         let state = if part == 1 { dice.mutate_bytes(state) } else { state };
         for _ in 0..2 {
             let tables: Vec<_> = (0..6).map(|index| (Plane::Ram, index, page_table(dice))).collect();

@@ -15,7 +15,7 @@ struct State<K, V> {
     weight: usize,
 }
 
-impl<K: Hash + Eq, V> Cache<K, V> {
+impl<K: Hash + Eq + Copy, V> Cache<K, V> {
     pub fn new(budget: usize) -> Self {
         Cache { budget, state: Mutex::new(State { items: LruCache::unbounded(), weight: 0 }) }
     }
@@ -26,9 +26,15 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     }
 
     pub fn clear(&self) {
+        self.retain(|_| false);
+    }
+
+    pub fn retain(&self, keep: impl Fn(K) -> bool) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.items.clear();
-        state.weight = 0;
+        let unwanted: Vec<K> = state.items.iter().map(|(&key, _)| key).filter(|&key| !keep(key)).collect();
+        for key in unwanted {
+            state.weight -= state.items.pop(&key).map_or(0, |(_, weight)| weight);
+        }
     }
 
     pub fn insert(&self, key: K, value: V, weight: usize) -> Arc<V> {

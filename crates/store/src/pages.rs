@@ -11,6 +11,7 @@ use crate::cache::Cache;
 use crate::directory::Directory;
 use crate::entry::{Entry, FrameId, Key, Location, PackNumber, Place};
 use crate::frame::Frame;
+use crate::live::Records;
 use crate::manifest::{Header, PackName};
 use crate::pack::Pack;
 use crate::record::{Delta, MAX_COST, Record};
@@ -110,10 +111,12 @@ impl Pages {
         }
     }
 
-    /// Closes the packs, so that the space of removed ones comes back.
-    pub fn forget_packs(&self) {
+    /// Follows a prune: closes the packs, so that the space of removed ones comes back, and frees dead content.
+    pub fn retain(&self, live: &Records) {
         *self.names() = Names::default();
         self.packs.clear();
+        self.frames.retain(|id| live.count(id) > 0);
+        self.nodes.retain(|entry| live.spares(entry.location));
     }
 
     fn pack_path(&self, number: PackNumber) -> Option<PathBuf> {

@@ -127,7 +127,7 @@ impl Pruner {
         dir.list_packs()?.into_iter().for_each(|(number, hash)| versions.entry(number).or_default().push(hash));
         dir.remove_temporary_files()?;
         pause.map(|pause| pause.end(&marker.records)).transpose()?;
-        self.pages.forget_packs();
+        self.pages.retain(&marker.records);
 
         // No manifest may come back after a power loss, once its packs are gone.
         sync_directory(&dir.checkpoints())?;

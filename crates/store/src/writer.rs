@@ -83,7 +83,7 @@ impl Writer {
         if let Some(remaining) = remaining {
             self.dedup.retain(|location| remaining.spares(location));
             self.similar.retain(|location| remaining.spares(location));
-            self.pages.forget_packs();
+            self.pages.retain(&remaining);
         }
         let planes = Plane::ALL.map(|plane| {
             let map = PageMap { root: self.tip.roots[plane as usize], pages: self.pages.header.layout.pages(plane) };

@@ -11,6 +11,10 @@ fn tapped(sandbox: &Sandbox, qemu: &str, words: &str, script: &str, variables: &
     Outcome::of(&mut command).status(0).json()
 }
 
+fn has_gdb(sandbox: &Sandbox) -> bool {
+    sandbox.program("gdb").arg("--version").output().inspect_err(|_| skip("gdb is not installed")).is_ok()
+}
+
 fn assert_exports_equal(sandbox: &Sandbox, checkpoints: impl IntoIterator<Item = usize>) {
     for index in checkpoints {
         sandbox.json(&format!("export r {index} --ram ram --disk image"), &[]);
@@ -49,6 +53,15 @@ fn ram_on_both_sides_of_the_pci_hole() {
     assert_eq!(sandbox.sh("stat -c %s ram.1 high.1"), format!("{}\n{}\n", 3_u64 << 30, 1 << 30));
     sandbox.sh("! cmp -s high.0 high.1");
     assert_exports_equal(&sandbox, [1]);
+    let difference = sandbox.json("diff r 0 1", &[]);
+    let highest = items(&difference["ram"], "ranges").last().unwrap();
+    let [address, offset, bytes] = ["address", "offset", "bytes"].map(|field| highest[field].as_u64().unwrap());
+    assert_eq!(address, offset + (1 << 30));
+    if has_gdb(&sandbox) {
+        sandbox.json("export r 1 --core core", &[]);
+        sandbox.sh(&format!("gdb -nx -batch -c core -ex 'dump binary memory seen {address} {}'", address + bytes));
+        sandbox.sh(&format!("cmp -n {bytes} -i 0:{offset} seen ram"));
+    }
     assert_exact(&sandbox.json("simulate r", &[]), 1);
 }
 
@@ -93,8 +106,8 @@ fn a_bad_checkpoint_is_stepped_over() {
 fn gdb_finds_registers_stack_and_variables_in_a_core() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    if sandbox.program("gdb").arg("--version").output().is_err() {
-        return skip("gdb is not installed");
+    if !has_gdb(&sandbox) {
+        return;
     }
     sandbox.compile(&source("marked.c"), "marked", "-g -static");
     let gdb = |commands: &str| sandbox.sh(&format!("gdb -nx -batch {commands} 2>&1 || true"));
