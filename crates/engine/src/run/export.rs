@@ -143,12 +143,13 @@ impl Selection {
     /// Hands over the head and each page that is not zero, with its offset in the output, in ascending order.
     fn for_each(&self, mut write: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         write(0, &self.head)?;
-        let mut buffer = vec![[0; PAGE_SIZE]; CHUNK_PAGES];
+        let mut buffer = Vec::new();
         let mut position = 0;
         for (plane, ranges) in &self.parts {
             let mut pages = pages(ranges).peekable();
             while pages.peek().is_some() {
                 let chunk: Vec<_> = pages.by_ref().take(CHUNK_PAGES).collect();
+                buffer.resize(chunk.len(), [0; PAGE_SIZE]);
                 self.checkpoint.read_pages(*plane, &chunk, |page, content| {
                     buffer[chunk.partition_point(|&other| other < page)] = *content;
                     Ok(())
