@@ -155,7 +155,7 @@ fn the_stored_run_of_format_1_is_read_and_pruned() {
     assert!(Command::new("cp").arg("-r").arg(STORED).arg(&dir).status().unwrap().success());
     assert_holds(&dir, &[1, 2, 3]);
     let difference = Run::open(&dir).unwrap().diff(CheckpointId(1), CheckpointId(3)).unwrap();
-    assert_eq!((difference.ram.pages, difference.disk.pages, &*difference.registers[0].to), (3, 1, "0x3"));
+    assert_eq!((difference.ram.pages, difference.disk.pages, &*difference.registers.unwrap()[0].to), (3, 1, "0x3"));
     prune(&dir, &keep_last(1), false).unwrap();
     assert_holds(&dir, &[3]);
 }

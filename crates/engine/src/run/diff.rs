@@ -60,14 +60,26 @@ pub struct Difference {
     pub firmware: Changes,
     /// On the disk.
     pub disk: Changes,
-    /// In the general registers.
-    pub registers: Vec<RegisterChange>,
+    /// In the general registers, unless they are saved in a form that is not known.
+    pub registers: Option<Vec<RegisterChange>>,
 }
 
 /// The byte ranges of ascending pages.
 pub(super) fn ranges(pages: &[PageIndex]) -> impl Iterator<Item = Range<u64>> {
     let page = PAGE_SIZE as u64;
     pages.chunk_by(|a, b| a.0 + 1 == b.0).map(move |run| run[0].0 * page..(run[0].0 + run.len() as u64) * page)
+}
+
+fn register_changes(before: Vec<Processor>, after: Vec<Processor>) -> Vec<RegisterChange> {
+    let mut changes = Vec::new();
+    for (cpu, (before, after)) in before.into_iter().zip(after).enumerate() {
+        for ((name, from), (_, to)) in before.registers.into_iter().zip(after.registers) {
+            if from != to {
+                changes.push(RegisterChange { cpu, name, from: format!("{from:#x}"), to: format!("{to:#x}") });
+            }
+        }
+    }
+    changes
 }
 
 impl Run {
@@ -93,16 +105,9 @@ impl Run {
         };
         ram.ranges = ram.ranges.into_iter().flat_map(placed).collect();
 
-        let [before, after] =
-            [&old, &new].map(|checkpoint| Processor::all(machine.arch, &checkpoint.attachment(DEVICES)?));
-        let mut registers = Vec::new();
-        for (cpu, (before, after)) in before?.into_iter().zip(after?).enumerate() {
-            for ((name, from), (_, to)) in before.registers.into_iter().zip(after.registers) {
-                if from != to {
-                    registers.push(RegisterChange { cpu, name, from: format!("{from:#x}"), to: format!("{to:#x}") });
-                }
-            }
-        }
+        let [before, after] = [old.attachment(DEVICES)?, new.attachment(DEVICES)?]
+            .map(|devices| Processor::all(machine.arch, &devices).ok());
+        let registers = before.zip(after).map(|(before, after)| register_changes(before, after));
         let instructions = self.cut(from)?.instructions.0.abs_diff(self.cut(to)?.instructions.0);
         let (firmware, disk) = (changes(Plane::Firmware)?, changes(Plane::Disk)?);
         Ok(Difference { from, to, instructions, ram, firmware, disk, registers })

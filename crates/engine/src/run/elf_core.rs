@@ -53,7 +53,7 @@ pub(super) fn headers(checkpoint: &Checkpoint, machine: &Machine, paging: bool) 
             regions.into_iter().map(segment).collect()
         }
     };
-    Ok(encode(processors[0].elf_machine, &notes(&processors), &segments))
+    Ok(encode(machine.arch.elf_machine(), &notes(&processors), &segments))
 }
 
 /// Each vCPU becomes a thread.

@@ -13,11 +13,13 @@ pub(super) struct Region {
 }
 
 pub(super) fn ram_regions(machine: &Machine) -> Vec<Region> {
-    const GIB: u64 = 1 << 30;
-    let bytes = machine.memory_bytes;
-    let low = if bytes >= GIB * 7 / 2 { 3 * GIB } else { bytes };
-    let high = (low < bytes).then(|| Region { address: 4 * GIB, offset: low, bytes: bytes - low });
-    [Region { address: 0, offset: 0, bytes: low }].into_iter().chain(high).collect()
+    let mut offset = 0;
+    let regions = machine.arch.ram(machine.memory_bytes).regions().map(|addresses| {
+        let region = Region { address: addresses.start, offset, bytes: addresses.end - addresses.start };
+        offset += region.bytes;
+        region
+    });
+    regions.collect()
 }
 
 /// The top table of x86-64 paging.
@@ -29,8 +31,6 @@ pub(super) struct PageTables {
 
 /// One vCPU at a cut.
 pub(super) struct Processor {
-    /// ELF's number for the architecture.
-    pub elf_machine: u16,
     /// In the order of Linux's `elf_gregset_t`.
     pub registers: Vec<(String, u64)>,
     /// If it is an x86-64 processor in long mode.
@@ -56,6 +56,8 @@ impl Processor {
         let processor = |(version, fields): (u32, Vec<u8>)| {
             let known = match (arch, version) {
                 (Arch::X86_64, 12) => x86_64(&Fields(&fields)),
+                (Arch::Aarch64, 22) => aarch64(&Fields(&fields)),
+                (Arch::Riscv64, 5..=10) => riscv64(&Fields(&fields)),
                 _ => None,
             };
             known.ok_or_else(|| {
@@ -66,8 +68,26 @@ impl Processor {
     }
 }
 
+fn aarch64(fields: &Fields<'_>) -> Option<Processor> {
+    /// After the sixteen 32-bit registers.
+    const GENERAL_AT: usize = 64;
+    let names = (0..31).map(|number| format!("x{number}")).chain(["sp", "pc"].map(Into::into));
+    let general = names.enumerate().map(|(number, name)| (name, GENERAL_AT + 8 * number, 8));
+    let registers = fields.registers(general.chain([("cpsr".into(), GENERAL_AT + 8 * 33, 4)]))?;
+    Some(Processor { registers, page_tables: None })
+}
+
+fn riscv64(fields: &Fields<'_>) -> Option<Processor> {
+    /// After the general and floating-point registers, and the interrupt priorities.
+    const PC_AT: usize = 640;
+    let general = (1..32).map(|number| (format!("x{number}"), 8 * number, 8));
+    Some(Processor {
+        registers: fields.registers([("pc".into(), PC_AT, 8)].into_iter().chain(general))?,
+        page_tables: None,
+    })
+}
+
 fn x86_64(fields: &Fields<'_>) -> Option<Processor> {
-    const EM_X86_64: u16 = 62;
     const GENERAL: &str = "rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15 rip eflags";
     /// Each is a selector (4 bytes), a base (8), a limit (4) and flags (4).
     const SEGMENTS: &str = "es cs ss ds fs gs";
@@ -93,7 +113,6 @@ fn x86_64(fields: &Fields<'_>) -> Option<Processor> {
     let levels = if fields.read(CR4_AT, 8)? & FIVE_LEVELS == 0 { 4 } else { 5 };
     let tables = PageTables { root: fields.read(CR3_AT, 8)?, levels };
     Some(Processor {
-        elf_machine: EM_X86_64,
         registers: fields.registers(CORE.split(' ').map(place))?,
         page_tables: (fields.read(EFER_AT, 8)? & LONG_MODE_ACTIVE != 0).then_some(tables),
     })

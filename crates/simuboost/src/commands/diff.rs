@@ -28,7 +28,10 @@ fn text(difference: &Difference) -> String {
             text += &format!("{name:<9} {start:#012x}..{:#012x}  {}\n", start + range.bytes, HumanBytes(range.bytes));
         }
     }
-    for register in registers {
+    if registers.is_none() {
+        text += "The registers were not compared, because this QEMU saves them in an unknown form.\n";
+    }
+    for register in registers.iter().flatten() {
         text +=
             &format!("{:<9} {} {} -> {}\n", format!("cpu{}", register.cpu), register.name, register.from, register.to);
     }

@@ -165,3 +165,35 @@ fn qcow2_and_diff_agree_with_the_raw_exports() {
     sandbox.simuboost(&format!("diff r {last} {last}"), &[]).status(0).says(&["0 pages of RAM and 0 disk blocks"]);
     sandbox.simuboost("diff r 0 9999", &[]).status(2).says(&["no checkpoint 9999"]);
 }
+
+#[test]
+fn cores_of_other_architectures_have_their_registers_and_addresses() {
+    // Each sets a low and the last general register, and then jumps to itself. The numbers are places in the core's note.
+    for (arch, code, low, last, pc) in [
+        ("aarch64", [0xd280_2465_u32, 0xd280_0efe, 0x1400_0000], 5, 30, 32),
+        ("riscv64", [0x1230_0293, 0x0770_0f93, 0x0000_006f], 5, 31, 0),
+    ] {
+        let sandbox = Sandbox::new();
+        if sandbox.program(format!("qemu-system-{arch}")).arg("--version").output().is_err() {
+            skip(&format!("qemu-system-{arch} is not installed"));
+            continue;
+        }
+        std::fs::write(sandbox.path("kernel"), code.map(u32::to_le_bytes).concat()).unwrap();
+        sandbox.sh("truncate -s 1M disk.img");
+        let words = format!("record --arch {arch} --memory 64M --disk disk.img --kernel kernel --interval 100ms -o r");
+        let _record = sandbox.spawn(sandbox.command(&words, &[]));
+        let index = wait_for("the guest's code to run", || {
+            let index = sandbox.checkpoints("r").checked_sub(1)?;
+            let difference = sandbox.json(&format!("diff r 0 {index}"), &[]);
+            let changed = |register: &Value| register["name"] == format!("x{last}") && register["to"] == "0x77";
+            items(&difference, "registers").iter().any(changed).then_some(index)
+        });
+        sandbox.json(&format!("export r {index} --core core"), &[]);
+        let core = std::fs::read(sandbox.path("core")).unwrap();
+        let word = |at: usize| usize::from_le_bytes(*core[at..].first_chunk().unwrap());
+        let (note, ram) = (word(32), word(32) + 56);
+        let register = |number: usize| word(word(note + 8) + 20 + 112 + 8 * number);
+        assert_eq!([register(low), register(last)], [0x123, 0x77]);
+        assert_eq!(core[word(ram + 8) + register(pc) - word(ram + 16)..][..4], code[2].to_le_bytes());
+    }
+}
