@@ -53,7 +53,8 @@ add() {
         size=$($bb stat -L -c %s -- "$file")
         member 2 "$1" "$2"
         number "$size"
-        $bb cat -- "$file" /dev/zero | $bb dd bs=64k iflag=count_bytes,fullblock count="$size" status=none
+        { $bb cat -- "$file" /dev/zero || true; } 2>/dev/null |
+            $bb dd bs=64k iflag=count_bytes,fullblock count="$size" status=none
     elif [ -d "$1" ] && { [ -z "$2" ] || [ ! -L "$1" ]; }; then
         member 1 "$1" "$2"
         for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do

@@ -19,7 +19,7 @@ pub fn usage(problem: impl std::fmt::Display) -> Error {
 
 #[derive(clap::Args)]
 pub struct QemuArg {
-    /// The QEMU to use [default: qemu-system-x86_64]
+    /// The QEMU to use [default: qemu-system-ARCH]
     #[arg(long, value_name = "PROGRAM", display_order = 90)]
     pub qemu: Option<PathBuf>,
 }

@@ -148,7 +148,8 @@ fn a_disk_guest_verifies_from_boot_to_power_off(arch: Arch) {
         "chmod +x shell; cp parts/initrd .; truncate -s %512 initrd; echo shell | busybox cpio -o -H newc >> initrd
          PATH=$PATH:/usr/sbin mke2fs -q -t ext4 disk.img 16M",
     );
-    let append = format!("console={} quiet rdinit=/shell cryptomgr.notests", arch.linux().serial_ports[0]);
+    let description: Value = serde_json::from_str(&sandbox.read("parts/run.json")).unwrap();
+    let append = format!("{} init_on_free=0 rdinit=/shell", description["machine"]["append"].as_str().unwrap());
     let words =
         format!("run --json --arch {arch} --memory 192M --disk disk.img --kernel parts/kernel --initrd initrd -o r");
     let mut command = sandbox.command(&words, &["--qemu", &qemu, "--append", &append]);

@@ -1,15 +1,10 @@
 //! Keeps what QEMU leaves out of a RISC-V machine's saved state: when each hart's timer is due, and its floating-point
 //! flags. Without them a loaded guest never gets another timer interrupt, and saves a wrong `fcsr`.
 //!
-//! Both go into a block of the firmware file at every stop, and come from there when the machine first runs. This is
-//! the one place in the library that calls QEMU's own functions, which a QEMU built with modules exports.
+//! Both go into a block of the firmware file at every stop, and come from there when the machine first runs.
 
-use crate::die;
-use libc::{c_char, c_int, c_void};
-use std::ffi::CStr;
-use std::ptr::null_mut;
-
-type Handle = *mut c_void;
+use super::{Handle, fail, find, power, registers_of};
+use libc::{c_int, c_void};
 
 /// The most that the machine can have.
 const MOST_HARTS: usize = 512;
@@ -33,25 +28,6 @@ struct Keeper {
     set_due: unsafe extern "C" fn(Handle, u64),
     flags: unsafe extern "C" fn(Handle) -> u64,
     set_flags: unsafe extern "C" fn(Handle, u64),
-}
-
-fn fail(cause: &str) -> ! {
-    die(
-        "checkpoint a RISC-V machine",
-        format!("{cause}; use a QEMU from Debian or Ubuntu, or built with --enable-modules"),
-    )
-}
-
-/// `T` must be a pointer of the symbol's real type.
-unsafe fn find<T: Copy>(name: &CStr) -> T {
-    // SAFETY: `name` is a C string, and the caller vouches for `T`.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        if address.is_null() {
-            fail(&format!("this QEMU does not export {}", name.to_string_lossy()));
-        }
-        std::mem::transmute_copy(&address)
-    }
 }
 
 /// Starts keeping the state in `block`, which has [`BYTES`] and stays mapped. Only for use on QEMU's main thread.
@@ -80,6 +56,7 @@ unsafe extern "C" fn starts_or_stops(keeper: *mut Keeper, starts: bool, _state: 
         let is_first_start = starts && keeper.harts.is_empty();
         if is_first_start {
             keeper.harts = find_harts();
+            power::cover();
         }
         for (number, &(timer, registers)) in keeper.harts.iter().enumerate() {
             let kept = keeper.block.add(number);
@@ -97,15 +74,9 @@ unsafe fn find_harts() -> Vec<(Handle, Handle)> {
     // SAFETY: the signatures are QEMU's. The timer device has its array of timers just before its registers' region,
     // with at most a word of padding, and all harts are of one type.
     unsafe {
-        let resolve: unsafe extern "C" fn(*const c_char, *const c_char, *mut bool) -> Handle =
-            find(c"object_resolve_path_type");
-        let region: unsafe extern "C" fn(Handle, c_int) -> *const *const Handle = find(c"sysbus_mmio_get_region");
         let get_cpu: unsafe extern "C" fn(c_int) -> Handle = find(c"qemu_get_cpu");
-        let device = resolve(c"".as_ptr(), c"riscv.aclint.mtimer".as_ptr(), null_mut());
-        if device.is_null() {
-            fail("its timer is not an ACLINT");
-        }
-        let timers = [1, 2].map(|back| *region(device, 0).sub(back)).into_iter().find(|timers| !timers.is_null());
+        let region = registers_of(c"riscv.aclint.mtimer").cast::<*const Handle>();
+        let timers = [1, 2].map(|back| *region.sub(back)).into_iter().find(|timers| !timers.is_null());
         let timers = timers.unwrap_or_else(|| fail("its timers cannot be found"));
         let registers = registers_offset(get_cpu(0));
         let cpus = (0..).take(MOST_HARTS).map(|number| get_cpu(number)).take_while(|cpu| !cpu.is_null());
