@@ -2,7 +2,7 @@
 
 use simuboost_store::CheckpointId;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 /// Something that a user may want to see. Events come from several threads.
 #[derive(Clone, Copy, Debug)]
@@ -32,23 +32,28 @@ pub struct Context {
     listener: Arc<dyn Fn(Event<'_>) + Send + Sync>,
     /// Setting it ends a recording with a last checkpoint, and abandons the intervals being simulated.
     pub interrupt: Arc<AtomicBool>,
+    /// The oldest checkpoint of a recording that the caller still has to read; `u32::MAX` for none.
+    pub needs: Arc<AtomicU32>,
 }
 
 impl Context {
     /// Reports to `listener`.
     pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        Self { listener: Arc::new(listener), interrupt: Arc::default() }
+        Self { listener: Arc::new(listener), interrupt: Arc::default(), needs: Arc::new(u32::MAX.into()) }
     }
 
-    pub(crate) fn report(&self, event: Event<'_>) {
+    /// Tells the listener.
+    pub fn report(&self, event: Event<'_>) {
         (self.listener)(event);
     }
 
-    pub(crate) fn note(&self, text: impl AsRef<str>) {
+    /// Reports an [`Event::Note`].
+    pub fn note(&self, text: impl AsRef<str>) {
         self.report(Event::Note(text.as_ref()));
     }
 
-    pub(crate) fn interrupted(&self) -> bool {
+    /// Whether the work is to end.
+    pub fn interrupted(&self) -> bool {
         self.interrupt.load(Relaxed)
     }
 }

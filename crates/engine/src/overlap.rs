@@ -2,10 +2,10 @@
 
 use crate::pace::Pace;
 use crate::record::{Follower, Recorder};
-use crate::simulate::{Simulator, Tools};
+use crate::simulate::{Simulator, Tools, hire};
 use crate::{Context, RecordOptions, Result, Run, SimulateOptions, Simulation};
 use simuboost_store::CheckpointId;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::channel;
 use std::time::Instant;
 
@@ -21,8 +21,10 @@ pub fn record_and_simulate(
     let tools = Tools::new(simulate, record.machine.arch, context)?;
     let recorder = Recorder::start(record, context)?;
     let run = recorder.run()?;
+    // Before the guest boots, so that a cluster's queue is waited for meanwhile.
+    let crew = hire(&run, simulate, u32::MAX, context)?;
     let pace = Pace::new(simulate.jobs);
-    let needs = &AtomicU32::new(0);
+    let (needs, simulation_needs) = (&AtomicU32::new(0), &AtomicU32::new(0));
     let (queue, spans) = channel();
     std::thread::scope(|scope| {
         let (run, pace) = (&run, &pace);
@@ -30,9 +32,13 @@ pub fn record_and_simulate(
             let first = spans.recv().ok()?;
             let simulator = Simulator::new(run, simulate, tools, context, began);
             let all = std::iter::once(first).chain(spans);
-            Some(simulator.and_then(|simulator| simulator.announcing(needs).work(all, Some(pace))))
+            Some(
+                simulator
+                    .and_then(|simulator| simulator.with_crew(crew).announcing(simulation_needs).work(all, Some(pace))),
+            )
         });
         let stored = move |id: CheckpointId| {
+            needs.store(simulation_needs.load(Relaxed).min(context.needs.load(Relaxed)), Relaxed);
             if let Some(previous) = id.0.checked_sub(1) {
                 let _the_simulation_reports_why_it_left = queue.send(previous..id.0);
             }

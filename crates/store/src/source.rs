@@ -21,3 +21,10 @@ impl PackBytes for File {
         self.read_exact_at(into, offset)
     }
 }
+
+impl crate::Manifest {
+    /// The number of the newest pack that the checkpoint wrote. It needs no later one.
+    pub fn last_pack(&self) -> Option<u32> {
+        self.packs.iter().map(|pack| pack.number.0).max()
+    }
+}

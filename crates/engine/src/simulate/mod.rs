@@ -5,13 +5,18 @@ mod merge_command;
 mod options;
 mod queue;
 mod replay;
+mod replayer;
 mod report;
 mod results;
+mod site;
 mod tools;
 mod worker;
 
 pub use options::{Pieces, SimulateOptions};
+pub use replayer::Replayer;
 pub use report::{IntervalReport, Simulation};
+pub(crate) use site::hire;
+pub use site::{Crew, Replayed, Site};
 pub(crate) use tools::Tools;
 
 use crate::pace::Pace;
@@ -71,7 +76,9 @@ pub fn simulate(run: &Run, options: &SimulateOptions, context: &Context) -> Resu
     let boundary = move |piece: u64| from + u32::try_from(piece * u64::from(to - from) / count).unwrap_or(0);
     let spans = (0..count).map(move |piece| boundary(piece)..boundary(piece + 1));
     let tools = Tools::new(options, run.description.machine.arch, context)?;
-    Simulator::new(run, options, tools, context, began)?.work(spans, None)
+    let simulator = Simulator::new(run, options, tools, context, began)?;
+    let crew = hire(run, options, u32::try_from(count).unwrap_or(u32::MAX), context)?;
+    simulator.with_crew(crew).work(spans, None)
 }
 
 pub(crate) struct Simulator<'a> {
@@ -90,6 +97,8 @@ pub(crate) struct Simulator<'a> {
     given_up: AtomicBool,
     /// Tells a recorder the oldest checkpoint that is still needed.
     needs: Option<&'a AtomicU32>,
+    /// Takes the place of local replays.
+    crew: Option<Box<dyn Crew>>,
 }
 
 impl<'a> Simulator<'a> {
@@ -100,14 +109,7 @@ impl<'a> Simulator<'a> {
         context: &'a Context,
         began: Instant,
     ) -> Result<Self> {
-        let (recorded, program) = (run.description.qemu, &tools.program);
-        if !program.version.replays(recorded) {
-            return Err(Error::Run(format!(
-                "the run was recorded with QEMU {recorded}, and {:?} is {}; name a QEMU {}.{} with --qemu",
-                program.path, program.version, recorded.major, recorded.minor
-            )));
-        }
-        run.description.machine.check()?;
+        tools.check(run)?;
         let (store, boot_files) = (run.store()?, run.boot_files()?);
         let mut instruments = options.analyses.canonical();
         let mut names: Vec<_> =
@@ -144,11 +146,16 @@ impl<'a> Simulator<'a> {
             recording,
             given_up,
             needs: None,
+            crew: None,
         })
     }
 
     pub(crate) fn announcing(self, needs: &'a AtomicU32) -> Self {
         Self { needs: Some(needs), ..self }
+    }
+
+    pub(crate) fn with_crew(self, crew: Option<Box<dyn Crew>>) -> Self {
+        Self { crew, ..self }
     }
 
     fn stopping(&self) -> bool {
@@ -229,6 +236,7 @@ impl<'a> Simulator<'a> {
     }
 
     fn conclude(&self, mut collector: Collector<'_>, end: u32, jobs: u32) -> Result<Simulation> {
+        let (restore, cluster) = self.crew.as_ref().map(|crew| crew.dismiss()).unzip();
         let complete = collector.finish(end)?;
         let mut simulation = Simulation {
             exact: complete,
@@ -238,10 +246,11 @@ impl<'a> Simulator<'a> {
             wall_seconds: 0.0,
             jobs,
             serial: self.options.pieces == Pieces::Serial,
-            restore: self.tools.restore,
+            restore: restore.flatten().unwrap_or(self.tools.restore),
             analyses: self.instruments.clone(),
             merge_seconds: 0.0,
             merge_sequential_seconds: 0.0,
+            cluster,
             output_dir: self.results.path.display().to_string(),
             intervals: collector.reports,
             results: serde_json::Map::new(),

@@ -1,10 +1,12 @@
 //! What to simulate, and how.
 
+use super::Site;
 use simuboost_analysis::Analyses;
 use simuboost_memory::RestoreKind;
 use simuboost_qemu::Plugin;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How intervals are grouped into replays.
@@ -51,6 +53,8 @@ pub struct SimulateOptions {
     pub keep: bool,
     /// A replay that runs no instruction for this long has hung.
     pub stall_timeout: Duration,
+    /// Where the workers run, if not on this machine.
+    pub site: Option<Arc<dyn Site>>,
 }
 
 impl SimulateOptions {
@@ -71,6 +75,7 @@ impl SimulateOptions {
             trust: false,
             keep: true,
             stall_timeout: Duration::from_secs(30),
+            site: None,
         }
     }
 }

@@ -22,6 +22,9 @@ pub struct IntervalReport {
     pub resumed: bool,
     /// Which worker replayed it.
     pub worker: u32,
+    /// On which host, in a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     /// When, since the simulation began.
     pub start_seconds: f64,
     /// From the start of the job to the first guest instruction.
@@ -66,6 +69,9 @@ pub struct Simulation {
     pub merge_seconds: f64,
     /// The part of it that cannot be split.
     pub merge_sequential_seconds: f64,
+    /// In a cluster: the nodes, and how checkpoints reached them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Value>,
     /// Where merged files are.
     pub output_dir: String,
     /// In order.

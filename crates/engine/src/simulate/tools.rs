@@ -2,7 +2,7 @@
 
 use super::SimulateOptions;
 use crate::error::on;
-use crate::{Context, Error, Result, embedded};
+use crate::{Context, Error, Result, Run, embedded};
 use simuboost_memory::{Abilities, RestoreKind};
 use simuboost_qemu::{Arch, Plugin, Program};
 use std::ffi::{OsStr, OsString};
@@ -29,12 +29,13 @@ impl Tools {
         }
         let program = Program::find(options.qemu.as_deref(), arch)?;
         let abilities = Abilities::probe();
-        let restore = abilities.restore(options.restore)?;
-        if let (None, Err(reason)) = (options.restore, &abilities.lazy) {
+        let here = options.site.is_none();
+        let restore = abilities.restore(options.restore.filter(|_| here))?;
+        if let (true, None, Err(reason)) = (here, options.restore, &abilities.lazy) {
             context
                 .note(format!("restoring RAM before each interval, because lazy restore is not available: {reason}"));
         }
-        if let Err(reason) = &abilities.log {
+        if let (true, Err(reason)) = (here, &abilities.log) {
             context
                 .note(format!("verifying all of RAM after each interval, because writes cannot be logged: {reason}"));
         }
@@ -53,6 +54,18 @@ impl Tools {
         }
         let (preload, analyses) = (embedded::preload()?, embedded::analyses()?);
         Ok(Self { program, abilities, restore, preload, analyses, plugins, code_hash: code.finalize().to_string() })
+    }
+
+    /// Fails unless this QEMU can replay `run`.
+    pub(super) fn check(&self, run: &Run) -> Result<()> {
+        let (recorded, program) = (run.description.qemu, &self.program);
+        if !program.version.replays(recorded) {
+            return Err(Error::Run(format!(
+                "the run was recorded with QEMU {recorded}, and {:?} is {}; name a QEMU {}.{} with --qemu",
+                program.path, program.version, recorded.major, recorded.minor
+            )));
+        }
+        Ok(run.description.machine.check()?)
     }
 }
 

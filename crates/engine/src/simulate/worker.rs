@@ -1,8 +1,8 @@
 //! A worker: its RAM, and the attempts that it makes at one interval.
 
-use super::replay::{Instruments, Replay, Times};
+use super::replay::{Instruments, Replay};
 use super::tools::for_interval;
-use super::{IntervalReport, Simulator, Span};
+use super::{Crew, IntervalReport, Replayed, Simulator, Span};
 use crate::error::on;
 use crate::{Error, Event, Result};
 use simuboost_memory::Replica;
@@ -12,14 +12,21 @@ use std::path::Path;
 pub(super) struct Worker<'a> {
     simulator: &'a Simulator<'a>,
     number: u32,
-    replica: Replica,
+    place: Place<'a>,
+}
+
+enum Place<'a> {
+    Here(Box<Replica>),
+    Elsewhere(&'a dyn Crew),
 }
 
 impl<'a> Worker<'a> {
     pub(super) fn new(simulator: &'a Simulator<'a>, number: u32) -> Result<Self> {
-        let tools = &simulator.tools;
-        let replica = Replica::new(simulator.run.description.machine.memory_bytes, tools.restore, &tools.abilities)?;
-        Ok(Self { simulator, number, replica })
+        let place = match &simulator.crew {
+            Some(crew) => Place::Elsewhere(crew.as_ref()),
+            None => Place::Here(replica(simulator)?.into()),
+        };
+        Ok(Self { simulator, number, place })
     }
 
     /// A replay that fails is in the report. An error means that no other interval would fare better.
@@ -46,11 +53,14 @@ impl<'a> Worker<'a> {
             let dir = results.clear(span)?;
             report.output_dir = dir.display().to_string();
             match self.attempt(span, &dir) {
-                Ok(times) => {
-                    report.verified = true;
-                    report.load_seconds = times.iter().map(|time| time.load.as_secs_f64()).sum();
-                    report.simulate_seconds = times.iter().map(|time| time.simulate.as_secs_f64()).sum();
-                    report.verify_seconds = times.iter().map(|time| time.verify.as_secs_f64()).sum();
+                Ok(Replayed { load_seconds, simulate_seconds, verify_seconds, by }) => {
+                    if let Some((node, worker)) = by {
+                        let seconds = load_seconds + simulate_seconds + verify_seconds;
+                        report.start_seconds = (self.simulator.began.elapsed().as_secs_f64() - seconds).max(0.0);
+                        (report.node, report.worker) = (Some(node), worker);
+                    }
+                    report =
+                        IntervalReport { verified: true, load_seconds, simulate_seconds, verify_seconds, ..report };
                     results.mark_finished(&report)?;
                 }
                 Err(error @ (Error::Interrupted | Error::Run(_))) => return Err(error),
@@ -60,28 +70,15 @@ impl<'a> Worker<'a> {
         Ok(report)
     }
 
-    /// A warm-up would count twice in the built-in analyses, so they then get a replay of their own.
-    fn attempt(&mut self, span: &Span, dir: &Path) -> Result<Vec<Times>> {
-        let Simulator { options, tools, context, .. } = self.simulator;
-        let built_in = !options.analyses.is_empty();
-        if built_in {
-            options
-                .analyses
-                .prepare(dir, self.simulator.run.cut(CheckpointId(span.start))?.instructions.0)
-                .map_err(on("write in", dir))?;
-        }
-        let warm = span.start.saturating_sub(options.warmup)..span.end;
-        let warmup = self.simulator.instructions(&(warm.start..span.start))?;
-        let plugins: Vec<_> = tools.plugins.iter().map(|plugin| for_interval(plugin, dir, warmup)).collect();
-        let apart = built_in && warm != *span;
-        context.report(Event::Queued(warmup + if apart { self.simulator.instructions(span)? } else { 0 }));
-        let mut replay = |span, built_in, plugins| {
-            Replay::run(self.simulator, &mut self.replica, span, &Instruments { built_in, plugins, dir })
-        };
-        if apart {
-            Ok(vec![replay(&warm, false, &plugins)?, replay(span, true, &[])?])
-        } else {
-            Ok(vec![replay(&warm, built_in, &plugins)?])
+    fn attempt(&mut self, span: &Span, dir: &Path) -> Result<Replayed> {
+        let simulator = self.simulator;
+        match &mut self.place {
+            Place::Here(replica) => attempt(simulator, replica, span, dir),
+            Place::Elsewhere(crew) => {
+                let replayed = crew.replay(span, dir, &|| simulator.stopping())?;
+                simulator.context.report(Event::Simulated(simulator.instructions(span)?));
+                Ok(replayed)
+            }
         }
     }
 
@@ -94,4 +91,39 @@ impl<'a> Worker<'a> {
             format!("with the plugin {}: {error}", plugins.join(" and "))
         }
     }
+}
+
+pub(super) fn replica(simulator: &Simulator<'_>) -> Result<Replica> {
+    let tools = &simulator.tools;
+    Ok(Replica::new(simulator.run.description.machine.memory_bytes, tools.restore, &tools.abilities)?)
+}
+
+/// A warm-up would count twice in the built-in analyses, so they then get a replay of their own.
+pub(super) fn attempt(simulator: &Simulator<'_>, replica: &mut Replica, span: &Span, dir: &Path) -> Result<Replayed> {
+    let Simulator { options, tools, context, .. } = simulator;
+    let built_in = !options.analyses.is_empty();
+    if built_in {
+        options
+            .analyses
+            .prepare(dir, simulator.run.cut(CheckpointId(span.start))?.instructions.0)
+            .map_err(on("write in", dir))?;
+    }
+    let warm = span.start.saturating_sub(options.warmup)..span.end;
+    let warmup = simulator.instructions(&(warm.start..span.start))?;
+    let plugins: Vec<_> = tools.plugins.iter().map(|plugin| for_interval(plugin, dir, warmup)).collect();
+    let apart = built_in && warm != *span;
+    context.report(Event::Queued(warmup + if apart { simulator.instructions(span)? } else { 0 }));
+    let mut replay =
+        |span, built_in, plugins| Replay::run(simulator, replica, span, &Instruments { built_in, plugins, dir });
+    let times = if apart {
+        vec![replay(&warm, false, &plugins)?, replay(span, true, &[])?]
+    } else {
+        vec![replay(&warm, built_in, &plugins)?]
+    };
+    Ok(Replayed {
+        load_seconds: times.iter().map(|time| time.load.as_secs_f64()).sum(),
+        simulate_seconds: times.iter().map(|time| time.simulate.as_secs_f64()).sum(),
+        verify_seconds: times.iter().map(|time| time.verify.as_secs_f64()).sum(),
+        by: None,
+    })
 }
