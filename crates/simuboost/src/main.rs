@@ -53,6 +53,11 @@ enum Verb {
     Plan(commands::plan::Args),
     /// Say what this machine can do, and how to fix what it cannot
     Doctor(commands::doctor::Args),
+    /// Copy a run between directories and S3 stores, sending only what is missing
+    Copy(commands::copy::Args),
+    /// Simulate intervals on a cluster node; the jobs of `--on slurm` run this
+    #[command(hide = true)]
+    Node(commands::node::Args),
 }
 
 /// The exit status.
@@ -86,6 +91,8 @@ fn main() -> ExitCode {
         Verb::Report(args) => commands::report::run(args, output),
         Verb::Plan(args) => commands::plan::run(&args, output),
         Verb::Doctor(args) => commands::doctor::run(&args, output),
+        Verb::Copy(args) => commands::copy::run(args, output),
+        Verb::Node(args) => commands::node::run(args, output),
     };
     let status = outcome.unwrap_or_else(|error| {
         let _nowhere_left_to_complain = writeln!(std::io::stderr(), "simuboost: {}", inert(&error));

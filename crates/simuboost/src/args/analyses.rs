@@ -21,9 +21,9 @@ enum Restore {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replay")]
 pub struct ReplayArgs {
-    /// Replays at a time [default: one for each processor]
+    /// Replays at a time [default: one for each processor; on Slurm, up to 32]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
-    jobs: Option<u32>,
+    pub jobs: Option<u32>,
     /// How a worker gets a checkpoint's RAM
     #[arg(long, value_enum, default_value = "auto")]
     restore: Restore,

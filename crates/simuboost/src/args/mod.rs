@@ -1,14 +1,17 @@
 //! Options that several verbs share.
 
 mod analyses;
+mod cluster;
 mod config;
 mod guest;
 mod recording;
 pub mod units;
 
 pub use analyses::{AnalysisArgs, ReplayArgs};
+pub use cluster::{ClusterArgs, StoreArg, location};
 pub use recording::RecordingArgs;
 
+use simuboost_cluster::{Location, Source};
 use simuboost_engine::{Error, Run};
 use std::path::PathBuf;
 
@@ -27,8 +30,9 @@ pub struct QemuArg {
 /// A run whose pages are going to be read.
 #[derive(clap::Args)]
 pub struct RunArg {
-    /// The run's directory
-    run: PathBuf,
+    /// The run's directory, or s3://BUCKET/NAME
+    #[arg(value_parser = location())]
+    run: Location,
     /// Where the image that --disk named is now, if it has moved
     #[arg(long, value_name = "IMAGE", display_order = 91)]
     base_image: Option<PathBuf>,
@@ -36,6 +40,10 @@ pub struct RunArg {
 
 impl RunArg {
     pub fn open(self) -> Result<Run, Error> {
-        Ok(Run::open(&self.run)?.with_base_image(self.base_image))
+        Ok(self.source()?.run)
+    }
+
+    pub fn source(self) -> Result<Source, Error> {
+        Source::open(&self.run, self.base_image)
     }
 }

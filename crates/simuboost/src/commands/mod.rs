@@ -1,9 +1,11 @@
 //! The verbs.
 
+pub mod copy;
 pub mod diff;
 pub mod doctor;
 pub mod export;
 pub mod list;
+pub mod node;
 pub mod plan;
 pub mod prune;
 pub mod record;

@@ -1,5 +1,6 @@
+use super::record::{finish_upload, start_upload};
 use crate::Status;
-use crate::args::{AnalysisArgs, QemuArg, RecordingArgs, ReplayArgs};
+use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, RecordingArgs, ReplayArgs, StoreArg};
 use crate::show::{Output, Progress, tables};
 
 #[derive(clap::Args)]
@@ -12,13 +13,21 @@ pub struct Args {
     analyses: AnalysisArgs,
     #[command(flatten)]
     replay: ReplayArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    store: StoreArg,
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let simulate = args.replay.resolve(args.analyses, args.qemu.qemu.clone())?;
-    let record = args.recording.resolve(args.qemu.qemu)?;
+    let (workers, as_store) = (args.replay.jobs, args.cluster.reads_store(false)?);
+    let mut simulate = args.replay.resolve(args.analyses, args.qemu.qemu.clone())?;
+    let mut record = args.recording.resolve(args.qemu.qemu)?;
     let progress = Progress::start(output, Some(&record))?;
+    let upload = start_upload(&mut record, args.store.store, as_store, &progress.context)?;
+    args.cluster.apply(&mut simulate, workers, None, upload.as_ref())?;
     let (run, simulation) = simuboost_engine::record_and_simulate(record, &simulate, &progress.context)?;
+    let uploaded = finish_upload(upload, &run, &progress.context)?;
     drop(progress);
     let listing = run.list()?;
     let mut document = serde_json::json!(simulation);
@@ -27,7 +36,9 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     {
         document.extend(recording);
     }
-    output.print(&document, || format!("\n{}{}", tables::recording(&listing), tables::simulation(&simulation)))?;
+    output.print(&document, || {
+        format!("\n{}{uploaded}{}", tables::recording(&listing), tables::simulation(&simulation))
+    })?;
     Ok(if simulation.complete {
         super::recording_status(&listing)
     } else {

@@ -1,14 +1,10 @@
 use crate::Status;
-use crate::args::{AnalysisArgs, QemuArg, ReplayArgs, RunArg, units};
+use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, ReplayArgs, RunArg, StoreArg, units};
 use crate::show::{Output, Progress, tables};
+use simuboost_cluster::{Location, Upload};
 use simuboost_engine::{Pieces, Simulation};
 use std::io::Write;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Place {
-    /// Processes on this machine
-    Local,
-}
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,9 +19,6 @@ pub struct Args {
     /// Only from checkpoint A to checkpoint B
     #[arg(long, value_name = "A..B", value_parser = units::range)]
     intervals: Option<(u64, Option<u64>)>,
-    /// Where the workers run
-    #[arg(long, value_enum, default_value = "local")]
-    on: Place,
     /// Start over, even if the same simulation was left unfinished
     #[arg(long)]
     fresh: bool,
@@ -38,17 +31,31 @@ pub struct Args {
     analyses: AnalysisArgs,
     #[command(flatten)]
     replay: ReplayArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    store: StoreArg,
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let Place::Local = args.on;
+    let (workers, as_store) = (args.replay.jobs, args.cluster.reads_store(false)?);
     let mut options = args.replay.resolve(args.analyses, args.qemu.qemu)?;
     options.pieces = if args.serial { Pieces::Serial } else { args.pieces.map_or(Pieces::Intervals, Pieces::Count) };
     let ((from, to), index) = (args.intervals.unwrap_or_default(), |bound| u32::try_from(bound).unwrap_or(u32::MAX));
     (options.from, options.to, options.fresh, options.trust) = (index(from), to.map(index), args.fresh, args.trust);
-    let run = args.run.open()?;
-    let simulation = simuboost_engine::simulate(&run, &options, &Progress::start(output, None)?.context)?;
-    output.print(&simulation, || tables::simulation(&simulation))?;
+    let source = args.run.source()?;
+    let progress = Progress::start(output, None)?;
+    let (run, context) = (&source.run, &progress.context);
+    let in_place = (as_store && matches!(source.location, Location::Directory(_))).then(|| source.location.clone());
+    let upload = args.store.store.or(in_place).map(|to| Upload::of(&source, &to, context).map(Arc::new)).transpose()?;
+    args.cluster.apply(&mut options, workers, Some(&source.location), upload.as_ref())?;
+    let simulation = simuboost_engine::simulate(run, &options, context)?;
+    let uploaded = super::record::finish_upload(upload.filter(|_| !simulation.interrupted), run, context)?;
+    if let Err(error) = source.keep_results() {
+        context.note(format!("the results are only on this host: {error}"));
+    }
+    drop(progress);
+    output.print(&simulation, || uploaded + &tables::simulation(&simulation))?;
     Ok(if simulation.complete { super::guest_status(&run.list()?) } else { failure(&simulation, output) })
 }
 

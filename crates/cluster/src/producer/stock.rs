@@ -1,0 +1,124 @@
+//! What the producer can give to a node: this run's files and the plugins, and nothing else.
+
+use crate::central::{Directory, Shelf, chunks_to_read, layout};
+use crate::protocol::{MAX_READ, SmallFile};
+use crate::supply::{BlobId, Catalog, Chunks, Item};
+use crate::{cannot, in_memory, lock};
+use lru::LruCache;
+use simuboost_engine::{Plugin, Run};
+use simuboost_store::{BaseImage, CheckpointId, Store};
+use std::io;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+const PACKED_CHUNKS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
+pub(super) struct Stock {
+    run: Run,
+    index: Store,
+    local: Directory,
+    /// Where the packs are.
+    shelf: Arc<dyn Shelf>,
+    pub catalog: Mutex<Catalog>,
+    /// The catalog has the packs of this checkpoint and all before it.
+    covered: Mutex<Option<u32>>,
+    image: Arc<dyn BaseImage>,
+    chunks: Chunks,
+    packed: Mutex<LruCache<u32, Arc<Vec<u8>>>>,
+    /// Read once, so that all nodes get the same even if the user rebuilds one.
+    plugins: Vec<Vec<u8>>,
+}
+
+fn slice(bytes: &[u8], range: Range<u64>) -> &[u8] {
+    let clip = |offset: u64| in_memory(offset.min(bytes.len() as u64));
+    &bytes[clip(range.start)..clip(range.end)]
+}
+
+impl Stock {
+    pub fn new(run: &Run, shelf: Arc<dyn Shelf>, plugins: &[Plugin]) -> io::Result<Self> {
+        let mut catalog = Catalog::default();
+        for name in &run.inputs().boot_files {
+            let bytes = run.dir().join(name).metadata().map_err(cannot(format_args!("read {name:?}")))?.len();
+            catalog.push(Item { name: layout::inside(name)?.to_owned(), bytes });
+        }
+        let read =
+            |Plugin { library, .. }: &Plugin| std::fs::read(library).map_err(cannot(format_args!("read {library:?}")));
+        Ok(Self {
+            run: run.clone(),
+            index: Store::open(run.dir(), None).map_err(io::Error::other)?,
+            local: Directory::new(run.dir()),
+            shelf,
+            catalog: Mutex::new(catalog),
+            covered: Mutex::default(),
+            image: run.base().map_err(io::Error::other)?,
+            chunks: Chunks::of_run(run.dir())?,
+            packed: Mutex::new(LruCache::new(PACKED_CHUNKS)),
+            plugins: plugins.iter().map(read).collect::<io::Result<_>>()?,
+        })
+    }
+
+    /// Brings the catalog up to this checkpoint. If the shelf is being filled, `uploaded` is its newest.
+    pub fn cover(&self, checkpoint: u32, uploaded: Option<u32>) -> io::Result<()> {
+        let mut covered = lock(&self.covered);
+        if *covered < Some(checkpoint) {
+            let newest = uploaded.or_else(|| Some(self.index.checkpoints().ok()?.last()?.0));
+            let packs = self.shelf.list(layout::PACKS)?;
+            lock(&self.catalog).update(&packs);
+            *covered = newest;
+        }
+        Ok(())
+    }
+
+    /// A prune may have replaced packs.
+    pub fn doubt(&self) {
+        let _the_node_reports_what_it_cannot_read =
+            self.shelf.list(layout::PACKS).map(|packs| lock(&self.catalog).update(&packs));
+    }
+
+    /// `None` if the run has no such checkpoint, and an inner `None` if that wrote no pack.
+    pub fn last_pack(&self, checkpoint: u32) -> Option<Option<u32>> {
+        self.index.manifest(CheckpointId(checkpoint)).ok().map(|manifest| manifest.last_pack())
+    }
+
+    /// The chunks of the base image that may hold data.
+    pub fn chunks(&self) -> io::Result<Vec<u32>> {
+        chunks_to_read(&self.run, &*self.shelf)
+    }
+
+    pub fn chunk(&self, number: u32) -> io::Result<Arc<Vec<u8>>> {
+        if let Some(packed) = lock(&self.packed).get(&number) {
+            return Ok(Arc::clone(packed));
+        }
+        let packed = Arc::new(self.chunks.pack(number, &Chunks::content(&*self.image, number)?)?);
+        lock(&self.packed).put(number, Arc::clone(&packed));
+        Ok(packed)
+    }
+
+    pub fn small_file(&self, file: SmallFile, offset: u64) -> io::Result<Vec<u8>> {
+        let range = offset..offset.saturating_add(MAX_READ);
+        match file {
+            SmallFile::Description => self.local.read(layout::DESCRIPTION, range),
+            SmallFile::Header => self.local.read(layout::HEADER, range),
+            SmallFile::Manifest(id) => self.local.read(&layout::manifest(id), range),
+            SmallFile::Plugin(index) => {
+                let plugin = self.plugins.get(index).ok_or_else(|| io::Error::other("there is no such plugin"))?;
+                Ok(slice(plugin, range).to_vec())
+            }
+        }
+    }
+
+    /// These ranges end to end, as far as the blob goes.
+    pub fn read(&self, blob: BlobId, ranges: &[Range<u64>]) -> io::Result<Vec<u8>> {
+        let bytes = ranges.iter().try_fold(0u64, |sum, range| sum.checked_add(range.end.checked_sub(range.start)?));
+        if bytes.is_none_or(|bytes| bytes > MAX_READ) {
+            return Err(io::Error::other(format!("a request may ask for {MAX_READ} bytes at most")));
+        }
+        if let Some(number) = blob.chunk() {
+            let packed = self.chunk(number)?;
+            return Ok(ranges.iter().map(|range| slice(&packed, range.clone())).collect::<Vec<_>>().concat());
+        }
+        let (blob, _) = lock(&self.catalog).get(blob).ok_or_else(|| io::Error::other("there is no such file"))?;
+        self.shelf.read_ranges(&blob.name, ranges)
+    }
+}

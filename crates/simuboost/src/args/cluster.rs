@@ -1,0 +1,170 @@
+//! Where the workers run, and how checkpoints reach them.
+
+use super::{units, usage};
+use clap::ValueEnum;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use simuboost_cluster::{ClusterOptions, Location, Slurm, SlurmOptions, Transport, Upload};
+use simuboost_engine::{Error, SimulateOptions};
+use std::ffi::OsString;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+const MIN_CACHE_BYTES: u64 = 16 << 20;
+const MIN_RATE: u64 = 1 << 20;
+const MIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub fn location() -> impl TypedValueParser<Value = Location> {
+    OsStringValueParser::new().try_map(|text| Location::parse(&text))
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Place {
+    /// Processes on this machine
+    Local,
+    /// Jobs of a Slurm cluster
+    Slurm,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Way {
+    /// Each checkpoint goes out once to all nodes; those that it does not reach pull
+    Multicast,
+    /// Each node fetches what it needs from this host
+    Pull,
+    /// Each node reads what it needs from --store, or from where the run is
+    Store,
+}
+
+#[derive(clap::Args)]
+pub struct StoreArg {
+    /// Also keep the run in s3://BUCKET/NAME or in a shared directory; it is uploaded in the background
+    #[arg(long, value_name = "LOCATION", value_parser = location(), help_heading = "Cluster")]
+    pub store: Option<Location>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// Where the workers run
+    #[arg(long, value_enum, default_value = "local")]
+    on: Place,
+    #[command(flatten)]
+    slurm: SlurmArgs,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+struct SlurmArgs {
+    /// Slurm jobs, of one node each, that share the --jobs workers [default: as few as hold them]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
+    nodes: Option<u32>,
+    /// For sbatch
+    #[arg(long, value_name = "NAME")]
+    partition: Option<String>,
+    /// For sbatch
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
+    /// For sbatch --time, in its format; a job that reaches it is replaced
+    #[arg(long, alias = "time", value_name = "TIME")]
+    time_limit: Option<String>,
+    /// One more argument for sbatch, such as --sbatch-arg=--qos=low
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    sbatch_arg: Vec<OsString>,
+    /// A directory that the nodes see too, for the key [default: ~/.local/state/simuboost]
+    #[arg(long, value_name = "DIR")]
+    shared_dir: Option<PathBuf>,
+    /// How checkpoints reach the nodes [default: store with --store or a run in S3, else multicast]
+    #[arg(long, value_enum)]
+    transport: Option<Way>,
+    /// The address at which nodes reach this host [default: they try each]
+    #[arg(long, value_name = "IPV4")]
+    address: Option<Ipv4Addr>,
+    /// This host's TCP port, and the multicast group's UDP port [default: a free one]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Memory for compressed checkpoints on each node [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    node_cache: Option<u64>,
+    /// A worker that is silent for this long loses its interval to another [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    node_timeout: Option<Duration>,
+    /// The multicast group [default: a random one in 239.192.0.0/14]
+    #[arg(long, value_name = "IPV4", value_parser = group)]
+    multicast_group: Option<Ipv4Addr>,
+    /// Bytes pushed each second [default: 90M]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    multicast_rate: Option<u64>,
+    /// Bytes pushed at once after a rest [default: 1M]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    multicast_burst: Option<u64>,
+    /// Each node's socket buffer for the push [default: 32M]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    receive_buffer: Option<u64>,
+    /// The largest packet of the push [default: the interface's, up to 9000]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(576..=65535))]
+    mtu: Option<u32>,
+}
+
+fn group(text: &str) -> Result<Ipv4Addr, String> {
+    text.parse()
+        .ok()
+        .filter(Ipv4Addr::is_multicast)
+        .ok_or_else(|| format!("{text:?} is not a group such as 239.192.1.1"))
+}
+
+impl ClusterArgs {
+    /// Refuses what makes no sense, and says whether nodes will read a central store, given that the run `has_one`.
+    pub fn reads_store(&self, has_one: bool) -> Result<bool, Error> {
+        let SlurmArgs { node_cache, multicast_rate, node_timeout, transport, .. } = self.slurm;
+        if self.on == Place::Local && self.slurm != SlurmArgs::default() {
+            return Err(usage("the options for Slurm and its network need --on slurm"));
+        }
+        if node_cache.is_some_and(|bytes| bytes < MIN_CACHE_BYTES) {
+            return Err(usage("--node-cache must be at least 16M"));
+        }
+        if multicast_rate.is_some_and(|rate| rate < MIN_RATE) {
+            return Err(usage("--multicast-rate must be at least 1M"));
+        }
+        if node_timeout.is_some_and(|time| time < MIN_TIMEOUT) {
+            return Err(usage("--node-timeout must be at least 1s"));
+        }
+        Ok(self.on == Place::Slurm && transport.map_or(has_one, |way| way == Way::Store))
+    }
+
+    /// Moves the workers to the cluster, if that was asked for. `source` is where the run is, if it exists.
+    pub fn apply(
+        self,
+        options: &mut SimulateOptions,
+        workers: Option<u32>,
+        source: Option<&Location>,
+        upload: Option<&Arc<Upload>>,
+    ) -> Result<(), Error> {
+        let reads_store = self.reads_store(upload.is_some() || matches!(source, Some(Location::S3 { .. })))?;
+        let (Place::Slurm, args) = (self.on, self.slurm) else { return Ok(()) };
+        let mut slurm = SlurmOptions::default();
+        (slurm.workers, slurm.nodes, slurm.arguments) = (workers, args.nodes, args.sbatch_arg);
+        (slurm.partition, slurm.account, slurm.time_limit) = (args.partition, args.account, args.time_limit);
+        slurm.shared_dir = args.shared_dir;
+
+        let mut cluster = ClusterOptions::new(match args.transport {
+            _ if reads_store => Transport::Store,
+            Some(Way::Pull) => Transport::Pull,
+            _ => Transport::Multicast,
+        });
+        (cluster.source, cluster.upload) = (source.cloned(), upload.cloned());
+        (cluster.address, cluster.port) = (args.address, args.port.unwrap_or(cluster.port));
+        cluster.cache_bytes = args.node_cache.unwrap_or(cluster.cache_bytes);
+        cluster.node_timeout = args.node_timeout.unwrap_or(cluster.node_timeout);
+        let push = &mut cluster.multicast;
+        (push.group, push.mtu) = (args.multicast_group, args.mtu);
+        (push.rate, push.burst) =
+            (args.multicast_rate.unwrap_or(push.rate), args.multicast_burst.unwrap_or(push.burst));
+        push.receive_buffer = args.receive_buffer.unwrap_or(push.receive_buffer);
+
+        let site = Slurm::new(slurm, cluster)?;
+        options.jobs = site.workers();
+        options.site = Some(Arc::new(site));
+        Ok(())
+    }
+}
