@@ -63,6 +63,44 @@ install_python_tools() {
     echo "$PWD ${PYTHON_TOOLS[*]}" >.cache/venv/tools
 }
 
+# What scripts/cluster.sh needs, which only root can run. Any further package comes as PROGRAM PACKAGE.
+install_cluster() {
+    ((EUID == 0)) || return 0
+    need ip iproute2
+    need nft nftables
+    need openssl openssl
+    need munged munge
+    need sbatch slurm-client
+    need slurmctld slurmctld
+    need slurmd slurmd
+    (($# == 0)) || need "$@"
+    if ((${#missing[@]})) && have apt-get; then
+        install_without_daemons
+    fi
+    if ! have minio && [[ ! -x .cache/minio/bin/minio ]] && have micromamba; then
+        echo "Installing MinIO" >&2
+        micromamba create --quiet --yes --prefix "$PWD/.cache/minio" --override-channels --channel conda-forge \
+            minio-server >&2 || echo "MinIO could not be installed, so nothing is tested with S3." >&2
+    fi
+}
+
+# Debian starts a package's daemon unless policy-rc.d forbids it, and enables it for the next boot.
+install_without_daemons() (
+    local policy=/usr/sbin/policy-rc.d packages=("${missing[@]}") package
+    if [[ ! -e $policy ]]; then
+        trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+        printf '#!/bin/sh\nexit 101\n' >"$policy"
+        chmod +x "$policy"
+    fi
+    install_missing
+    for package in "${packages[@]}"; do
+        case $package in
+        munge | slurmctld | slurmd) systemctl disable "$package" &>/dev/null || true ;;
+        glusterfs-server) systemctl disable glusterd glustereventsd &>/dev/null || true ;;
+        esac
+    done
+)
+
 for group; do
     case $group in
     build)
@@ -102,6 +140,12 @@ for group; do
     esac
 done
 install_missing
+
+if [[ " $* " == *" bench "* && ${B:-} == cluster ]]; then
+    install_cluster glusterd glusterfs-server
+elif [[ " $* " == *" test "* ]]; then
+    install_cluster
+fi
 
 if [[ " $* " == *" test "* ]]; then
     install_rust build clippy fmt

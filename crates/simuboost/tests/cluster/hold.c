@@ -1,0 +1,33 @@
+/* A plugin that stops a replay in the middle of its interval for as long as the file `hold` in DIR exists, and
+   meanwhile keeps a file `held` there. Its argument is dir=DIR. */
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <unistd.h>
+
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_t, void *));
+void *qemu_plugin_scoreboard_new(unsigned long size) __attribute__((weak));
+
+enum { BLOCKS_BEFORE_HOLDING = 20 };
+
+int qemu_plugin_version;
+static char hold[4096], held[4096];
+
+__attribute__((constructor)) static void choose_version(void) {
+    qemu_plugin_version = qemu_plugin_scoreboard_new ? 2 : 1;
+}
+
+static void translated(uint64_t id, void *block) {
+    static unsigned blocks;
+    if (++blocks != BLOCKS_BEFORE_HOLDING || access(hold, F_OK)) return;
+    close(creat(held, 0600));
+    while (!access(hold, F_OK)) usleep(10000);
+    unlink(held);
+}
+
+int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv) {
+    snprintf(hold, sizeof hold, "%s/hold", argv[0] + sizeof "dir");
+    snprintf(held, sizeof held, "%s/held", argv[0] + sizeof "dir");
+    qemu_plugin_register_vcpu_tb_trans_cb(id, translated);
+    return 0;
+}
