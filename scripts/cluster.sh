@@ -24,6 +24,15 @@ unable() {
     exit 77
 }
 
+# Whoever started the cluster may be gone, and with them this script's output.
+clean_up() {
+    set +e
+    trap '' HUP INT PIPE TERM
+    jobs -p | xargs -r kill -KILL
+    wait
+    rm -rf "$SIMUBOOST_CLUSTER_DIR" || { sleep 1 && rm -rf "$SIMUBOOST_CLUSTER_DIR"; }
+} 2>/dev/null
+
 # Waits until a command succeeds.
 await() {
     local deadline=$((SECONDS + 60))
@@ -167,7 +176,7 @@ if [[ -z ${SIMUBOOST_CLUSTER_DIR:-} ]]; then
     unshare --net --mount --pid --fork true || unable "this machine allows no new namespaces"
     SIMUBOOST_CLUSTER_DIR=$(mktemp -d -t cluster.XXXXXX)
     export SIMUBOOST_CLUSTER_DIR
-    trap 'jobs -p | xargs -r kill -KILL; wait; rm -rf "$SIMUBOOST_CLUSTER_DIR"' EXIT
+    trap clean_up EXIT
     unshare --net --mount --pid --fork --kill-child "$0" "$@" <&0 &
     wait $!
     exit

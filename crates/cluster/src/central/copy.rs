@@ -7,7 +7,7 @@ use super::{Directory, Location, Shelf, Source, chunks_to_read, layout, occupied
 use crate::lock;
 use crate::supply::{CHUNK_BYTES, Chunks};
 use serde::Serialize;
-use simuboost_store::{CheckpointId, Store};
+use simuboost_store::{CheckpointId, Lease, Store};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -78,6 +78,8 @@ pub(super) struct Copier {
     held: Listing,
     packs: BTreeMap<u32, (String, u64)>,
     checkpoints: BTreeSet<u32>,
+    /// Keeps a prune from what has not been sent, and from nothing else.
+    lease: Option<Lease>,
 }
 
 impl Copier {
@@ -95,7 +97,10 @@ impl Copier {
         let packs = held.iter().filter_map(pack).collect();
         let checkpoints = held.keys().filter_map(|name| layout::parse_manifest(name)).collect();
         let transfer = Transfer::new(shelf, stop);
-        Ok(Self { source, local, location: to.clone(), transfer, in_place, held, packs, checkpoints })
+        let lease =
+            Store::open(source.run.dir(), None).and_then(|store| store.lease_all()).map_err(io::Error::other)?;
+        let source = Source { run: source.run.without_lease(), ..source };
+        Ok(Self { source, local, location: to.clone(), transfer, in_place, held, packs, checkpoints, lease })
     }
 
     pub fn everything(&mut self) -> io::Result<Copied> {
@@ -203,6 +208,7 @@ impl Copier {
         if self.in_place {
             self.checkpoints.extend(&ids);
             ids.last().inspect(|&&last| arrived(last));
+            self.lease = None;
             return Ok(());
         }
         let mut packs = self.packs_to_send(&ids)?;
@@ -220,6 +226,7 @@ impl Copier {
                     self.transfer.put(&name, &self.local.read(&name, 0..u64::MAX)?)?;
                     self.checkpoints.insert(id);
                 }
+                self.lease = store.lease(CheckpointId(id)).ok().or(self.lease.take());
                 arrived(id);
             }
         }

@@ -68,7 +68,8 @@ impl Upload {
             let once_begun = move || {
                 let names = checkpoints.list(layout::CHECKPOINTS).ok()?;
                 names.keys().find_map(|name| layout::parse_manifest(name))?;
-                Source::open(&recorded, None).ok()
+                let source = Source::open(&recorded, None).ok()?;
+                Some(Source { run: source.run.with_trust(true), ..source })
             };
             Ok((Self::start(Box::new(once_begun), to, working_copy, context)?, dir))
         };

@@ -81,8 +81,11 @@ pub(super) fn submit(
     }
     command.args(&options.arguments).arg(format!("--job-name={name}"));
     let answer = run(&mut command, &script(&std::env::current_exe()?, shape.workers, ticket, logs))?;
-    let numbers = answer.lines().filter_map(|line| line.split(';').next()?.trim().parse::<u64>().ok());
-    numbers.last().map(|id| id.to_string()).ok_or_else(|| io::Error::other(format!("sbatch named no job: {answer:?}")))
+    let mut numbers = answer.lines().filter_map(|line| line.split(';').next()?.trim().parse::<u64>().ok());
+    numbers
+        .next_back()
+        .map(|id| id.to_string())
+        .ok_or_else(|| io::Error::other(format!("sbatch named no job: {answer:?}")))
 }
 
 fn named(program: &str, name: &str) -> Command {

@@ -56,6 +56,12 @@ impl Run {
         self.remote.as_ref().map_or_else(|| self.base_image(), |remote| Ok(Arc::clone(&remote.base)))
     }
 
+    /// Lets a prune remove its checkpoints again, for a reader that follows a recording with leases of its own.
+    #[must_use]
+    pub fn without_lease(self) -> Self {
+        Self { index: self.index.with_lease(None), lease: None, ..self }
+    }
+
     /// Reads pages through `remote`.
     #[must_use]
     pub fn with_remote(self, remote: Remote) -> Self {

@@ -30,7 +30,7 @@ pub struct QemuArg {
 /// A run whose pages are going to be read.
 #[derive(clap::Args)]
 pub struct RunArg {
-    /// The run's directory, or s3://BUCKET/NAME
+    /// The run's directory; for simulate and copy, also s3://BUCKET/NAME
     #[arg(value_parser = location())]
     run: Location,
     /// Where the image that --disk named is now, if it has moved
@@ -40,10 +40,18 @@ pub struct RunArg {
 
 impl RunArg {
     pub fn open(self) -> Result<Run, Error> {
-        Ok(self.source()?.run)
+        match &self.run {
+            Location::Directory(_) => Ok(self.source(false)?.run),
+            remote => {
+                Err(usage(format!("this verb needs the run in a directory; `simuboost copy {remote} DIR` gets it")))
+            }
+        }
     }
 
-    pub fn source(self) -> Result<Source, Error> {
-        Source::open(&self.run, self.base_image)
+    /// Like [`RunArg::open`], but the run may be in S3.
+    pub fn source(self, trust: bool) -> Result<Source, Error> {
+        let mut source = Source::open(&self.run, self.base_image)?;
+        source.run = source.run.with_trust(trust);
+        Ok(source)
     }
 }

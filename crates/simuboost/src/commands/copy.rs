@@ -12,10 +12,13 @@ pub struct Args {
     /// A directory or s3://BUCKET/NAME that is new, empty, or holds an earlier copy
     #[arg(value_parser = location())]
     to: Location,
+    /// Let a run that you did not record name a base image on this host
+    #[arg(long)]
+    trust: bool,
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let source = args.from.source()?;
+    let source = args.from.source(args.trust)?;
     let progress = Progress::start(output, None)?;
     progress.context.report(Event::Preparing("copying"));
     let copied = source.copy_to(&args.to, &progress.context)?;

@@ -14,7 +14,7 @@ pub struct Args {
     #[command(flatten)]
     replay: ReplayArgs,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    cluster: Box<ClusterArgs>,
     #[command(flatten)]
     store: StoreArg,
 }

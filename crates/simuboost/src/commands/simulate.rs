@@ -22,7 +22,7 @@ pub struct Args {
     /// Start over, even if the same simulation was left unfinished
     #[arg(long)]
     fresh: bool,
-    /// Pass on the --qemu-arg arguments that the run holds
+    /// Let a run that you did not record name files of this host, and pass on its --qemu-arg arguments
     #[arg(long)]
     trust: bool,
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub struct Args {
     #[command(flatten)]
     replay: ReplayArgs,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    cluster: Box<ClusterArgs>,
     #[command(flatten)]
     store: StoreArg,
 }
@@ -43,7 +43,7 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     options.pieces = if args.serial { Pieces::Serial } else { args.pieces.map_or(Pieces::Intervals, Pieces::Count) };
     let ((from, to), index) = (args.intervals.unwrap_or_default(), |bound| u32::try_from(bound).unwrap_or(u32::MAX));
     (options.from, options.to, options.fresh, options.trust) = (index(from), to.map(index), args.fresh, args.trust);
-    let source = args.run.source()?;
+    let source = args.run.source(args.trust)?;
     let progress = Progress::start(output, None)?;
     let (run, context) = (&source.run, &progress.context);
     let in_place = (as_store && matches!(source.location, Location::Directory(_))).then(|| source.location.clone());

@@ -49,3 +49,18 @@ fn a_copy_spreads_no_damage_and_overwrites_nothing() {
     sandbox.simuboost("copy r c", &[]).status(1).says(&["packs/00000003-", "damaged"]);
     assert_eq!(sandbox.sh("find c -name '00000003-*' -o -name '.*'"), "");
 }
+
+#[test]
+fn copies_of_a_pruned_run_stay_whole() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    record(&sandbox, "r");
+    let all = sandbox.json("copy r whole", &[])["checkpoints"].clone();
+    sandbox.json("prune r --keep-last 2", &[]);
+    assert_ne!(sandbox.sh("ls r/packs"), sandbox.sh("ls whole/packs"));
+    for (words, checkpoints) in [("r whole", &all), ("r part", &2.into()), ("whole part", &all)] {
+        assert_eq!(sandbox.json(&format!("copy {words}"), &[])["checkpoints"], *checkpoints);
+        assert_eq!(sandbox.json("verify", &[words.split(' ').nth(1).unwrap()])["ok"], true);
+    }
+    assert_eq!(sandbox.sh("ls part/packs"), sandbox.sh("ls whole/packs"));
+}

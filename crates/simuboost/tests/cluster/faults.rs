@@ -66,7 +66,7 @@ fn a_producer_that_is_killed_after_recording_resumes() {
     scene.hold(&["n1"]);
     let run = scene.spawn(&format!("run --on slurm --jobs 4 --nodes 4 {RECORDING} -o own"), &WORKLOAD);
     scene.await_held(&["n1"]);
-    let ended = || scene.simuboost("list own", &[]).json()["ending"] == "exited";
+    let ended = || scene.simuboost("list own", &[]).json()["ending"] == "duration";
     let any_finished = || !scene.sh("producer", "find own/results -name interval.json").is_empty();
     wait_for("the recording and an interval", || (ended() && any_finished()).then_some(()));
     run.signal(Signal::KILL);

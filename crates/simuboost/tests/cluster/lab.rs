@@ -12,9 +12,11 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 pub const NODES: [&str; 3] = ["n1", "n2", "n3"];
 pub const PRODUCER: &str = "192.0.2.1";
 pub const ANALYSES: &str = "-a count -a cache -a bbv:window=500k";
-pub const RECORDING: &str = "--memory 128M --interval 50ms";
+/// By the clock, so that a busy machine makes the intervals smaller rather than more.
+pub const RECORDING: &str = "--memory 128M --interval 80ms --duration 1200ms";
 pub const WORKLOAD: [&str; 4] =
-    ["--", "sh", "-c", "for i in $(seq 12); do head -c 200k /dev/urandom >f$i; seq 500 | sort -r >>g; sync; done"];
+    ["--", "sh", "-c", "while :; do head -c 200k /dev/urandom >f$((i += 1)); seq 500 | sort -r >>g; sync; done"];
+const MIN_INTERVALS: usize = 8;
 const UNABLE: i32 = 77;
 
 struct Lab {
@@ -52,10 +54,15 @@ impl Lab {
         let at = |name: &str| dir.join("producer").join(name).display().to_string();
         sandbox.compile(&tests.join("cluster/hold.c"), &at("hold.so"), "-shared -fPIC");
         let (run, qemu) = (at("recorded"), qemus().remove(0));
-        sandbox.json(&format!("record {RECORDING} -o"), &[&[&run, "--qemu", &qemu], &WORKLOAD[..]].concat());
+        // An interval grows while the disk is slow.
+        wait_for("a recording with enough intervals", || {
+            let _there_may_be_none = fs::remove_dir_all(&run);
+            sandbox.json(&format!("record {RECORDING} -o"), &[&[&run, "--qemu", &qemu], &WORKLOAD[..]].concat());
+            (sandbox.checkpoints(&run) > MIN_INTERVALS).then_some(())
+        });
         Outcome::of(sandbox.program("cp").args(["-a", &run, &at("simulated")])).status(0);
         let local = sandbox.json(&format!("simulate {ANALYSES}"), &[&at("simulated"), "--qemu", &qemu]);
-        assert_exact(&local, 8);
+        assert_exact(&local, MIN_INTERVALS);
         Ok(Self { dir, _script: script, local })
     }
 }

@@ -31,10 +31,7 @@ fn a_run_in_s3_is_simulated_with_the_original_gone() {
 
     scene.sh("producer", "rm -r cache/runs");
     assert_exact(&scene.json("simulate --intervals 3..5 --jobs 1", &[url]), 2);
-    for (run, name) in [(url, "from-s3"), ("../recorded", "original")] {
-        scene.json("export", &[run, "4", "--ram", name]);
-    }
-    scene.sh("producer", "cmp from-s3 original");
+    scene.simuboost("repair", &[url]).status(2).says(&["simuboost copy"]);
 }
 
 #[test]
@@ -65,24 +62,26 @@ fn a_run_comes_back_from_s3_unchanged() {
 }
 
 #[test]
-fn a_store_that_stands_still_does_not_stall_the_recorder() {
+fn a_store_that_stands_still_does_not_stall_the_recorder_or_lose_to_retention() {
     let scene = scene!();
     if !scene.has_s3() {
         return;
     }
-    let mut recorder = scene.spawn_plain(&format!("record {RECORDING} -o s3://runs/stalled"), &WORKLOAD);
+    let mut recorder = scene.spawn_plain(&format!("record {RECORDING} --keep-last 2 -o s3://runs/stalled"), &WORKLOAD);
     let working_copy = || scene.sh("producer", "find cache/runs -name run.json -printf %h 2>/dev/null || true");
     let dir = wait_for("the recording to begin", || Some(working_copy()).filter(|dir| !dir.is_empty()));
     scene.signal("store", "minio", Signal::STOP);
     let listing = wait_for("the recording to end", || {
-        Some(scene.simuboost("list", &[&dir]).json()).filter(|listing| listing["ending"] == "exited")
+        Some(scene.simuboost("list", &[&dir]).json()).filter(|listing| listing["ending"] == "duration")
     });
     let stalled = recorder.child.try_wait().unwrap().is_none() && !scene.path("s3/runs/stalled/checkpoints").exists();
     scene.signal("store", "minio", Signal::CONT);
     assert!(stalled);
     recorder.finish().status(0);
     assert_eq!(scene.sh("producer", "find cache/runs -name '*.pack' -o -name root.img"), "");
-    assert_eq!(scene.json("copy s3://runs/stalled back", &[])["checkpoints"], items(&listing, "checkpoints").len());
+    let recorded = number(&items(&listing, "checkpoints").last().unwrap()["index"]) + 1;
+    assert!(recorded > 4);
+    assert_eq!(scene.json("copy s3://runs/stalled back", &[])["checkpoints"], recorded);
     assert_eq!(scene.json("verify back", &[])["ok"], true);
 }
 
@@ -127,4 +126,15 @@ fn nodes_and_stores_get_a_base_image_that_only_the_producer_has() {
 
     scene.sh("producer", &format!("printf x | dd of='{store}/image/00000000' bs=1 seek=9 conv=notrunc status=none"));
     scene.simuboost("simulate --intervals 0", &[&store]).status(1).says(&["image/00000000", "does not match its hash"]);
+}
+
+#[test]
+fn rolling_retention_takes_nothing_from_nodes_or_the_store() {
+    let scene = scene!();
+    let store = scene.path("shared/whole").display().to_string();
+    let words = format!("run --on slurm --transport pull --keep-last 2 {RECORDING} {ANALYSES} -o own --store");
+    let simulation = scene.json(&words, &[&[&*store], &WORKLOAD[..]].concat());
+    assert!(number(&items(&scene.json("list own", &[]), "checkpoints")[0]["index"]) > 0);
+    assert_eq!(scene.json("verify", &[&store])["ok"], true);
+    scene.assert_local_of(&store, &simulation);
 }
