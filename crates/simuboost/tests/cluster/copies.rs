@@ -54,7 +54,8 @@ fn a_copy_spreads_no_damage_and_overwrites_nothing() {
 fn copies_of_a_pruned_run_stay_whole() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    record(&sandbox, "r");
+    let overwrite = "for i in 1 2 3 4 5 6; do head -c 300k /dev/urandom >f; sync; sleep 0.1; done";
+    sandbox.json("record --memory 128M --interval 50ms -o r -- sh -c", &[overwrite]);
     let all = sandbox.json("copy r whole", &[])["checkpoints"].clone();
     sandbox.json("prune r --keep-last 2", &[]);
     assert_ne!(sandbox.sh("ls r/packs"), sandbox.sh("ls whole/packs"));

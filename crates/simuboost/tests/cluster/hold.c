@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_t, void *));
+void qemu_plugin_register_vcpu_tb_exec_cb(void *block, void (*callback)(unsigned, void *), int flags, void *data);
 void *qemu_plugin_scoreboard_new(unsigned long size) __attribute__((weak));
 
-enum { BLOCKS_BEFORE_HOLDING = 20 };
+/* More than a tick of the guest's timer, so that QEMU has answered the command that started the replay. */
+enum { BLOCKS_BEFORE_HOLDING = 120000 };
 
 int qemu_plugin_version;
 static char hold[4096], held[4096];
@@ -17,13 +19,15 @@ __attribute__((constructor)) static void choose_version(void) {
     qemu_plugin_version = qemu_plugin_scoreboard_new ? 2 : 1;
 }
 
-static void translated(uint64_t id, void *block) {
+static void executed(unsigned cpu, void *data) {
     static unsigned blocks;
     if (++blocks != BLOCKS_BEFORE_HOLDING || access(hold, F_OK)) return;
     close(creat(held, 0600));
     while (!access(hold, F_OK)) usleep(10000);
     unlink(held);
 }
+
+static void translated(uint64_t id, void *block) { qemu_plugin_register_vcpu_tb_exec_cb(block, executed, 0, NULL); }
 
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv) {
     snprintf(hold, sizeof hold, "%s/hold", argv[0] + sizeof "dir");
