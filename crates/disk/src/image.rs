@@ -210,13 +210,36 @@ fn open_file(path: &Path) -> io::Result<File> {
 fn check_qcow2_header(file: &File) -> io::Result<()> {
     let mut words = [[0; 4]; 10];
     file.read_exact_at(words.as_flattened_mut(), 0)?;
-    let [.., cluster_bits, size_high, size_low, encryption, top_entries] = words.map(u32::from_be_bytes);
+    let [_, version, .., cluster_bits, size_high, size_low, encryption, top_entries] = words.map(u32::from_be_bytes);
     if encryption != 0 {
         return Err(io::Error::other("it is encrypted"));
     }
     let size = u128::from(size_high) << 32 | u128::from(size_low);
     if size > u128::from(top_entries) << (2 * cluster_bits.clamp(9, 21) - 3) {
         return Err(io::Error::other(format!("its tables are too small for its size of {size} bytes")));
+    }
+    if version == 3 { check_qcow2_extensions(file, 1 << cluster_bits.clamp(9, 21)) } else { Ok(()) }
+}
+
+/// The qcow2 reader panics on a table of feature names that ends inside an entry.
+fn check_qcow2_extensions(file: &File, cluster_bytes: u64) -> io::Result<()> {
+    const HEADER_LENGTH_AT: u64 = 100;
+    const END: u64 = 0;
+    const FEATURE_NAMES: u64 = 0x6803_f857;
+    const FEATURE_NAME_BYTES: u64 = 48;
+    let word = |at| {
+        let mut bytes = [0; 4];
+        file.read_exact_at(&mut bytes, at).map(|()| u64::from(u32::from_be_bytes(bytes)))
+    };
+    let mut at = word(HEADER_LENGTH_AT)?;
+    while at < cluster_bytes {
+        match (word(at)?, word(at + 4)?) {
+            (END, _) => break,
+            (FEATURE_NAMES, length) if length % FEATURE_NAME_BYTES != 0 => {
+                return Err(io::Error::other("its table of feature names is malformed"));
+            }
+            (_, length) => at += 8 + length.next_multiple_of(8),
+        }
     }
     Ok(())
 }

@@ -55,6 +55,16 @@ fn a_qcow2_image_cannot_claim_more_than_its_tables_cover() {
     assert!(Image::open(image.path(), None).err().unwrap().to_string().contains("tables are too small"));
 }
 
+/// Found by fuzzing: the qcow2 reader panicked.
+#[test]
+fn a_qcow2_feature_name_cannot_be_cut_short() {
+    let image = NamedTempFile::new().unwrap();
+    Qcow2Writer::create(image.reopen().unwrap(), 1 << 20).and_then(Qcow2Writer::finish).unwrap();
+    let table = fs::read(&image).unwrap().windows(4).position(|kind| kind == b"\x68\x03\xf8\x57").unwrap();
+    image.as_file().write_all_at(&1_u32.to_be_bytes(), table as u64 + 4).unwrap();
+    assert!(Image::open(image.path(), None).err().unwrap().to_string().contains("feature names"));
+}
+
 fn extreme(random: &mut Rng) -> u64 {
     let near = [0, 512, 4096, 20_000, 20_480, 1 << 16, 4 << 20, 1 << 32, 1 << 63, random.u64(..20_480)];
     near[random.usize(..near.len())].wrapping_add_signed(random.i64(-1..=1))

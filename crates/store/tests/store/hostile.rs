@@ -170,7 +170,12 @@ fn forge(run: &Run, random: &mut Rng) {
                 }
                 node
             });
-            forger.edit(&manifest, |manifest| manifest["roots"][plane] = root.into());
+            // An earlier forgery may have left no roots.
+            forger.edit(&manifest, |manifest| {
+                if let Some(old) = manifest.pointer_mut(&format!("/roots/{plane}")) {
+                    *old = root.into();
+                }
+            });
         }
         _ => {
             let (number, mut frames) = take_pack(&pack);
