@@ -116,7 +116,9 @@ class Benchmark:
                 time.sleep(0.05)
             process.send_signal(signal.SIGTERM)
             last_words(process)
-        disk, memory = ([max(sample[n] for sample in samples) / MIB for samples in quarters] for n in (0, 1))
+        disk, memory = (
+            [max((sample[n] for sample in samples), default=0) / MIB for samples in quarters] for n in (0, 1)
+        )
         rows: list[dict[str, Cell]] = [
             {
                 "checkpoints": f"{n * count // 4}..{(n + 1) * count // 4}",
