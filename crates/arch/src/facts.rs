@@ -43,7 +43,7 @@ pub struct Board {
     pub second_port_on_pci: bool,
     /// The size of each of its flash chips, which are left empty and out of checkpoints.
     pub flash_bytes: Option<u64>,
-    /// Whether QEMU's saved state lacks the timer and the floating-point flags, so the preloaded library keeps them.
+    /// Whether QEMU's saved state lacks the timer and some registers, so the preloaded library keeps them.
     pub saves_too_little: bool,
     /// The guest-physical address of RAM.
     pub ram_start: u64,

@@ -1,7 +1,8 @@
-//! Keeps what QEMU leaves out of a RISC-V machine's saved state: when each hart's timer is due, and its floating-point
-//! flags. Without them a loaded guest never gets another timer interrupt, and saves a wrong `fcsr`.
+//! Keeps what QEMU leaves out of a RISC-V machine's saved state: when each hart's timer is due, its floating-point
+//! flags, and `mseccfg`. Without them a loaded guest never gets another timer interrupt, saves a wrong `fcsr`, and on a
+//! CPU with Smepmp is locked out of its devices.
 //!
-//! Both go into a block of the firmware file at every stop, and come from there when the machine first runs.
+//! They go into a block of the firmware file at every stop, and come from there when the machine first runs.
 
 use super::{Handle, fail, find, power, registers_of};
 use libc::{c_int, c_void};
@@ -18,6 +19,7 @@ struct Hart {
     /// One more than the time in nanoseconds, or zero.
     timer: u64,
     flags: u64,
+    security: u64,
 }
 
 struct Keeper {
@@ -28,6 +30,8 @@ struct Keeper {
     set_due: unsafe extern "C" fn(Handle, u64),
     flags: unsafe extern "C" fn(Handle) -> u64,
     set_flags: unsafe extern "C" fn(Handle, u64),
+    security: unsafe extern "C" fn(Handle) -> u64,
+    set_security: unsafe extern "C" fn(Handle, u64),
 }
 
 /// Starts keeping the state in `block`, which has [`BYTES`] and stays mapped. Only for use on QEMU's main thread.
@@ -42,6 +46,8 @@ pub unsafe fn keep_in(block: *mut c_void) {
             set_due: find(c"timer_mod_ns"),
             flags: find(c"riscv_cpu_get_fflags"),
             set_flags: find(c"riscv_cpu_set_fflags"),
+            security: find(c"mseccfg_csr_read"),
+            set_security: find(c"mseccfg_csr_write"),
         });
         let watch: unsafe extern "C" fn(Handler, *mut Keeper) -> Handle = find(c"qemu_add_vm_change_state_handler");
         watch(starts_or_stops, Box::into_raw(keeper));
@@ -62,9 +68,14 @@ unsafe extern "C" fn starts_or_stops(keeper: *mut Keeper, starts: bool, _state: 
             let kept = keeper.block.add(number);
             if is_first_start {
                 (keeper.set_flags)(registers, (*kept).flags);
+                (keeper.set_security)(registers, (*kept).security);
                 (*kept).timer.checked_sub(1).into_iter().for_each(|due| (keeper.set_due)(timer, due));
             } else if !starts {
-                *kept = Hart { timer: (keeper.due)(timer).wrapping_add(1), flags: (keeper.flags)(registers) };
+                *kept = Hart {
+                    timer: (keeper.due)(timer).wrapping_add(1),
+                    flags: (keeper.flags)(registers),
+                    security: (keeper.security)(registers),
+                };
             }
         }
     }

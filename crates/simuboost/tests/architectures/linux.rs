@@ -25,7 +25,10 @@ fn intervals_verify_and_add_up(arch: Arch) {
     for qemu in qemus(arch) {
         let sandbox = Sandbox::new();
         write_known(&sandbox, arch);
-        let words = format!("record --arch {arch} --memory 192M --interval 50ms --copy known -o r --qemu");
+        // Smepmp, which came with the `max` CPU, has more state that QEMU does not save.
+        let has_max = arch == Arch::Riscv64 && sandbox.sh(&format!("'{qemu}' -cpu help")).contains("max");
+        let cpu = if has_max { "--cpu rv64,smepmp=on" } else { "" };
+        let words = format!("record --arch {arch} {cpu} --memory 192M --interval 50ms --copy known -o r --qemu");
         let run = sandbox.json(&words, &[&qemu, "--", "sh", "-c", SCRIPT]);
         assert_eq!(sandbox.read("r/console.log"), "31996000\n99\n");
         assert!(total(&run, "checkpoints", "dirty_disk_bytes") > 320 << 10);
