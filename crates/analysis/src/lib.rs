@@ -11,6 +11,7 @@ mod bbv;
 mod cache;
 mod count;
 mod error;
+mod estimate;
 pub mod event;
 pub mod figures;
 mod interface;
@@ -27,6 +28,7 @@ mod workingset;
 
 pub use analyses::{Analyses, help, summary};
 pub use error::Error;
+pub use estimate::{Estimate, Sample};
 pub use interface::{Analysis, GuestImage, Merge, Needs, Observer, Place, Setting};
 pub use job::Job;
 pub use merger::{Merged, Merger};

@@ -40,6 +40,7 @@ pub(crate) const FACTS: Facts = Facts {
         page_table_entry: |entry| {
             (entry & 1 != 0).then_some(Mapping { address: entry & FRAME, is_leaf: entry & 2 == 0 })
         },
+        stops_before_access: true,
         pc_register: c"pc",
         pc_number: 32,
         register_reader: c"aarch64_cpu_gdb_read_register",
@@ -55,6 +56,8 @@ pub(crate) const FACTS: Facts = Facts {
         serial_ports: ["ttyAMA0", "ttyS0"],
         isolation: Some("kpti=1"),
         arguments: &[],
+        counted_clock: &[],
+        host_clock: &[],
         page_table_symbol: "swapper_pg_dir",
         module_area: |code| code.saturating_sub(MODULE_REACH)..code.saturating_add(MODULE_REACH),
     },

@@ -75,6 +75,8 @@ pub struct Code {
     pub page_table_root: fn(u64) -> u64,
     /// What a word of a page table for 4 KiB pages maps, above its lowest level.
     pub page_table_entry: fn(u64) -> Option<Mapping>,
+    /// Whether a watchpoint stops the guest before the access, rather than after its instruction.
+    pub stops_before_access: bool,
     /// QEMU's name for the program counter.
     pub pc_register: &'static CStr,
     /// Its number for a debugger.
@@ -117,6 +119,10 @@ pub struct Linux {
     pub isolation: Option<&'static str>,
     /// Arguments that speed up a guest around a command.
     pub arguments: &'static [&'static str],
+    /// More of those, if the guest's clock counts instructions.
+    pub counted_clock: &'static [&'static str],
+    /// Those for a guest on host time, whose checkpoints go on with a clock that counts instructions.
+    pub host_clock: &'static [&'static str],
     /// The symbol of the kernel's own page table.
     pub page_table_symbol: &'static str,
     /// Where modules are loaded, given an address in the kernel's code.

@@ -15,7 +15,7 @@ pub(crate) const FACTS: Facts = Facts {
         // With the HPET, QEMU 10.0 hangs at the first timer after a load.
         options: &["hpet=off", "vmport=off", "smm=off"],
         // The virtual APIC patches guest memory when device state is saved or loaded.
-        arguments: &["-global", "apic.vapic=off"],
+        arguments: &["-global", "apic-common.vapic=off"],
         replay_arguments: &[],
         seeds: 0,
         // x86-64-v2, which runs the programs of current distributions. It leaves out fast string moves, with which
@@ -37,6 +37,7 @@ pub(crate) const FACTS: Facts = Facts {
         page_table_register: c"cr3",
         page_table_root: |cr3| cr3 & FRAME,
         page_table_entry,
+        stops_before_access: false,
         pc_register: c"rip",
         pc_number: 16,
         register_reader: c"x86_cpu_gdb_read_register",
@@ -52,14 +53,19 @@ pub(crate) const FACTS: Facts = Facts {
         serial_ports: ["ttyS0", "ttyS1"],
         isolation: Some("pti=on"),
         arguments: &[
-            "reboot=t",
-            // Time is a count of instructions, so there is nothing to calibrate or to watch.
-            "tsc=reliable tsc_early_khz=1000000 lpj=4000000 no_timer_check",
+            "reboot=t no_timer_check",
             // With the fast string features, the kernel clears and copies by bytes, each an instruction to QEMU.
             "clearcpuid=297,394,580",
-            // ACPI stays for power-off, but its interrupt routing is slow to interpret.
-            "noreplace-smp acpi=noirq pci=lastbus=0",
+            "noreplace-smp pci=lastbus=0",
         ],
+        counted_clock: &[
+            // There is nothing to calibrate or to watch.
+            "tsc=reliable tsc_early_khz=1000000 lpj=4000000",
+            // ACPI stays for power-off, but its interrupt routing is slow to interpret, and only more vCPUs need it.
+            "acpi=noirq",
+        ],
+        // The time-stamp counter changes its rate when it starts to count instructions.
+        host_clock: &["tsc=unstable"],
         page_table_symbol: "init_top_pgt",
         module_area: |_| 0xffff_ffff_c000_0000..0xffff_ffff_ff00_0000,
     },

@@ -72,6 +72,7 @@ pub(crate) struct Setup {
     /// Each plugin's file name and arguments.
     pub plugins: Vec<(OsString, Vec<OsString>)>,
     pub warmup: u32,
+    pub sampling: Option<simuboost_engine::Sampling>,
     pub qemu: Option<OsString>,
     pub restore: Option<RestoreKind>,
     pub trust: bool,

@@ -14,6 +14,8 @@ pub enum Event<'a> {
     Preparing(&'a str),
     /// The guest's console output.
     Output(&'a [u8]),
+    /// The workload has started, and takes input.
+    Running,
     /// A checkpoint is durable.
     Stored(CheckpointId),
     /// The last checkpoint is durable.

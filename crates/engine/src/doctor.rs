@@ -3,7 +3,7 @@
 use crate::embedded;
 use serde::Serialize;
 use simuboost_memory::{Abilities, TrackerKind};
-use simuboost_qemu::{Arch, Plugin, Program};
+use simuboost_qemu::{Arch, KvmAbilities, Plugin, Program, find_uefi};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
@@ -59,12 +59,19 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
         add(&need.name, true, need.found.ok_or(need.fix));
     }
     let abilities = Abilities::probe();
+    let kvm = KvmAbilities::probe(arch);
     for (name, ability, gain) in [
         ("log tracker", &abilities.log, "pauses of milliseconds"),
         ("cow tracker", &abilities.cow, "copy-on-write checkpoints"),
         ("lazy restore", &abilities.lazy, "loads that do not grow with RAM"),
+        ("KVM", &kvm.runs, "--accel kvm"),
+        ("Linux on KVM", &kvm.boots_linux, "--mode fast records at the speed of hardware"),
+        ("hardware log", &kvm.hardware_log, "the kvm tracker costs no faults"),
     ] {
         add(name, false, ability.clone().map(|()| gain.into()));
+    }
+    if arch.board().has_bios {
+        add("UEFI", false, find_uefi().map(Into::into).map_err(|error| error.to_string()));
     }
     Diagnosis {
         ok: checks.iter().all(|check| check.ok || !check.required),

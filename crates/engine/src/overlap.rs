@@ -3,7 +3,7 @@
 use crate::pace::Pace;
 use crate::record::{Follower, Recorder};
 use crate::simulate::{Simulator, Tools, hire};
-use crate::{Context, RecordOptions, Result, Run, SimulateOptions, Simulation};
+use crate::{Context, Error, RecordOptions, Result, Run, Sampling, SimulateOptions, Simulation};
 use simuboost_store::CheckpointId;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::channel;
@@ -18,6 +18,11 @@ pub fn record_and_simulate(
     context: &Context,
 ) -> Result<(Run, Simulation)> {
     let began = Instant::now();
+    if matches!(simulate.sampling, Some(Sampling::SimPoints { .. })) {
+        return Err(Error::Usage(
+            "--simpoints is for `simulate`, since the points are those of an existing run".into(),
+        ));
+    }
     let tools = Tools::new(simulate, record.machine.arch, context)?;
     let recorder = Recorder::start(record, context)?;
     let run = recorder.run()?;

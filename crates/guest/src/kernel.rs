@@ -12,10 +12,12 @@ use crate::cache::{Cache, Entry};
 use crate::decompress::decompress;
 use crate::error::At;
 use crate::modules::{self, Module};
-use crate::{Arch, CommandSpec, Error, Result, sparse};
+use crate::{Arch, CommandSpec, Error, Result, accessed_bits, sparse};
 
 /// Ubuntu's kernel for virtual machines.
 const UBUNTU_KERNEL: &str = "linux-image-virtual";
+/// In a cache entry whose kernel has been given its flushes.
+const FLUSHES: &str = "flushes";
 const MAX_KERNEL_BYTES: u64 = 2 << 30;
 
 const ARGUMENTS: &[&str] = &[
@@ -39,11 +41,14 @@ pub fn ports(arch: Arch) -> [&'static str; 2] {
     if arch.board().second_port_on_pci { [second, first] } else { [first, second] }
 }
 
-pub fn arguments(spec: &CommandSpec) -> String {
+pub fn arguments(spec: &CommandSpec, flushes: bool) -> String {
     let linux = spec.arch.linux();
     let console = format!("console={},115200", ports(spec.arch)[1]);
+    let clock = if spec.on_host_time { linux.host_clock } else { linux.counted_clock };
     let mut arguments =
-        [&[console.as_str()], ARGUMENTS, linux.isolation.as_slice(), linux.arguments].concat().join(" ");
+        [&[console.as_str()], ARGUMENTS, linux.isolation.filter(|_| !flushes).as_slice(), linux.arguments, clock]
+            .concat()
+            .join(" ");
     if spec.kernel.is_none() {
         arguments += &format!(" initcall_blacklist={SKIPPED_INITCALLS}");
     }
@@ -54,9 +59,10 @@ pub fn arguments(spec: &CommandSpec) -> String {
 }
 
 /// The default command line for a kernel that boots from the user's disk.
-pub fn disk_arguments(arch: Arch) -> String {
+pub fn disk_arguments(arch: Arch, on_host_time: bool) -> String {
     let console = format!("console={}", arch.linux().serial_ports[0]);
-    [&[console.as_str(), "root=/dev/vda rw"], arch.linux().isolation.as_slice()].concat().join(" ")
+    let clock = if on_host_time { arch.linux().host_clock } else { &[] };
+    [&[console.as_str(), "root=/dev/vda rw"], arch.linux().isolation.as_slice(), clock].concat().join(" ")
 }
 
 /// The cache's entry for the distribution's kernel.
@@ -67,6 +73,8 @@ pub fn distribution_entry(arch: Arch) -> String {
 pub struct Kernel {
     pub image: File,
     pub modules: Vec<Module>,
+    /// Whether it flushes the TLB as it clears accessed bits.
+    pub flushes: bool,
 }
 
 impl Kernel {
@@ -80,7 +88,7 @@ impl Kernel {
             let mut boot = fs::read_dir(root.join("boot")).into_iter().flatten().flatten();
             let image = boot.find(|file| file.file_name().to_string_lossy().starts_with("vmlinu"));
             let image = image.ok_or_else(|| unavailable("its package has no /boot/vmlinuz".into()))?;
-            let release = prepare(arch, &image.path(), content)?;
+            let release = prepare(arch, &image.path(), content, true)?;
             for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default())? {
                 let path = content.join(format!("{}.ko", module.name));
                 fs::write(&path, module.unsigned()).at("write", &path)?;
@@ -96,7 +104,7 @@ impl Kernel {
         let mut hasher = blake3::Hasher::new();
         File::open(path).and_then(|file| sparse::hash(&file, &mut hasher)).at("read", path)?;
         let name = format!("kernel-{arch}-{:.32}", hasher.finalize().to_hex());
-        let entry = cache.entry(&name, |content, _| prepare(arch, path, content).map(drop))?;
+        let entry = cache.entry(&name, |content, _| prepare(arch, path, content, false).map(drop))?;
         let release = release_in(&entry.path).unwrap_or_default();
         let distribution = cache.root().join(distribution_entry(arch));
         let beside = path.canonicalize().at("resolve", path)?.with_file_name("..");
@@ -109,7 +117,7 @@ impl Kernel {
     fn load(entry: &Entry, modules: Option<&Path>) -> Result<Self> {
         let image = entry.path.join("image");
         let modules = modules.map_or(Ok(Vec::new()), modules::needed)?;
-        Ok(Self { image: File::open(&image).at("open", &image)?, modules })
+        Ok(Self { image: File::open(&image).at("open", &image)?, modules, flushes: entry.path.join(FLUSHES).exists() })
     }
 }
 
@@ -173,10 +181,13 @@ fn module_directory(roots: &[&Path], release: &str) -> Option<PathBuf> {
 }
 
 /// Writes the fastest bootable form of the kernel, and its release, into `content`. Returns the release.
-fn prepare(arch: Arch, path: &Path, content: &Path) -> Result<String> {
+fn prepare(arch: Arch, path: &Path, content: &Path, may_change: bool) -> Result<String> {
     let original = fs::read(path).at("read", path)?;
     let prepared = if arch == Arch::X86_64 { prepare_for_pc(original) } else { prepare_image(arch, original) };
-    let (image, release) = prepared.map_err(|reason| Error::BadKernel { path: path.into(), reason })?;
+    let (mut image, release) = prepared.map_err(|reason| Error::BadKernel { path: path.into(), reason })?;
+    if may_change && arch == Arch::X86_64 && accessed_bits::add_flushes(&mut image) {
+        fs::write(content.join(FLUSHES), "").at("write to", content)?;
+    }
     sparse::write(&image, &content.join("image")).at("write to", content)?;
     fs::write(content.join("release"), &release).at("write to", content)?;
     Ok(release)

@@ -8,6 +8,7 @@
 //! path of the host's current one. A guest of another architecture takes busybox's commands in place of the host's.
 #![forbid(unsafe_code)]
 
+mod accessed_bits;
 mod apt;
 mod busybox;
 mod cache;
@@ -44,6 +45,7 @@ pub use prerequisites::{Prerequisite, prerequisites};
 use protocol::Job;
 pub use protocol::{PROCEED, Signal, frame_input};
 pub use simuboost_arch::Arch;
+pub use sparse::copy as copy_sparse;
 use userland::Userland;
 
 /// A command of the host, and what it needs in the guest.
@@ -67,6 +69,8 @@ pub struct CommandSpec {
     pub stdin_continues: bool,
     /// Makes the kernel zero pages when they are freed instead of when they are allocated.
     pub zero_free_pages: bool,
+    /// Whether the guest's clock follows the host's, rather than counting instructions.
+    pub on_host_time: bool,
 }
 
 /// A guest that is ready to boot.
@@ -125,7 +129,7 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         kernel: run_dir.join("kernel"),
         initrd: run_dir.join("initrd"),
         disk,
-        append: kernel::arguments(spec),
+        append: kernel::arguments(spec, kernel.flushes),
         output_on_second_port: spec.arch.board().second_port_on_pci,
         requested: spec.copy_out.clone(),
         archive,
@@ -136,11 +140,6 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
 }
 
 impl Guest {
-    /// The signal in one line of the second serial port, if any.
-    pub fn signal(&self, line: &[u8]) -> Option<Signal> {
-        Signal::from_line(line)
-    }
-
     /// The reason, if this line of the second serial port reports a kernel panic. The guest then reboots at once.
     pub fn panic_reason(&self, line: &[u8]) -> Option<String> {
         let line = String::from_utf8_lossy(line);

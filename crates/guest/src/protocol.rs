@@ -43,7 +43,8 @@ impl Signal {
         }
     }
 
-    pub(crate) fn from_line(line: &[u8]) -> Option<Self> {
+    /// The signal in one line of the second serial port, if any.
+    pub fn from_line(line: &[u8]) -> Option<Self> {
         let line = String::from_utf8_lossy(line);
         let message = line.split_once(MARKER)?.1.trim_end();
         match message.split_once(' ').unwrap_or((message, "")) {

@@ -58,7 +58,7 @@ fn boot(guest: &Guest, input: &[u8]) -> (i32, Vec<u8>) {
     let (mut ending, mut console) = (None, String::new());
     for line in BufReader::new(control.try_clone().unwrap()).split(b'\n').map(Result::unwrap) {
         console += &String::from_utf8_lossy(&line);
-        match guest.signal(&line) {
+        match Signal::from_line(&line) {
             Some(Signal::Ready) => control.write_all(PROCEED).and_then(|()| data.write_all(input)).unwrap(),
             Some(Signal::Exited(status)) => {
                 ending = Some((status, fs::read(directory.join("output")).unwrap()));

@@ -1,7 +1,7 @@
 //! The library's end of the socket to the supervisor.
 
-use crate::protocol::{CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, RELEASE_CLOCK};
-use crate::{clock, create, die, log};
+use crate::protocol::{CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG};
+use crate::{clock, create, die, kvm, log};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use std::fs::File;
 use std::io::{self, IoSlice, Read, Write};
@@ -13,6 +13,7 @@ use std::os::unix::net::UnixStream;
 pub fn start(ram_address: u64) -> io::Result<()> {
     // SAFETY: the supervisor passed this descriptor for us alone, and this function runs once.
     let socket = unsafe { UnixStream::from_raw_fd(CONTROL_FD) };
+    kvm::start(ram_address)?;
     let handles = File::open("/proc/self/pagemap").and_then(|pagemap| Ok((pagemap, create::best()?))).ok();
     let descriptors: Vec<_> = handles.iter().flat_map(|(pagemap, faults)| [pagemap.as_fd(), faults.as_fd()]).collect();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
@@ -43,14 +44,20 @@ fn serve(mut socket: &UnixStream) -> io::Result<std::convert::Infallible> {
     loop {
         let mut request = [0];
         socket.read_exact(&mut request)?;
-        let mut answer = 0;
+        let (mut answer, mut bitmap) = (0, Vec::new());
         match request[0] {
             FLUSH_LOG => answer = log::flush().err().and_then(|e| e.raw_os_error()).unwrap_or(0).unsigned_abs().into(),
             HOLD_CLOCK => clock::hold(),
             RELEASE_CLOCK => clock::release(),
             COUNT_INPUT => answer = log::inputs(),
+            KVM_ALIAS => answer = kvm::alias(),
+            TAKE_KVM_LOG => {
+                bitmap = kvm::take_log()?;
+                answer = bitmap.len() as u64;
+            }
             _ => return Err(io::ErrorKind::InvalidData.into()),
         }
         socket.write_all(&answer.to_ne_bytes())?;
+        socket.write_all(&bitmap)?;
     }
 }

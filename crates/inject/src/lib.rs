@@ -8,6 +8,7 @@ mod control;
 #[path = "../../memory/src/create.rs"]
 mod create;
 mod idle;
+mod kvm;
 mod log;
 mod protocol;
 mod ram;

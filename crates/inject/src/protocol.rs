@@ -5,6 +5,8 @@
 
 /// Holds the size of guest RAM in bytes, and switches the library on.
 pub const RAM_BYTES_VARIABLE: &str = "SIMUBOOST_RAM_BYTES";
+/// If set, the library takes KVM's dirty log for itself.
+pub const KVM_LOG_VARIABLE: &str = "SIMUBOOST_KVM_LOG";
 /// The socket to the supervisor. QEMU ends when it closes.
 pub const CONTROL_FD: i32 = 100;
 /// The file that receives every RAM block but the main one.
@@ -24,3 +26,7 @@ pub const HOLD_CLOCK: u8 = b'h';
 pub const RELEASE_CLOCK: u8 = b'r';
 /// Answers how many one-byte inputs have reached the guest.
 pub const COUNT_INPUT: u8 = b'i';
+/// Answers where the mapping of guest RAM that KVM uses starts.
+pub const KVM_ALIAS: u8 = b'a';
+/// Reads and clears KVM's dirty log. Answers a length, which a bitmap of that many bytes follows.
+pub const TAKE_KVM_LOG: u8 = b'k';

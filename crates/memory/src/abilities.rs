@@ -14,7 +14,7 @@ const DENIED: &str = "the userfaultfd system call is denied; in a container, all
 pub struct Abilities {
     /// Asynchronous write-protection: the `log` tracker, and verifying only what a replay wrote.
     pub log: Result<(), String>,
-    /// Synchronous write-protection: the `cow` tracker.
+    /// Synchronous write-protection: the `cow` and `kvm` trackers.
     pub cow: Result<(), String>,
     /// Missing-page faults: lazy restore.
     pub lazy: Result<(), String>,
@@ -39,7 +39,8 @@ impl Abilities {
     /// The tracker that was asked for, or the best that works.
     pub fn tracker(&self, wanted: Option<TrackerKind>) -> Result<TrackerKind, Error> {
         match (wanted, &self.log, &self.cow) {
-            (Some(kind @ TrackerKind::Log), Err(reason), _) | (Some(kind @ TrackerKind::Cow), _, Err(reason)) => {
+            (Some(kind @ TrackerKind::Log), Err(reason), _)
+            | (Some(kind @ (TrackerKind::Cow | TrackerKind::Kvm)), _, Err(reason)) => {
                 Err(Error::Unavailable { what: format!("the {kind} tracker"), reason: reason.clone() })
             }
             (Some(kind), ..) => Ok(kind),

@@ -15,8 +15,8 @@ mod userfault;
 pub use abilities::Abilities;
 pub use file::MemoryFile;
 pub use pool::Batch;
-pub use restore::{Replica, RestoreKind, Watch};
-pub use track::{CopyCounts, Sink, Tracker, TrackerKind, start_tracker};
+pub use restore::{Replica, RestoreKind, Resumed, Watch};
+pub use track::{Activation, CopyCounts, KvmLog, Sink, Tracker, TrackerKind, Tracking, start_tracker};
 pub use userfault::RemoteRam;
 
 use std::io;

@@ -102,8 +102,8 @@ fn trackers_equal_the_oracle() {
             let ram = Arc::new(MemoryFile::new(BYTES as u64).unwrap());
             let guest = Guest::map(&ram);
             guest.scribble(0, 3000);
-            let mut tracker = start_tracker(kind, Arc::clone(&ram), guest.remote(), budget).unwrap();
-            let mut oracle = start_tracker(TrackerKind::Compare, Arc::clone(&ram), None, budget).unwrap();
+            let mut tracker = start_tracker(tracking(kind, budget), Arc::clone(&ram), guest.remote()).unwrap();
+            let mut oracle = start_tracker(tracking(TrackerKind::Compare, budget), Arc::clone(&ram), None).unwrap();
             let (mut image, mut truth, mut cow_faults) = (vec![ZERO; PAGES], vec![ZERO; PAGES], 0);
             for round in 1..8 {
                 std::thread::scope(|scope| {
@@ -138,7 +138,7 @@ fn trackers_equal_the_oracle() {
 fn recording(dir: &std::path::Path) -> Vec<(Checkpoint, Vec<Page>)> {
     let ram = Arc::new(MemoryFile::new(BYTES as u64).unwrap());
     let guest = Guest::map(&ram);
-    let mut oracle = start_tracker(TrackerKind::Compare, ram, None, 0).unwrap();
+    let mut oracle = start_tracker(tracking(TrackerKind::Compare, 0), ram, None).unwrap();
     let mut writer =
         Writer::create(dir, Layout { ram_pages: PAGES as u64, firmware_pages: 0, disk_pages: 0 }, None).unwrap();
     let mut image = vec![ZERO; PAGES];
@@ -202,4 +202,8 @@ fn a_page_discarded_during_a_lazy_restore_reads_as_zero() {
     unsafe { madvise(guest.page(page).cast(), PAGE_SIZE, Advice::LinuxRemove) }.unwrap();
     assert!(guest.read(page) == ZERO);
     assert_eq!(watch.differences().unwrap(), [page_at(page)]);
+}
+
+fn tracking(kind: TrackerKind, budget_bytes: u64) -> crate::Tracking {
+    crate::Tracking { kind, budget_bytes, kvm: None }
 }

@@ -73,6 +73,8 @@ pub struct RemoteRam {
 pub(crate) struct Registration {
     remote: RemoteRam,
     pages: usize,
+    /// A second mapping of the same RAM, whose pages are numbered on from those of the first.
+    alias: Option<u64>,
 }
 
 impl Registration {
@@ -83,7 +85,7 @@ impl Registration {
             reason: "QEMU was denied it; use --tracker compare and --restore eager".into(),
         })?;
         handshake(&remote.faults, features).map_err(failed("enable QEMU's userfaultfd"))?;
-        let this = Self { remote, pages };
+        let this = Self { remote, pages, alias: None };
         let protected = features & FEATURE_WP_SHMEM != 0;
         let missing = if features & FEATURE_MISSING_SHMEM == 0 { 0 } else { REGISTER_MISSING };
         let [start, length] = this.span(0..pages);
@@ -96,12 +98,36 @@ impl Registration {
         Ok(this)
     }
 
+    /// Registers a second mapping for write-protection, and leaves it unprotected.
+    pub(crate) fn add_alias(&mut self, address: u64) -> Result<(), Error> {
+        self.alias = Some(address);
+        let [start, length] = self.span(self.in_alias(0..self.pages));
+        let registered = REGISTER.call(&self.remote.faults, [start, length, REGISTER_WP, 0]);
+        registered.map(drop).map_err(failed("register KVM's view of guest RAM with userfaultfd"))
+    }
+
+    /// The numbers that pages have in the second mapping.
+    pub(crate) fn in_alias(&self, pages: Range<usize>) -> Range<usize> {
+        pages.start + self.pages..pages.end + self.pages
+    }
+
     fn span(&self, pages: Range<usize>) -> [u64; 2] {
-        [self.remote.address + (pages.start * PAGE_SIZE) as u64, (pages.len() * PAGE_SIZE) as u64]
+        let (base, first) =
+            self.alias.zip(pages.start.checked_sub(self.pages)).unwrap_or((self.remote.address, pages.start));
+        [base + (first * PAGE_SIZE) as u64, (pages.len() * PAGE_SIZE) as u64]
     }
 
     fn page_of(&self, address: u64) -> usize {
-        usize::try_from(address - self.remote.address).unwrap_or(usize::MAX) / PAGE_SIZE
+        let from = |base: u64| usize::try_from(address.wrapping_sub(base)).unwrap_or(usize::MAX) / PAGE_SIZE;
+        let aliased = self.alias.map(from).filter(|&page| page < self.pages);
+        aliased.map_or_else(|| from(self.remote.address), |page| page + self.pages)
+    }
+
+    fn let_go(&self) {
+        for mapping in [Some(0..self.pages), self.alias.map(|_| self.in_alias(0..self.pages))].into_iter().flatten() {
+            let _qemu_may_be_gone = UNREGISTER.call(&self.remote.faults, self.span(mapping.clone()));
+            let _qemu_may_be_gone = WAKE.call(&self.remote.faults, self.span(mapping));
+        }
     }
 
     /// Lifting the protection also wakes a writer that waits.
@@ -182,8 +208,7 @@ impl Handler {
             let served = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| ram.serve(&stopped, handle)));
             let panicked = |_| Err(failed("handle page faults")(io::Error::other("the handler panicked")));
             *lock(&report) = served.unwrap_or_else(panicked).err();
-            let _qemu_may_be_gone = UNREGISTER.call(&ram.remote.faults, ram.span(0..ram.pages));
-            let _qemu_may_be_gone = WAKE.call(&ram.remote.faults, ram.span(0..ram.pages));
+            ram.let_go();
         });
         Ok(Self { stop, failure, thread: Some(thread.map_err(failed("start the fault handler"))?) })
     }

@@ -5,6 +5,7 @@
 //! QEMU with status 1. Several vCPUs must share one thread, as they do under `-icount` or `-accel tcg,thread=single`.
 
 mod api;
+mod counter;
 mod probe;
 mod program_counter;
 mod ram;
@@ -56,7 +57,10 @@ pub unsafe extern "C" fn qemu_plugin_install(
         (Ok(arch), [argument]) if argument.starts_with(b"out=") => {
             probe::install(id, info, arch, Path::new(OsStr::from_bytes(&argument[b"out=".len()..])))
         }
-        _ => Err("expected the one argument out=DIRECTORY".to_owned()),
+        (_, [argument]) if argument.starts_with(b"count=") => {
+            counter::install(id, info, Path::new(OsStr::from_bytes(&argument[b"count=".len()..])))
+        }
+        _ => Err("expected the one argument out=DIRECTORY or count=FILE".to_owned()),
     };
     outcome.map_or_else(|cause| probe::fail(&cause), |()| 0)
 }

@@ -1,4 +1,4 @@
-//! Which `--qemu-arg` options exact mode can honour. What is not known to be safe is refused.
+//! Which `--qemu-arg` options checkpoints can honour. What is not known to be safe is refused.
 
 use crate::Error;
 
@@ -22,9 +22,10 @@ pub(crate) fn check(args: &[String]) -> Result<(), Error> {
             "device" if device.is_some_and(|device| DEVICES.contains(&device)) => continue,
             _ if WITH_VALUE.contains(&option) => "it needs a value, in a --qemu-arg of its own".into(),
             "device" => format!("its state could be lost at a checkpoint (safe devices: {})", DEVICES.join(", ")),
-            "smp" => "QEMU records only one vCPU".into(),
-            "enable-kvm" | "accel" => "QEMU records only under single-threaded TCG".into(),
+            "smp" => "use --cpus".into(),
+            "enable-kvm" | "accel" => "use --mode fast and --accel".into(),
             "m" => "use --memory".into(),
+            "vga" => "use --vga".into(),
             "cpu" | "kernel" | "initrd" | "append" => format!("use --{option}"),
             "drive" | "blockdev" | "cdrom" | "hda" | "hdb" | "hdc" | "hdd" | "fda" | "pflash" | "virtfs" | "fsdev" => {
                 "storage other than --disk would not be in the checkpoints".into()
@@ -36,7 +37,7 @@ pub(crate) fn check(args: &[String]) -> Result<(), Error> {
             ),
         };
         let value = value.filter(|value| !value.starts_with('-')).map(|value| format!(" {value}")).unwrap_or_default();
-        return Err(Error::Refused(format!("exact mode cannot honour --qemu-arg {arg}{value}: {why}")));
+        return Err(Error::Refused(format!("a checkpoint cannot honour --qemu-arg {arg}{value}: {why}")));
     }
     Ok(())
 }

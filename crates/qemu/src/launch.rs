@@ -1,7 +1,7 @@
 //! QEMU's command line. Files are passed as descriptors, so no path of the user's is ever parsed as options.
 
-use crate::protocol::{CONTROL_FD, FIRMWARE_FD, LOG_PATH, RAM_BYTES_VARIABLE};
-use crate::{Error, Machine, Plugin, Program, arch, failed};
+use crate::protocol::{CONTROL_FD, FIRMWARE_FD, KVM_LOG_VARIABLE, LOG_PATH, RAM_BYTES_VARIABLE};
+use crate::{Accelerator, Error, Machine, Plugin, Program, arch, devices, failed};
 use command_fds::{CommandFdExt, FdMapping};
 use std::ffi::OsString;
 use std::fs::File;
@@ -13,11 +13,11 @@ use std::process::{Command, Stdio};
 
 const LOG_FD: i32 = 102;
 const DEVICE_STATE_FD: i32 = 103;
-/// Where `-incoming` reads, or `xen-save-devices-state` writes.
-pub(crate) const DEVICE_STATE_URI: &str = "fd:103";
+const INCOMING_FD: i32 = 104;
+/// Where `-incoming` reads.
+pub(crate) const INCOMING_URI: &str = "fd:104";
+/// Where `xen-save-devices-state` writes.
 pub(crate) const DEVICE_STATE_PATH: &str = "/proc/self/fd/103";
-/// The QOM path of the disk's virtio device.
-pub(crate) const DISK_DEVICE: &str = "/machine/peripheral/disk/virtio-backend";
 
 /// A serial port's two ends.
 pub struct SerialPort {
@@ -29,10 +29,16 @@ pub struct SerialPort {
 
 /// What this QEMU is for.
 pub enum Role<'a> {
-    /// Boot, and write the replay log.
+    /// Run under the machine's accelerator, and in exact mode write the replay log.
     Record {
         /// The console, and the other one.
         ports: &'a [SerialPort; 2],
+        /// Whether to wait for device state instead of booting.
+        restored: bool,
+        /// Our plugin, to count the instructions of multi-threaded TCG.
+        counter: Option<&'a File>,
+        /// Whether the preloaded library is to take KVM's dirty log.
+        kvm_log: bool,
     },
     /// Wait for device state, and follow the replay log.
     Replay {
@@ -41,6 +47,22 @@ pub enum Role<'a> {
         /// Other plugins.
         plugins: &'a [Plugin],
         /// Receives what they print through QEMU.
+        plugin_log: Option<&'a File>,
+    },
+    /// The same, under a debugger.
+    Debug {
+        /// QEMU's end of the connection to its gdb stub.
+        stub: UnixStream,
+    },
+    /// Wait for device state, and run on without a log under [`Accelerator::Counting`].
+    Estimate {
+        /// The first and the second.
+        ports: &'a [SerialPort; 2],
+        /// As for a replay.
+        analyses: (&'a File, &'a Path),
+        /// As for a replay.
+        plugins: &'a [Plugin],
+        /// As for a replay.
         plugin_log: Option<&'a File>,
     },
 }
@@ -73,6 +95,8 @@ pub(crate) struct Channels<'a> {
     pub control: BorrowedFd<'a>,
     pub firmware: BorrowedFd<'a>,
     pub device_state: BorrowedFd<'a>,
+    pub incoming: BorrowedFd<'a>,
+    pub counters: BorrowedFd<'a>,
     pub output: &'a File,
     /// A directory for names that QEMU needs while it starts.
     pub scratch: &'a Path,
@@ -98,19 +122,27 @@ impl Inherited {
 }
 
 impl Launch<'_> {
+    pub(crate) fn accelerator(&self) -> Accelerator {
+        match self.role {
+            Role::Estimate { .. } => Accelerator::Counting,
+            _ => self.machine.accelerator,
+        }
+    }
+
     pub(crate) fn command(&self, channels: &Channels<'_>) -> Result<Command, Error> {
         let mut files = Inherited(Vec::new());
         files.at(CONTROL_FD, channels.control)?;
         files.at(FIRMWARE_FD, channels.firmware)?;
         files.at(LOG_FD, self.log)?;
         files.at(DEVICE_STATE_FD, channels.device_state)?;
+        files.at(INCOMING_FD, channels.incoming)?;
 
         let mut command = Command::new(&self.program.path);
         command.args(["-nodefaults", "-no-user-config", "-display", "none", "-S"]);
         command.args(["-chardev", &format!("socket,id=qmp,fd={}", files.number(channels.monitor)?)]);
         command.args(["-mon", "qmp,mode=control"]);
         self.add_machine(&mut command, &mut files)?;
-        self.add_role(&mut command, &mut files, channels.scratch)?;
+        self.add_role(&mut command, &mut files, channels)?;
         command.args(&self.machine.qemu_args);
 
         let mut preload = OsString::from(files.path(self.preload)?);
@@ -135,7 +167,7 @@ impl Launch<'_> {
     fn add_machine(&self, command: &mut Command, files: &mut Inherited) -> Result<(), Error> {
         let Machine { arch, memory_bytes, cpu, append, .. } = self.machine;
         // Without graphics, the BIOS uses ttyS0.
-        let graphics = if self.kernel.is_some() { "on" } else { "off" };
+        let graphics = if self.kernel.is_some() || self.machine.vga { "on" } else { "off" };
         let board = format!("{},memory-backend=ram,suppress-vmdesc=on,graphics={graphics}", arch::board(*arch));
         let ram = format!("memory-backend-file,id=ram,size={memory_bytes},mem-path={},share=on", files.path(self.ram)?);
         command.args([
@@ -146,15 +178,20 @@ impl Launch<'_> {
             "-m",
             &format!("{memory_bytes}B"),
             "-cpu",
-            &arch::cpu(*arch, cpu),
+            &(arch::cpu(*arch, cpu) + self.machine.accelerator.cpu_options(cpu).as_str()),
         ]);
-        command.args(["-accel", "tcg", "-rtc", "clock=vm", "-action", "shutdown=pause,reboot=shutdown"]);
+        command.args(["-accel", self.accelerator().option(), "-smp", &self.machine.cpus.to_string()]);
+        command.args(["-rtc", "clock=vm", "-action", "shutdown=pause,reboot=shutdown"]);
         command.args(arch.board().arguments);
 
         let base = format!("driver=nbd,server.type=fd,server.str={},if=none,id=base", files.number(&self.disk)?);
-        command.args(["-drive", &base, "-drive", "driver=blkreplay,if=none,image=base,id=logged,werror=report"]);
-        // The notification state of event_idx is in no saved state, so a replay would raise other interrupts.
-        command.args(["-device", "virtio-blk-pci,drive=logged,id=disk,event_idx=off,num-queues=1"]);
+        let logged = self.accelerator() == Accelerator::Logging;
+        if logged {
+            command.args(["-drive", &base, "-drive", "driver=blkreplay,if=none,image=base,id=logged,werror=report"]);
+        } else {
+            command.args(["-drive", &(base + ",werror=report")]);
+        }
+        command.args(devices::arguments(self.machine, if logged { "logged" } else { "base" })?);
 
         // By descriptor too: a multiboot guest sees these names, and they must not change when the run moves.
         for (option, path) in [("-kernel", self.kernel), ("-initrd", self.initrd)] {
@@ -168,42 +205,98 @@ impl Launch<'_> {
         Ok(())
     }
 
-    fn add_role(&self, command: &mut Command, files: &mut Inherited, scratch: &Path) -> Result<(), Error> {
-        let mode = match self.role {
-            Role::Record { ports } => {
-                let directory = files.path(File::open(scratch).map_err(failed("open a temporary directory"))?)?;
-                for (index, port) in ports.iter().enumerate() {
-                    for (suffix, target) in [("in", files.path(&port.input)?), ("out", files.path(&port.output)?)] {
-                        std::os::unix::fs::symlink(target, scratch.join(format!("{index}.{suffix}")))
-                            .map_err(failed("name a serial port"))?;
-                    }
+    fn add_role(&self, command: &mut Command, files: &mut Inherited, channels: &Channels<'_>) -> Result<(), Error> {
+        let mut log = "replay";
+        match &self.role {
+            &Role::Record { ports, restored, counter, kvm_log } => {
+                self.add_ports(command, files, ports, channels.scratch)?;
+                if restored {
+                    add_incoming(command);
                 }
-                command.args(arch::serial_ports(
-                    self.machine,
-                    [&format!("pipe:{directory}/0"), &format!("pipe:{directory}/1")],
-                ));
-                "record"
+                if let Some(library) = counter {
+                    command.args([
+                        "-plugin",
+                        &format!("file={},count={}", files.path(library)?, files.path(channels.counters)?),
+                    ]);
+                }
+                command.envs(kvm_log.then_some((KVM_LOG_VARIABLE, "1")));
+                log = "record";
             }
-            Role::Replay { analyses, plugins, plugin_log } => {
-                command.args(arch::serial_ports(self.machine, ["null"; 2]));
-                command.args(self.machine.arch.board().replay_arguments);
-                command.args(["-incoming", "defer", "-global", "migration.send-configuration=off"]);
-                // Announcing the move to the network would keep a timer, and so the main loop, busy.
-                command.args(["-global", "migration.announce-rounds=0"]);
-                if let Some((library, dir)) = analyses {
-                    command.arg("-plugin").arg(Plugin::writing_to(files.path(library)?.into(), dir).option());
-                }
-                for plugin in plugins {
-                    command.arg("-plugin").arg(plugin.option());
-                }
-                if let Some(log) = plugin_log {
-                    command.args(["-d", "plugin", "-D", &files.path(log)?]);
-                }
-                "replay"
+            &Role::Replay { analyses, plugins, plugin_log } => {
+                self.add_replay(command);
+                add_plugins(command, files, analyses, plugins, plugin_log)?;
             }
-        };
+            Role::Debug { stub } => {
+                self.add_replay(command);
+                command.args([
+                    "-chardev",
+                    &format!("socket,id=stub,fd={}", files.number(stub)?),
+                    "-gdb",
+                    "chardev:stub",
+                ]);
+            }
+            &Role::Estimate { ports, analyses, plugins, plugin_log } => {
+                self.add_ports(command, files, ports, channels.scratch)?;
+                add_incoming(command);
+                add_plugins(command, files, Some(analyses), plugins, plugin_log)?;
+            }
+        }
         // With sleep=off, disk completions are never delivered.
-        command.args(["-icount", &format!("shift={},sleep=on,rr={mode},rrfile={LOG_PATH}", self.machine.shift)]);
+        let clock = format!("shift={},sleep=on", self.machine.shift);
+        match self.accelerator() {
+            Accelerator::Logging => command.args(["-icount", &format!("{clock},rr={log},rrfile={LOG_PATH}")]),
+            Accelerator::Counting => command.args(["-icount", &clock]),
+            Accelerator::Kvm | Accelerator::Threads => command,
+        };
         Ok(())
     }
+
+    fn add_ports(
+        &self,
+        command: &mut Command,
+        files: &mut Inherited,
+        ports: &[SerialPort; 2],
+        scratch: &Path,
+    ) -> Result<(), Error> {
+        let directory = files.path(File::open(scratch).map_err(failed("open a temporary directory"))?)?;
+        for (index, port) in ports.iter().enumerate() {
+            for (suffix, target) in [("in", files.path(&port.input)?), ("out", files.path(&port.output)?)] {
+                std::os::unix::fs::symlink(target, scratch.join(format!("{index}.{suffix}")))
+                    .map_err(failed("name a serial port"))?;
+            }
+        }
+        command
+            .args(arch::serial_ports(self.machine, [&format!("pipe:{directory}/0"), &format!("pipe:{directory}/1")]));
+        Ok(())
+    }
+
+    fn add_replay(&self, command: &mut Command) {
+        command.args(arch::serial_ports(self.machine, ["null"; 2])).args(self.machine.arch.board().replay_arguments);
+        add_incoming(command);
+    }
+}
+
+fn add_incoming(command: &mut Command) {
+    command.args(["-incoming", "defer", "-global", "migration.send-configuration=off"]);
+    // Announcing the move to the network would keep a timer, and so the main loop, busy.
+    command.args(["-global", "migration.announce-rounds=0"]);
+}
+
+fn add_plugins(
+    command: &mut Command,
+    files: &mut Inherited,
+    analyses: Option<(&File, &Path)>,
+    plugins: &[Plugin],
+    log: Option<&File>,
+) -> Result<(), Error> {
+    if let Some((library, dir)) = analyses {
+        command.arg("-plugin").arg(Plugin::writing_to(files.path(library)?.into(), dir).option());
+    }
+    for plugin in plugins {
+        command.arg("-plugin").arg(plugin.option());
+    }
+    if let Some(log) = log {
+        command.args(["-d", "plugin", "-D", &files.path(log)?]);
+    }
+    Ok(())
 }

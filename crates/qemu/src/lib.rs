@@ -2,9 +2,12 @@
 //! state and replay log.
 #![forbid(unsafe_code)]
 
+mod accelerator;
 mod arch;
 mod device_state;
+mod devices;
 mod extra_args;
+mod gdb;
 mod launch;
 mod library;
 mod machine;
@@ -15,10 +18,15 @@ mod program;
 mod protocol;
 mod qmp;
 mod replay_log;
+mod sections;
 mod seeds;
+mod translate;
 
+pub use accelerator::{Accelerator, KvmAbilities};
 pub use arch::Arch;
 pub use device_state::{DeviceState, LogPosition};
+pub use devices::{DiskBus, DiskProbe, Firmware, find_uefi};
+pub use gdb::{GdbLink, Packet};
 pub use launch::{Launch, Role, SerialPort};
 pub use library::Library;
 pub use machine::Machine;
@@ -27,6 +35,7 @@ pub use process::{Qemu, memory_file};
 pub use program::{Program, Version};
 pub use qmp::{Message, Qmp, Shutdown};
 pub use replay_log::{LogPiece, ReplayLog};
+pub use translate::{idle_nanoseconds, translate};
 
 use std::io;
 
@@ -43,7 +52,7 @@ pub enum Error {
         /// What has the right one.
         package: &'static str,
     },
-    /// The machine cannot be recorded exactly.
+    /// The machine cannot be had as it was asked for.
     #[error("{0}")]
     Refused(String),
     /// A system call failed.

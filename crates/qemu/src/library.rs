@@ -1,9 +1,9 @@
 //! The supervisor's end of the socket to the library inside QEMU.
 
-use crate::protocol::{COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, RELEASE_CLOCK};
+use crate::protocol::{COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG};
 use crate::{Error, failed};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
-use simuboost_memory::RemoteRam;
+use simuboost_memory::{Activation, KvmLog, RemoteRam};
 use std::io::{self, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::unix::net::UnixStream;
@@ -55,5 +55,18 @@ impl Library {
     /// How many one-byte console inputs have reached the guest's serial ports.
     pub fn inputs_delivered(&self) -> Result<u64, Error> {
         self.ask(COUNT_INPUT)
+    }
+
+    /// KVM's dirty log, in a QEMU that was launched with it.
+    pub fn kvm_log(&self, activation: Activation) -> Result<KvmLog, Error> {
+        let library = self.clone();
+        let take = move || {
+            let mut socket = library.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut length = [0; 8];
+            socket.write_all(&[TAKE_KVM_LOG]).and_then(|()| socket.read_exact(&mut length))?;
+            let mut bitmap = vec![0; usize::try_from(u64::from_ne_bytes(length)).map_err(io::Error::other)?];
+            socket.read_exact(&mut bitmap).map(|()| bitmap)
+        };
+        Ok(KvmLog { alias: self.ask(KVM_ALIAS)?, take: Box::new(take), activation })
     }
 }

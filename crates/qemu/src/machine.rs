@@ -1,13 +1,16 @@
 //! The machine that is recorded, in typed fields.
 
-use crate::{Arch, Error, extra_args};
+use crate::{Accelerator, Arch, DiskBus, Error, Firmware, extra_args};
 use serde::{Deserialize, Serialize};
 
 const MIB: u64 = 1 << 20;
 const MEMORY_MIB: std::ops::RangeInclusive<u64> = 16..=1 << 20;
+/// What a PC can address without x2APIC, which TCG lacks before QEMU 9.
+const CPUS: std::ops::RangeInclusive<u32> = 1..=255;
 const MAX_SHIFT: u8 = 10;
 
-/// A machine with one vCPU, one virtio disk and two serial ports.
+/// A machine with one disk and two serial ports.
+#[non_exhaustive]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Machine {
     /// What it runs.
@@ -25,10 +28,52 @@ pub struct Machine {
     pub console_on_second_port: bool,
     /// Further arguments, which can name files of the host.
     pub qemu_args: Vec<String>,
+    /// What runs it while it is recorded.
+    #[serde(default)]
+    pub accelerator: Accelerator,
+    /// vCPUs.
+    #[serde(default = "one")]
+    pub cpus: u32,
+    /// How the disk is attached.
+    #[serde(default)]
+    pub disk_bus: DiskBus,
+    /// What it starts with.
+    #[serde(default)]
+    pub firmware: Firmware,
+    /// Whether it has a display.
+    #[serde(default)]
+    pub vga: bool,
+}
+
+fn one() -> u32 {
+    1
 }
 
 impl Machine {
-    /// Refuses, by name, what exact mode cannot honour.
+    /// The plainest: 512 MiB, one vCPU, a virtio disk, and 8 ns for each instruction.
+    pub fn new(arch: Arch) -> Self {
+        Self {
+            arch,
+            memory_bytes: 512 * MIB,
+            cpu: arch.board().default_cpu.into(),
+            shift: 3,
+            append: None,
+            console_on_second_port: false,
+            qemu_args: Vec::new(),
+            accelerator: Accelerator::default(),
+            cpus: one(),
+            disk_bus: DiskBus::default(),
+            firmware: Firmware::default(),
+            vga: false,
+        }
+    }
+
+    /// Whether it is recorded with a replay log.
+    pub fn is_exact(&self) -> bool {
+        self.accelerator == Accelerator::Logging
+    }
+
+    /// Refuses, by name, what its accelerator cannot honour.
     pub fn check(&self) -> Result<(), Error> {
         let refuse = |why| Err(Error::Refused(why));
         if !self.memory_bytes.is_multiple_of(MIB) || !MEMORY_MIB.contains(&(self.memory_bytes / MIB)) {
@@ -37,10 +82,33 @@ impl Machine {
         if self.shift > MAX_SHIFT {
             return refuse(format!("--shift is {}; it must be from 0 to {MAX_SHIFT}", self.shift));
         }
-        if self.cpu.split(',').next() == Some("host") {
-            return refuse(
-                "--cpu host needs KVM, which cannot record exactly; --cpu max has all that TCG can do".into(),
-            );
+        if !CPUS.contains(&self.cpus) {
+            return refuse(format!("--cpus is {}; it must be from 1 to {}", self.cpus, CPUS.end()));
+        }
+        if self.is_exact() && self.cpus > 1 {
+            return refuse(format!(
+                "exact mode cannot honour --cpus {}: QEMU records one vCPU; use --mode fast",
+                self.cpus
+            ));
+        }
+        match (self.cpu.split(',').next(), self.accelerator) {
+            (Some("host"), _) => {
+                return refuse(
+                    "--cpu host needs KVM, and checkpoints must run under TCG; --cpu max has all that TCG can do"
+                        .into(),
+                );
+            }
+            (Some("max"), Accelerator::Kvm) => {
+                return refuse(
+                    "--cpu max has more under KVM than TCG can go on with; name a model, such as Haswell-noTSX".into(),
+                );
+            }
+            _ => {}
+        }
+        if !self.arch.board().has_bios
+            && (self.vga || self.firmware != Firmware::Bios || self.disk_bus != DiskBus::Virtio)
+        {
+            return refuse(format!("--vga, --firmware and --disk-bus are for PCs, and the guest is {}", self.arch));
         }
         let plain = self.cpu.chars().all(|c| c.is_ascii_alphanumeric() || "_.,+=-".contains(c));
         if !plain || matches!(self.cpu.as_str(), "" | "help") {

@@ -1,14 +1,14 @@
 //! One QEMU process, from its start to its end.
 
-use crate::launch::{Channels, DEVICE_STATE_PATH, DEVICE_STATE_URI, DISK_DEVICE};
+use crate::launch::{Channels, DEVICE_STATE_PATH, INCOMING_URI};
 use crate::seeds::Seeds;
-use crate::{DeviceState, Error, Launch, Library, Qmp, Role, failed};
+use crate::{Accelerator, DiskBus, DiskProbe, Error, Launch, Library, Qmp, Role, failed};
 use rustix::fs::{MemfdFlags, memfd_create};
-use serde_json::{Value, json};
+use serde_json::json;
 use simuboost_memory::RemoteRam;
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, ExitStatus};
@@ -31,8 +31,12 @@ pub struct Qemu {
     pub library: Library,
     /// Every RAM block but the main one, end to end.
     pub firmware: File,
-    /// A file when recording, a socket when replaying.
     device_state: File,
+    incoming: UnixStream,
+    /// The instruction counts of multi-threaded TCG. All else in the file is zero.
+    counters: File,
+    accelerator: Accelerator,
+    disk_bus: DiskBus,
     output: File,
     scratch: Option<tempfile::TempDir>,
     seeds: Option<Seeds>,
@@ -43,35 +47,37 @@ impl Qemu {
     pub fn spawn(launch: Launch<'_>) -> Result<Self, Error> {
         let pair = || UnixStream::pair().map_err(failed("create a socket"));
         let ((monitor, their_monitor), (control, their_control)) = (pair()?, pair()?);
-        let (device_state, their_device_state): (OwnedFd, OwnedFd) = match launch.role {
-            Role::Record { .. } => {
-                let file = memory_file("simuboost-devices")?;
-                (file.try_clone().map_err(failed("pass a file to QEMU"))?.into(), file.into())
-            }
-            Role::Replay { .. } => pair().map(|(ours, theirs)| (ours.into(), theirs.into()))?,
-        };
+        let (incoming, their_incoming) = pair()?;
+        let (device_state, counters) = (memory_file("simuboost-devices")?, memory_file("simuboost-counters")?);
         let (firmware, output) = (memory_file("simuboost-firmware")?, memory_file("simuboost-output")?);
         let scratch = tempfile::tempdir().map_err(failed("create a temporary directory"))?;
         let channels = Channels {
             monitor: their_monitor.as_fd(),
             control: their_control.as_fd(),
             firmware: firmware.as_fd(),
-            device_state: their_device_state.as_fd(),
+            device_state: device_state.as_fd(),
+            incoming: their_incoming.as_fd(),
+            counters: counters.as_fd(),
             output: &output,
             scratch: scratch.path(),
         };
         let seeds = match (&launch.role, launch.machine.arch.board().seeds) {
-            (Role::Replay { .. }, count @ 1..) => Some(Seeds::lay(launch.log, count)?),
+            (Role::Replay { .. } | Role::Debug { .. }, count @ 1..) => Some(Seeds::lay(launch.log, count)?),
             _ => None,
         };
         let child = launch.command(&channels)?.spawn().map_err(failed("start QEMU"))?;
         let (qmp, library) = (Qmp::new(monitor), Library::new(control));
+        let (accelerator, disk_bus) = (launch.accelerator(), launch.machine.disk_bus);
         Ok(Self {
             child,
             qmp,
             library,
             firmware,
-            device_state: device_state.into(),
+            device_state,
+            incoming,
+            counters,
+            accelerator,
+            disk_bus,
             output,
             scratch: Some(scratch),
             seeds,
@@ -94,14 +100,9 @@ impl Qemu {
         let _only_speed_depends_on_it = setpriority_process(Some(Pid::from_child(&self.child)), lowered);
     }
 
-    /// The command whose reply [`Qemu::requests_in_flight`] reads.
-    pub fn query_disk() -> (&'static str, Value) {
-        ("x-query-virtio-queue-status", json!({"path": DISK_DEVICE, "queue": 0}))
-    }
-
-    /// Disk requests that the device has taken and not completed. A checkpoint would lose them.
-    pub fn requests_in_flight(reply: &Value) -> u64 {
-        reply["inuse"].as_u64().unwrap_or(0)
+    /// Prepares to ask for disk requests in flight.
+    pub fn disk_probe(&mut self) -> Result<DiskProbe, Error> {
+        DiskProbe::new(self.disk_bus, &mut self.qmp)
     }
 
     /// Asks the stopped machine for its device state; [`Qemu::saved_devices`] collects it.
@@ -111,26 +112,47 @@ impl Qemu {
         self.qmp.send(&[("xen-save-devices-state", save), ("query-replay", json!({}))])
     }
 
-    /// Waits until the device state is saved, and returns the instructions run since power-on.
+    /// Waits until the device state is saved, and returns the instructions run so far. KVM does not count them, so
+    /// there each nanosecond of processor time stands for one.
     pub fn await_devices(&mut self) -> Result<u64, Error> {
         self.qmp.reply()?;
-        Ok(self.qmp.reply()?["icount"].as_u64().unwrap_or(0))
+        let counted = self.qmp.reply()?["icount"].as_u64().unwrap_or(0);
+        match self.accelerator {
+            Accelerator::Logging | Accelerator::Counting => Ok(counted),
+            Accelerator::Threads => {
+                let counters = read_tail(&self.counters, u64::MAX).map_err(failed("read the instruction counts"))?;
+                Ok(counters.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).sum())
+            }
+            Accelerator::Kvm => self.processor_nanoseconds().ok_or(Error::Gone),
+        }
+    }
+
+    fn processor_nanoseconds(&self) -> Option<u64> {
+        const NANOSECONDS_PER_TICK: u64 = 10_000_000;
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).ok()?;
+        let user_and_system = status.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+        user_and_system.map(|ticks| Some(ticks.parse::<u64>().ok()? * NANOSECONDS_PER_TICK)).sum()
+    }
+
+    /// What the display shows, as a PPM image.
+    pub fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
+        self.qmp.call([("screendump", json!({"filename": DEVICE_STATE_PATH}))])?;
+        read_tail(&self.device_state, u64::MAX).map_err(failed("read the screenshot"))
     }
 
     /// The device state that was saved last.
-    pub fn saved_devices(&self) -> Result<DeviceState, Error> {
-        DeviceState::parse(read_tail(&self.device_state, u64::MAX).map_err(failed("read the device state"))?)
+    pub fn saved_devices(&self) -> Result<Vec<u8>, Error> {
+        read_tail(&self.device_state, u64::MAX).map_err(failed("read the device state"))
     }
 
     /// Loads device state into a machine that waits for it, and leaves it paused.
     /// `xen-load-devices-state` cannot do this: it aborts outside Xen.
-    pub fn load_devices(&mut self, state: &DeviceState) -> Result<(), Error> {
+    pub fn load_devices(&mut self, state: &[u8]) -> Result<(), Error> {
         let events = json!({"capabilities": [{"capability": "events", "state": true}]});
-        self.qmp
-            .call([("migrate-set-capabilities", events), ("migrate-incoming", json!({"uri": DEVICE_STATE_URI}))])?;
-        self.device_state.write_all(state.bytes()).map_err(|_| Error::Gone)?;
+        self.qmp.call([("migrate-set-capabilities", events), ("migrate-incoming", json!({"uri": INCOMING_URI}))])?;
+        self.incoming.write_all(state).map_err(|_| Error::Gone)?;
         // A stream that ends early must fail rather than wait.
-        rustix::net::shutdown(&self.device_state, rustix::net::Shutdown::Write).map_err(|_| Error::Gone)?;
+        self.incoming.shutdown(std::net::Shutdown::Write).map_err(|_| Error::Gone)?;
         match self.qmp.event(|event| matches!(event["data"]["status"].as_str(), Some("completed" | "failed")))? {
             event if event["data"]["status"] == "completed" => Ok(()),
             _ => Err(Error::Gone),

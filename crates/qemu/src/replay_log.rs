@@ -91,6 +91,17 @@ impl LogPiece {
         &self.0
     }
 
+    /// The instruction counts at which it has no event, if it starts at `first`.
+    pub fn quiet_counts(&self, first: u64) -> Vec<std::ops::Range<u64>> {
+        let (mut quiet, mut now) = (Vec::new(), first);
+        let _a_piece_is_whole = for_each_event(&self.0, |_, count| {
+            let end = now + u64::from(count.unwrap_or(0));
+            quiet.extend(Some(now + 1..end).filter(|counts| !counts.is_empty()));
+            now = end;
+        });
+        quiet
+    }
+
     /// Adds the following interval.
     pub fn append(&mut self, next: Self) {
         if self.0.is_empty() { *self = next } else { self.0.extend(next.0) }

@@ -56,11 +56,17 @@ pub(crate) struct Simulation {
     pub merge_seconds: f64,
     pub intervals: Vec<Interval>,
     pub results: Option<Map<String, Value>>,
+    /// Null if the results are exact.
+    pub estimate: Value,
 }
 
 impl Simulation {
-    pub fn verified(&self) -> impl Iterator<Item = &Interval> {
-        self.intervals.iter().filter(|interval| interval.verified)
+    pub fn done(&self) -> impl Iterator<Item = &Interval> {
+        self.intervals.iter().filter(|interval| interval.is_done())
+    }
+
+    pub fn windows(&self) -> impl Iterator<Item = &Value> {
+        self.intervals.iter().flat_map(|interval| &interval.windows)
     }
 }
 
@@ -71,6 +77,8 @@ pub(crate) struct Interval {
     end: Option<u32>,
     pub instructions: f64,
     pub verified: bool,
+    pub estimated: bool,
+    pub windows: Vec<Value>,
     /// Left by an earlier attempt, whose clock `start_seconds` is on.
     pub resumed: bool,
     pub worker: u32,
@@ -84,6 +92,10 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
+    pub fn is_done(&self) -> bool {
+        self.verified || self.estimated
+    }
+
     /// The checkpoint at which it ends.
     pub fn end(&self) -> u32 {
         self.end.unwrap_or(self.index.saturating_add(1))

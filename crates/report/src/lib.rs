@@ -6,6 +6,7 @@
 mod chart;
 mod checkpoints;
 mod document;
+mod estimate;
 mod page;
 mod results;
 mod scaling;

@@ -17,9 +17,8 @@ pub(crate) fn title(simulation: &Simulation) -> String {
 /// Says whether the results are those of the whole run, and whether they are proven.
 pub(crate) fn verdict(run: &Run, simulation: &Simulation) -> Markup {
     let all = run.checkpoints.len().saturating_sub(1);
-    let covered: usize =
-        simulation.verified().map(|interval| interval.end().saturating_sub(interval.index) as usize).sum();
-    let failed = simulation.intervals.iter().filter(|interval| !interval.verified).count();
+    let covered: usize = simulation.done().map(|interval| interval.end().saturating_sub(interval.index) as usize).sum();
+    let failed = simulation.intervals.iter().filter(|interval| !interval.is_done()).count();
     let coverage = format!("{} of {}", grouped(covered as f64), counted(all, "interval"));
     html! {
         @if failed > 0 {
@@ -27,7 +26,7 @@ pub(crate) fn verdict(run: &Run, simulation: &Simulation) -> Markup {
         } @else if !simulation.complete || covered < all {
             p.verdict.warn { b { "Partial results." } " They cover " (coverage) "." }
         } @else if !simulation.exact {
-            p.verdict.warn { b { "Estimates." } " The simulation is not proven to repeat the recording." }
+            p.verdict.warn { b { "Estimates." } " The simulation is not proven to repeat the recording. Ranges are 95% confidence intervals." }
         } @else if simulation.serial {
             p.verdict.good { b { "Verified." } " One replay of " (coverage) " ended with the recording's RAM, disk and instruction count." }
         } @else {
@@ -45,7 +44,7 @@ pub(crate) fn render(simulation: &Simulation) -> Markup {
     let retried = simulation.intervals.iter().filter(|interval| interval.attempts > 1).count();
     html! { section {
         h2 { "Simulation" span.note { (title(simulation)) } }
-        @for interval in simulation.intervals.iter().filter(|interval| !interval.verified) {
+        @for interval in simulation.intervals.iter().filter(|interval| !interval.is_done()) {
             div.card.failure {
                 h3 { (interval.name()) " did not verify" }
                 @if let Some(error) = &interval.error { pre { (error) } }
@@ -80,6 +79,13 @@ fn row(interval: &Interval) -> Vec<String> {
         Unit::Seconds.format(interval.load_seconds),
         Unit::Seconds.format(interval.simulate_seconds),
         interval.attempts.to_string(),
-        if interval.verified { "yes" } else { "NO" }.to_owned(),
+        if interval.verified {
+            "yes"
+        } else if interval.estimated {
+            "estimated"
+        } else {
+            "NO"
+        }
+        .to_owned(),
     ]
 }

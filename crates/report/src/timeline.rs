@@ -50,7 +50,7 @@ fn times(interval: &Interval) -> [f64; 3] {
 fn job(interval: &Interval, x: &Axis, top: f64, lane: f64) -> Markup {
     let [start, loaded, end] = times(interval).map(|seconds| x.at(seconds));
     let (class, least) = match interval {
-        Interval { verified: false, .. } => ("failed", 4.0),
+        Interval { verified: false, estimated: false, .. } => ("failed", 4.0),
         Interval { attempts: 2.., .. } => ("c3", 2.0),
         _ => ("c0", 0.1),
     };

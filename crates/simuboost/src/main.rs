@@ -33,6 +33,10 @@ enum Verb {
     Record(commands::record::Args),
     /// Simulate a run's intervals under analyses
     Simulate(commands::simulate::Args),
+    /// Bring a checkpoint to life, or step through a run with gdb
+    Restore(commands::restore::Args),
+    /// Steer a recording from another terminal
+    Control(commands::control::Args),
     /// Show a run's checkpoints
     List(commands::list::Args),
     /// Check every file that a run needs
@@ -81,6 +85,8 @@ fn main() -> ExitCode {
         Verb::Run(args) => commands::run::run(args, output),
         Verb::Record(args) => commands::record::run(args, output),
         Verb::Simulate(args) => commands::simulate::run(args, output),
+        Verb::Restore(args) => commands::restore::run(args, output),
+        Verb::Control(args) => commands::control::run(&args, output),
         Verb::List(args) => commands::list::run(&args, output),
         Verb::Verify(args) => commands::verify::run(args, output),
         Verb::Repair(args) => commands::repair::run(args, output),

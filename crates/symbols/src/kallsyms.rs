@@ -50,6 +50,13 @@ pub(crate) fn find(arch: Arch, ram: &Medium, (pc, paddr): (u64, u64)) -> Option<
     })
 }
 
+/// The addresses of functions, from the table in an uncompressed kernel whose code starts at `text`.
+pub fn kernel_functions(arch: Arch, image: &[u8], text: u64, names: &[&str]) -> Option<Vec<u64>> {
+    let mut hits = memchr::memmem::find_iter(image, DIGITS).filter(|at| Tokens::parse(image, at + 1).is_some());
+    let functions = hits.find_map(|at| parse(arch, image, at + 1, text))?.functions;
+    names.iter().map(|name| functions.start_of(name)).collect()
+}
+
 struct Tokens<'a> {
     strings: Vec<&'a [u8]>,
     start: usize,

@@ -20,6 +20,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 pub use simuboost_arch::Arch;
 
+pub use crate::kallsyms::kernel_functions;
 pub use crate::medium::Medium;
 use crate::table::Table;
 use crate::user::{UserCode, UserImages};

@@ -35,6 +35,11 @@ impl Table {
         self.0[entry].addresses.contains(&address).then_some(entry)
     }
 
+    /// Where the function with this unmangled name starts.
+    pub fn start_of(&self, name: &str) -> Option<u64> {
+        self.0.iter().find(|entry| *entry.name == *name.as_bytes()).map(|entry| entry.addresses.start)
+    }
+
     /// An entry's name for people.
     pub fn name(&self, entry: usize, object: &str) -> String {
         let Entry { addresses, name } = &self.0[entry];

@@ -86,6 +86,8 @@ pub struct Hierarchy {
     pub line_shift: u32,
     /// Whether an access that straddles two lines uses the second one too.
     pub straddle: bool,
+    /// Whether an interval that stands alone starts with the LLC that the one before it left.
+    pub carry: bool,
     pub levels: Vec<Geometry>,
 }
 
@@ -98,7 +100,9 @@ impl Hierarchy {
         let policy = options.choice("policy", &POLICIES)?.unwrap_or(Policy::Lru);
         let straddle = options.switch("straddle")?.unwrap_or(true);
         let levels = Level::ALL.into_iter().map(|level| Geometry::parse(options, level, line, policy));
-        Ok(Hierarchy { line_shift: line.ilog2(), straddle, levels: levels.collect::<Result<_, _>>()? })
+        let levels: Vec<_> = levels.collect::<Result<_, _>>()?;
+        let carry = options.switch("carry")?.unwrap_or(true) && levels[Level::Llc as usize].policy == Policy::Lru;
+        Ok(Hierarchy { line_shift: line.ilog2(), straddle, carry, levels })
     }
 
     /// The numbers of the first and last line that `size` bytes use. Where the next page lies is unknown, so they end

@@ -2,6 +2,7 @@
 //!
 //! Each record starts with a word whose low three bits give its kind. 0 to 5: an undecided access to that level, with
 //! its tag above. 6: known ways, with the level and their number above, then their tags. 7: the end, then the counts.
+//! 15: all so far was warm-up.
 
 use super::geometry::Level;
 use super::sets::{Tag, VALID, line_tag};
@@ -11,6 +12,7 @@ use crate::{Error, Place};
 const EXTENSION: &str = "journal";
 const KNOWN: u64 = 6;
 const END: u64 = 7;
+const WARMED: u64 = 15;
 
 /// Figures for each level. Only first levels count accesses; those of the others are the misses above them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +24,8 @@ pub struct Counts {
     pub cold_starts: u64,
     /// Their misses in sets that were not full.
     pub unknown: [u64; Level::ALL.len()],
+    /// The accesses to such sets that hit a line which an earlier interval left in the LLC.
+    pub carried_hits: u64,
     /// Intervals with several vCPUs.
     pub shared: u64,
     /// Lines that one of those lost to another's store.
@@ -30,8 +34,11 @@ pub struct Counts {
 
 impl Counts {
     fn figures(&mut self) -> impl Iterator<Item = &mut u64> {
-        let Counts { fetches, data_accesses, misses, cold_starts, unknown, shared, invalidations } = self;
-        [fetches, data_accesses, cold_starts, shared, invalidations].into_iter().chain(misses).chain(unknown)
+        let Counts { fetches, data_accesses, misses, cold_starts, unknown, carried_hits, shared, invalidations } = self;
+        [fetches, data_accesses, cold_starts, carried_hits, shared, invalidations]
+            .into_iter()
+            .chain(misses)
+            .chain(unknown)
     }
 
     pub fn add(&mut self, mut other: Counts) {
@@ -44,6 +51,8 @@ pub enum Record<'a> {
     Undecided(Level, Tag),
     /// The most recent lines of one set, newest first. Never empty.
     Known(Level, &'a [Tag]),
+    /// The undecided accesses so far are not to be counted.
+    Warmed,
     /// The accesses, and the misses that the interval was sure of.
     End(Counts),
 }
@@ -62,6 +71,7 @@ impl Writer {
                 self.0.put((tags.len() as u64) << 6 | (level as u64) << 3 | KNOWN);
                 tags.iter().for_each(|tag| self.0.put(tag & !VALID));
             }
+            Record::Warmed => self.0.put(WARMED),
             Record::End(mut counts) => {
                 self.0.put(END);
                 counts.figures().for_each(|figure| self.0.put(*figure));
@@ -105,6 +115,7 @@ impl Reader {
                 }
                 Ok(Record::Known(level, &self.tags))
             }
+            END if word == WARMED => Ok(Record::Warmed),
             END => {
                 let mut counts = Counts::default();
                 for figure in counts.figures() {

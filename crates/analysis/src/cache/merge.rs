@@ -40,17 +40,23 @@ impl Merge for Settler {
                     let sets = &mut self.levels[level as usize];
                     sets.ways(sets.set_of(tags[0]))[..tags.len()].copy_from_slice(tags);
                 }
-                Record::End(decided) => {
+                Record::Warmed => counts = Counts::default(),
+                Record::End(mut decided) => {
+                    if decided.cold_starts > 0 && self.hierarchy.carry {
+                        let (unknown, missed) =
+                            (&mut decided.unknown[Level::Llc as usize], counts.misses[Level::Llc as usize]);
+                        decided.carried_hits = std::mem::replace(unknown, missed).saturating_sub(missed);
+                    }
                     counts.add(decided);
                     self.total.add(counts);
-                    return Ok(figures(&counts));
+                    return Ok(figures(&counts, self.hierarchy.carry));
                 }
             }
         }
     }
 
     fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
-        let mut results = figures(&self.total);
+        let mut results = figures(&self.total, self.hierarchy.carry);
         let line = 1usize << self.hierarchy.line_shift;
         for (level, &Geometry { sets, ways, policy }) in Level::ALL.iter().zip(&self.hierarchy.levels) {
             let own = &mut results[level.name()];
@@ -67,7 +73,7 @@ impl Merge for Settler {
     }
 }
 
-fn figures(counts: &Counts) -> Value {
+fn figures(counts: &Counts, carry: bool) -> Value {
     let misses = |level: Level| counts.misses[level as usize];
     let own = |level: Level| {
         let accesses = match level {
@@ -79,6 +85,9 @@ fn figures(counts: &Counts) -> Value {
         let mut own = json!({"accesses": accesses, "misses": misses(level)});
         if counts.cold_starts > 0 {
             own["unknown"] = counts.unknown[level as usize].into();
+        }
+        if counts.cold_starts > 0 && level == Level::Llc && carry {
+            own["carried_hits"] = counts.carried_hits.into();
         }
         (level.name().to_owned(), own)
     };

@@ -11,8 +11,9 @@
 //! merge, which is exact but slower. At the first level that would be all the work, so the cache starts cold in each
 //! interval and the result is labelled approximate.
 //!
-//! An interval that [stands alone](Setting::stands_alone) leaves nothing to the merge. All levels start cold, and a miss
-//! in a set that is not full yet counts as a miss, and as unknown.
+//! An interval that [stands alone](Setting::stands_alone) starts cold, and a miss in a set that is not full yet
+//! counts as a miss, and as unknown. No affordable warm-up fills the LLC, so there the merge looks such an access up in
+//! what the earlier intervals left.
 
 mod cores;
 mod geometry;
@@ -39,6 +40,7 @@ pub(crate) const KIND: Kind = Kind {
            LEVEL.ways=N                   8, 8, 16, 16, 8 and 4 in that order\n  \
            line=64                        bytes in a line\n  \
            straddle=on                    off: an access uses only the line of its first byte\n  \
+           carry=on                       off: in an estimate, the LLC too starts each window empty\n  \
            policy=lru, LEVEL.policy=lru   or fifo, plru, random (approximate in L1 and TLBs)",
     repeatable: true,
     parse: |options| Ok(Arc::new(Hierarchy::parse(options)?)),

@@ -132,11 +132,14 @@ impl Simulator {
         }
     }
 
-    /// The same where no merge is going to tell what the caches held.
+    /// The same where the merge can at most tell what the LLC held some time ago.
     fn descend_alone(&mut self, NoHit { mut level, tag, mut outcome, .. }: NoHit) {
         while outcome != Outcome::Hit {
-            self.counts.misses[level as usize] += 1;
             self.counts.unknown[level as usize] += u64::from(outcome == Outcome::Filled);
+            if (level, outcome) == (Level::Llc, Outcome::Filled) && self.hierarchy.carry {
+                return self.leave_to_merge(level, tag);
+            }
+            self.counts.misses[level as usize] += 1;
             let Some(below) = level.below() else { return };
             level = below;
             outcome = self.levels[level as usize].access(tag);
@@ -179,6 +182,7 @@ impl Observer for Simulator {
         let counts = self.counts;
         self.simulate(batch);
         self.counts = counts;
+        self.journal.put(Record::Warmed);
     }
 
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
@@ -190,7 +194,11 @@ impl Observer for Simulator {
         (self.counts.cold_starts, self.counts.shared) = (self.stands_alone.into(), self.cores.is_some().into());
         for level in Level::ALL {
             let geometry = self.levels[level as usize].geometry();
-            let is_handed_over = geometry.policy == Policy::Lru && !self.stands_alone;
+            let is_handed_over = if self.stands_alone {
+                level == Level::Llc && self.hierarchy.carry
+            } else {
+                geometry.policy == Policy::Lru
+            };
             for set in (0..geometry.sets).filter(|_| is_handed_over) {
                 self.hand_over(level, set);
                 self.journal.spill()?;

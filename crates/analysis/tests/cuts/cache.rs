@@ -222,7 +222,7 @@ proptest! {
         }
         prop_assume!(invalidations > 0);
         expected["invalidations"] = invalidations.into();
-        let outcome = analyse_twice(&[&machine.spec()], 3, &turns, None);
+        let outcome = analyse_twice(&[&(machine.spec() + ",carry=off")], 3, &turns, None);
         prop_assert_eq!(&outcome.results["cache"]["exact"], false);
         for (_, figures) in &outcome.intervals {
             prop_assert_eq!(&figures["cache"], &expected);
@@ -237,7 +237,7 @@ proptest! {
     ) {
         let turns: Vec<_> = events.chunks(batch).map(|events| (0, events)).collect();
         let window = Window { skip: 0, warm, measure };
-        let outcome = analyse_twice(&[&machine.spec(), "count", "trace", "bbv", "profile"], 1, &turns, Some(window));
+        let outcome = analyse_twice(&[&(machine.spec() + ",carry=off"), "count", "trace", "bbv", "profile"], 1, &turns, Some(window));
         let Phases { warmed, measured, complete, .. } = Phases::read(&outcome.file("0")).unwrap();
         prop_assert!((warm..warm + 16).contains(&warmed));
         prop_assert_eq!((measured, complete), (measure.min(events.len() as u64 - warmed), measured == measure));
@@ -262,6 +262,17 @@ proptest! {
 fn fetches(lines: impl IntoIterator<Item = u64>) -> Vec<Event> {
     let fetch = |line| (Instruction { pc: line * 64, paddr: line * 64, len: 1, encoding: [0x90; 15] }, Vec::new());
     lines.into_iter().map(fetch).collect()
+}
+
+#[test]
+fn a_window_finds_what_the_last_one_left_in_the_llc() {
+    let events = fetches(0..300);
+    let turns: Vec<_> = events.chunks(1).map(|events| (0, events)).collect();
+    let outcome = analyse_twice(&["cache"], 1, &turns, Some(Window { skip: 0, warm: 100, measure: 200 }));
+    let llc: Vec<_> = outcome.intervals.iter().map(|(_, figures)| figures["cache"]["llc"].clone()).collect();
+    let figures =
+        |misses, carried| json!({"accesses": 200, "misses": misses, "unknown": misses, "carried_hits": carried});
+    assert_eq!(llc, [figures(200, 0), figures(0, 200)]);
 }
 
 #[test]

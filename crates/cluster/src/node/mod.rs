@@ -62,6 +62,7 @@ impl Node {
 
         let mut options = SimulateOptions::new(Analyses::parse(&setup.analyses).map_err(io::Error::other)?);
         options.plugins = mirror.fetch_plugins(&setup.plugins)?;
+        options.sampling = setup.sampling;
         (options.warmup, options.qemu, options.restore) = (setup.warmup, setup.qemu.map(Into::into), setup.restore);
         (options.trust, options.stall_timeout, options.keep) = (setup.trust, setup.stall_timeout, false);
         let relay = Arc::clone(link);

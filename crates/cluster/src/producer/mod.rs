@@ -79,6 +79,7 @@ impl Producer {
             analyses: simulation.analyses.canonical(),
             plugins: simulation.plugins.iter().map(named).collect(),
             warmup: simulation.warmup,
+            sampling: simulation.sampling.clone(),
             qemu: qemu.transpose()?.map(Into::into),
             restore: simulation.restore,
             trust: simulation.trust,

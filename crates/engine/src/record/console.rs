@@ -13,6 +13,8 @@ use std::time::Duration;
 /// How soon output and the guest's signals are noticed.
 pub(super) const TICK: Duration = Duration::from_millis(5);
 const MAX_LINE_BYTES: usize = 4096;
+/// Goes into every manifest, and holds a prompt or any of the guest's signals.
+const MAX_UNFINISHED_BYTES: usize = 300;
 const REMEMBERED_LINES: usize = 20;
 
 /// Passes a port's output to the listener, from a thread of its own since the listener may block.
@@ -49,7 +51,7 @@ impl Drop for Echo {
 }
 
 /// Splits a port's output into lines.
-pub(super) struct Lines {
+pub(crate) struct Lines {
     file: File,
     partial: Vec<u8>,
     recent: VecDeque<String>,
@@ -58,6 +60,21 @@ pub(super) struct Lines {
 impl Lines {
     pub(super) fn open(path: &Path) -> Result<Self> {
         Ok(Self { file: File::open(path).map_err(on("read", path))?, partial: Vec::new(), recent: VecDeque::new() })
+    }
+
+    /// The port on which the guest's kernel speaks.
+    pub(crate) fn of_kernel(dir: &Path, runs_command: bool) -> Result<Self> {
+        Self::open(&dir.join(if runs_command { super::KERNEL_LOG } else { super::CONSOLE_LOG }))
+    }
+
+    /// The end of what has been read of the line that is not complete yet.
+    pub(super) fn unfinished(&self) -> String {
+        String::from_utf8_lossy(&self.partial[self.partial.len().saturating_sub(MAX_UNFINISHED_BYTES)..]).into()
+    }
+
+    /// Takes the port to go on from there.
+    pub(super) fn continue_from(&mut self, unfinished: &str) {
+        self.partial = unfinished.into();
     }
 
     /// The lines completed since the last call, with control characters removed.

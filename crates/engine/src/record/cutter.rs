@@ -7,7 +7,7 @@ use crate::run::Cut;
 use crate::served_disk::ServedDisk;
 use serde_json::json;
 use simuboost_memory::{Sink, Tracker};
-use simuboost_qemu::{LogPiece, LogPosition, Qemu};
+use simuboost_qemu::{DeviceState, LogPiece, LogPosition, Qemu};
 use simuboost_store::InstructionCount;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -22,7 +22,8 @@ pub(super) struct Cutter {
     pub disk: ServedDisk,
     /// When the workload started, which is just after the first cut.
     pub began: Option<Instant>,
-    log: File,
+    /// Only exact mode has one.
+    log: Option<File>,
     first_instruction: Option<u64>,
     previous: Option<(LogPosition, u64)>,
     /// What tries that gave up have cost so far.
@@ -39,7 +40,7 @@ fn milliseconds(duration: Duration) -> f64 {
 }
 
 impl Cutter {
-    pub(super) fn new(qemu: Qemu, disk: ServedDisk, log: File) -> Self {
+    pub(super) fn new(qemu: Qemu, disk: ServedDisk, log: Option<File>) -> Self {
         Self { qemu, disk, began: None, log, first_instruction: None, previous: None, spent: Cut::default() }
     }
 
@@ -48,22 +49,35 @@ impl Cutter {
         Ok(self.qemu.library.hold_clock(false)?)
     }
 
+    /// Stops the guest wherever it is.
+    pub(super) fn halt(&mut self) -> Result<()> {
+        self.qemu.library.hold_clock(self.log.is_some())?;
+        Ok(self.qemu.qmp.call([("query-status", json!({})), ("stop", json!({}))]).map(drop)?)
+    }
+
     /// Stops the guest between disk requests, which no checkpoint can hold. Returns `None`, with the guest running,
     /// if there was no such moment. A guest that has shut down is taken as it is.
     pub(super) fn stop(&mut self, tracker: &mut dyn Tracker) -> Result<Option<Stopped>> {
         let preparing = Instant::now();
         tracker.prepare()?;
         self.spent.background_ms += milliseconds(preparing.elapsed());
+        if self.log.is_none() {
+            // A QEMU that keeps no log waits for its disk by itself.
+            let since = Instant::now();
+            self.qemu.qmp.call([("stop", json!({}))])?;
+            return Ok(Some(Stopped { since }));
+        }
+        let probe = self.qemu.disk_probe()?;
         self.qemu.library.hold_clock(true)?;
         let qmp = &mut self.qemu.qmp;
         // The first command makes QEMU run its timers once with the clock held. The guest runs until its reply.
-        qmp.send(&[("query-status", json!({})), ("stop", json!({})), Qemu::query_disk()])?;
+        qmp.send(&[("query-status", json!({})), ("stop", json!({})), probe.command()])?;
         qmp.reply()?;
         let since = Instant::now();
         qmp.reply()?;
         let mut queue = qmp.reply()?;
         for _ in 0..STOPS_PER_TRY {
-            if Qemu::requests_in_flight(&queue) == 0 || qmp.shutdown().is_some() {
+            if probe.is_idle(&queue) || qmp.shutdown().is_some() {
                 self.disk.settle();
                 return Ok(Some(Stopped { since }));
             }
@@ -72,7 +86,7 @@ impl Cutter {
             self.spent.rejected_stops += 1;
             self.disk.settle();
             self.disk.check()?;
-            [_, _, queue] = qmp.call([("cont", json!({})), ("stop", json!({})), Qemu::query_disk()])?;
+            [_, _, queue] = qmp.call([("cont", json!({})), ("stop", json!({})), probe.command()])?;
         }
         if qmp.shutdown().is_none() {
             self.resume()?;
@@ -116,28 +130,42 @@ impl Cutter {
         cut.background_ms = spent.background_ms + milliseconds(resumed.elapsed());
         cut.rejected_stops = spent.rejected_stops;
 
-        let mut devices = self.qemu.saved_devices()?;
-        let log = self.take_log(devices.log_position(), instructions)?;
-        devices.set_log_position(LogPosition { offset: simuboost_qemu::ReplayLog::FIRST_EVENT, instructions });
+        let (mut devices, mut log) = (self.qemu.saved_devices()?, LogPiece::default());
+        if self.log.is_some() {
+            let mut state = DeviceState::parse(devices)?;
+            log = self.take_log(state.log_position(), instructions)?;
+            state.set_log_position(LogPosition { offset: simuboost_qemu::ReplayLog::FIRST_EVENT, instructions });
+            devices = state.bytes().into();
+        }
         let _the_saver_reports_why_it_left = finish.send(Capture { cut, devices, log, firmware });
         Ok(())
     }
 
     /// The log since the previous cut. Its memory is given back.
     fn take_log(&mut self, position: LogPosition, instructions: u64) -> Result<LogPiece> {
-        use rustix::fs::{FallocateFlags, fallocate};
+        let Some(log) = &self.log else { return Ok(LogPiece::default()) };
         self.qemu.library.flush_log()?;
         let piece = match self.previous.replace((position, instructions)) {
             Some((start, before)) => {
-                let written = read(&self.log, start.offset, Some(position.offset))?;
+                let written = read(log, start.offset, Some(position.offset))?;
                 LogPiece::cut(&written, before - start.instructions, instructions - before)?
             }
             None => LogPiece::default(),
         };
-        fallocate(&self.log, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, position.offset)
-            .map_err(on("trim", "the replay log"))?;
-        Ok(piece)
+        trim(log, position.offset).map(|()| piece)
     }
+
+    /// Before the first cut: gives back the memory of the log so far, which no interval needs.
+    pub(super) fn forget_log(&self) -> Result<()> {
+        let forget = |log: &File| trim(log, log.metadata().map_err(on("measure", "the replay log"))?.len());
+        self.log.iter().try_for_each(forget)
+    }
+}
+
+fn trim(log: &File, end: u64) -> Result<()> {
+    use rustix::fs::{FallocateFlags, fallocate};
+    fallocate(log, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, end.max(1))
+        .map_err(on("trim", "the replay log"))
 }
 
 /// Part of a file in memory; without `end`, the rest of it.

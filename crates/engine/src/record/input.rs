@@ -8,9 +8,9 @@ use std::fs::File;
 use std::io::{self, IsTerminal, PipeWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::sync_channel;
+use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 /// A pipe that is silent for this long may be waiting for the command's output.
@@ -19,6 +19,11 @@ const SILENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 const MAX_PIPED_BYTES: u64 = 1 << 30;
 /// Ctrl-]
 const DETACH_KEY: u8 = 0x1d;
+/// What a serial port holds.
+const FIFO_BYTES: usize = 16;
+const FRAME_BYTES: usize = 63;
+const FRAME_PATIENCE: Duration = Duration::from_millis(200);
+const MOMENT: Duration = Duration::from_micros(200);
 const QUEUED_CHUNKS: usize = 1024;
 
 /// The part of standard input that goes into the guest's disk.
@@ -53,18 +58,60 @@ impl ReadAhead {
     }
 }
 
+/// Keeps cuts between frames, so that a restored guest does not take new input for the rest of an old frame.
+#[derive(Default)]
+pub(super) struct Frames {
+    sending: AtomicBool,
+    held: AtomicBool,
+}
+
+impl Frames {
+    /// Lets the current frame finish, unless the guest has stopped reading, and holds back the next.
+    pub(super) fn hold(&self) {
+        self.held.store(true, SeqCst);
+        let since = Instant::now();
+        while self.sending.load(SeqCst) && since.elapsed() < FRAME_PATIENCE {
+            std::thread::sleep(MOMENT);
+        }
+    }
+
+    pub(super) fn release(&self) {
+        self.held.store(false, SeqCst);
+    }
+
+    fn send(&self, part: &[u8], port: &mut Port) -> Option<()> {
+        self.sending.store(true, SeqCst);
+        while self.held.load(SeqCst) {
+            self.sending.store(false, SeqCst);
+            std::thread::sleep(MOMENT);
+            self.sending.store(true, SeqCst);
+        }
+        let sent = port.send(&simuboost_guest::frame_input(part), Duration::MAX);
+        self.sending.store(false, SeqCst);
+        sent
+    }
+}
+
 /// How bytes are sent.
+#[derive(Clone)]
 pub(super) enum Destination {
     /// In frames, so that the guest can tell where the input ends.
-    Command,
+    Command(Arc<Frames>),
     /// As they are. At a terminal, the detach key sets the flag.
     Console(Arc<AtomicBool>),
 }
 
 /// Forwards input from two threads, which end with the input or with QEMU.
-pub(super) fn forward(mut source: File, destination: Destination, port: PipeWriter, library: Library) {
-    let (queue, chunks) = sync_channel(QUEUED_CHUNKS);
-    std::thread::spawn(move || deliver(&chunks, port, &library));
+pub(super) fn forward(mut source: File, destination: Destination, mut port: Port) {
+    let (queue, chunks) = sync_channel::<Vec<u8>>(QUEUED_CHUNKS);
+    let sender = destination.clone();
+    std::thread::spawn(move || {
+        chunks.iter().try_for_each(|chunk| match &sender {
+            Destination::Command(frames) if chunk.is_empty() => frames.send(&[], &mut port),
+            Destination::Command(frames) => chunk.chunks(FRAME_BYTES).try_for_each(|part| frames.send(part, &mut port)),
+            Destination::Console(_) => port.send(&chunk, Duration::MAX),
+        })
+    });
     std::thread::spawn(move || {
         let mut buffer = [0; 4096];
         loop {
@@ -72,13 +119,13 @@ pub(super) fn forward(mut source: File, destination: Destination, port: PipeWrit
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result.unwrap_or(0),
             };
-            let bytes = match &destination {
-                Destination::Command => simuboost_guest::frame_input(&buffer[..length]),
-                Destination::Console(detached) if buffer[..length].contains(&DETACH_KEY) && source.is_terminal() => {
-                    return detached.store(true, Relaxed);
-                }
-                Destination::Console(_) => buffer[..length].to_vec(),
-            };
+            let bytes = buffer[..length].to_vec();
+            if let Destination::Console(detached) = &destination
+                && bytes.contains(&DETACH_KEY)
+                && source.is_terminal()
+            {
+                return detached.store(true, SeqCst);
+            }
             if queue.send(bytes).is_err() || length == 0 {
                 return;
             }
@@ -86,17 +133,38 @@ pub(super) fn forward(mut source: File, destination: Destination, port: PipeWrit
     });
 }
 
-/// One byte at a time, each after the last has arrived. A recording QEMU checks for room in the serial port when it
-/// reads a byte but delivers it later, so bytes that it has read ahead would overrun the port.
-fn deliver(chunks: &Receiver<Vec<u8>>, mut port: PipeWriter, library: &Library) -> Option<()> {
-    for byte in chunks.iter().flatten() {
-        let before = library.inputs_delivered().ok()?;
-        port.write_all(&[byte]).ok()?;
-        let mut wait = Duration::from_micros(20);
-        while library.inputs_delivered().ok()? == before {
-            std::thread::sleep(wait);
-            wait = (wait * 2).min(Duration::from_millis(5));
-        }
+/// The input of a serial port.
+pub(super) struct Port {
+    feed: PipeWriter,
+    /// Only if QEMU logs the input.
+    library: Option<Library>,
+}
+
+impl Port {
+    pub(super) fn new(feed: PipeWriter, library: Option<Library>) -> Self {
+        Self { feed, library }
     }
-    Some(())
+
+    /// Returns once the bytes are in the machine, so that the next checkpoint has them, unless it takes none.
+    pub(super) fn send_promptly(&mut self, bytes: &[u8]) -> Option<()> {
+        self.send(bytes, Duration::from_secs(1))
+    }
+
+    /// Sends each part after the last has arrived. A recording QEMU checks for room in the serial port when it reads
+    /// a byte but delivers it later, so bytes that it has read ahead would overrun the port; it gets one at a time.
+    fn send(&mut self, bytes: &[u8], patience: Duration) -> Option<()> {
+        let delivered = || self.library.as_ref().map(Library::inputs_delivered).transpose().ok();
+        for part in bytes.chunks(if self.library.is_some() { 1 } else { FIFO_BYTES }) {
+            let (before, sent) = (delivered()?, Instant::now());
+            self.feed.write_all(part).ok()?;
+            let mut wait = Duration::from_micros(20);
+            while (rustix::io::ioctl_fionread(&self.feed).ok()? > 0 || before.is_some() && delivered()? == before)
+                && sent.elapsed() < patience
+            {
+                std::thread::sleep(wait);
+                wait = (wait * 2).min(Duration::from_millis(5));
+            }
+        }
+        Some(())
+    }
 }

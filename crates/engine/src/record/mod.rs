@@ -1,18 +1,29 @@
-//! The recorder: boots the guest under QEMU's record/replay and takes a checkpoint at every interval.
+//! The recorder: boots or restores a guest, and takes a checkpoint at every interval.
 
+mod choices;
 mod console;
+mod control;
 mod cutter;
 mod input;
 mod keeper;
+mod live;
+mod marks;
 mod options;
+mod requests;
+mod restore;
 mod saver;
 mod session;
 mod setup;
 mod start;
 mod watch;
 
-pub use options::{CommandGuest, DiskGuest, GuestSource, Interval, RecordOptions};
+pub(crate) use console::Lines;
+pub use control::{Checkpointing, RecorderStatus, Request, control};
+pub(crate) use live::serial_ports;
+pub use options::{CheckpointGuest, CommandGuest, DiskGuest, GuestSource, Interval, Mode, RecordOptions};
+pub use restore::{RestoreOptions, Restored, restore};
 pub(crate) use session::{Follower, Recorder};
+pub(crate) use watch::Watch;
 
 use crate::pace::Pace;
 use crate::{Context, Result, Run};

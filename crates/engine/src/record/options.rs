@@ -1,8 +1,8 @@
 //! What to record, and how.
 
-use crate::Retention;
-use simuboost_memory::TrackerKind;
-use simuboost_qemu::Machine;
+use crate::{CheckpointId, Retention, Run};
+use simuboost_memory::{Activation, RestoreKind, TrackerKind};
+use simuboost_qemu::{Accelerator, Machine};
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
@@ -38,6 +38,38 @@ pub struct DiskGuest {
     pub initrd: Option<PathBuf>,
 }
 
+/// A guest that goes on from a checkpoint, on the machine and in the mode of its run.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct CheckpointGuest {
+    /// The run.
+    pub run: Run,
+    /// One of its checkpoints.
+    pub checkpoint: CheckpointId,
+    /// `None` picks the best that works.
+    pub restore: Option<RestoreKind>,
+    /// For a run that KVM recorded; `None` picks the best that works.
+    pub accelerator: Option<Accelerator>,
+}
+
+impl CheckpointGuest {
+    /// In the best way that works.
+    pub fn new(run: Run, checkpoint: CheckpointId) -> Self {
+        Self { run, checkpoint, restore: None, accelerator: None }
+    }
+
+    /// Whether the guest runs a command, rather than having a console.
+    pub fn runs_command(&self) -> bool {
+        self.run.description.runs_command
+    }
+}
+
+impl std::fmt::Debug for CheckpointGuest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "checkpoint {} of {:?}", self.checkpoint, self.run.dir)
+    }
+}
+
 /// Where the guest comes from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -46,6 +78,18 @@ pub enum GuestSource {
     Command(CommandGuest),
     /// `--disk IMAGE`
     Disk(DiskGuest),
+    /// `restore RUN CHECKPOINT`
+    Checkpoint(Box<CheckpointGuest>),
+}
+
+/// How to record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Under QEMU's record/replay, so that every interval can be repeated.
+    Exact,
+    /// Under KVM or multi-threaded TCG; `None` takes KVM if it can boot Linux.
+    Fast(Option<Accelerator>),
 }
 
 /// When to take checkpoints between the first and the last.
@@ -70,6 +114,12 @@ pub struct RecordOptions {
     pub guest: GuestSource,
     /// The machine. For a command, `append` adds to the kernel's command line.
     pub machine: Machine,
+    /// Exact or fast. It decides the machine's accelerator.
+    pub mode: Mode,
+    /// Whether checkpoints cover only the region that the guest marks.
+    pub region: bool,
+    /// For the `kvm` tracker.
+    pub activation: Activation,
     /// A QEMU other than the one on `PATH`.
     pub qemu: Option<PathBuf>,
     /// The time between checkpoints.
@@ -94,6 +144,9 @@ impl RecordOptions {
             output,
             guest,
             machine,
+            mode: Mode::Exact,
+            region: false,
+            activation: Activation::default(),
             qemu: None,
             interval,
             duration: None,
@@ -102,6 +155,12 @@ impl RecordOptions {
             retention: Retention::default(),
             input: None,
         }
+    }
+
+    /// The same, for a guest that goes on from a checkpoint.
+    pub fn continuing(guest: CheckpointGuest, output: PathBuf) -> Self {
+        let machine = guest.run.description.machine.clone();
+        Self::new(GuestSource::Checkpoint(guest.into()), machine, output)
     }
 
     pub(super) fn budget_bytes(&self) -> u64 {

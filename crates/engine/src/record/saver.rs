@@ -5,7 +5,7 @@ use crate::run::{Cut, DEVICES, LOG};
 use crate::{Error, Result};
 use simuboost_disk::Frozen;
 use simuboost_memory::Batch;
-use simuboost_qemu::{DeviceState, LogPiece};
+use simuboost_qemu::LogPiece;
 use simuboost_store::{CheckpointId, Draft, PAGE_SIZE, PageIndex, Plane, Writer};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::Instant;
@@ -21,7 +21,7 @@ pub(super) struct Job {
 
 pub(super) struct Capture {
     pub cut: Cut,
-    pub devices: DeviceState,
+    pub devices: Vec<u8>,
     pub log: LogPiece,
     pub firmware: Vec<u8>,
 }
@@ -83,11 +83,11 @@ impl Saver {
         cut.dirty_disk_bytes = written?;
         let mut before = self.firmware.as_chunks::<PAGE_SIZE>().0.iter();
         for (index, page) in (0..).zip(firmware.as_chunks().0) {
-            if page != before.next().unwrap_or(&[0; PAGE_SIZE]) {
+            if before.next() != Some(page) {
                 draft.put(Plane::Firmware, PageIndex(index), page)?;
             }
         }
-        draft.attach(DEVICES, devices.bytes())?;
+        draft.attach(DEVICES, &devices)?;
         draft.attach(LOG, self.log.bytes())?;
 
         let committing = Instant::now();

@@ -1,15 +1,17 @@
 //! Everything before QEMU starts: the refusals, the run's directory, and the guest's files.
 
+use super::choices::{choose_accelerator, choose_tracker};
 use super::input::ReadAhead;
-use super::{CommandGuest, DiskGuest, GuestSource, RecordOptions};
+use super::{CheckpointGuest, CommandGuest, DiskGuest, GuestSource, RecordOptions};
 use crate::error::on;
+use crate::origin::Origin;
 use crate::run::{Description, NeededFile};
 use crate::{Context, Error, Event, Result};
 use simuboost_disk::{Format, Image};
 use simuboost_guest::{CommandSpec, Guest};
-use simuboost_memory::{Abilities, TrackerKind};
-use simuboost_qemu::{Arch, Program};
-use simuboost_store::{BaseImage, FORMAT_VERSION};
+use simuboost_memory::{RestoreKind, TrackerKind};
+use simuboost_qemu::{DiskBus, Machine, Program};
+use simuboost_store::{BaseImage, Checkpoint, FORMAT_VERSION};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -67,23 +69,68 @@ pub(super) struct Setup {
     pub image: Arc<dyn BaseImage>,
     /// For a command.
     pub guest: Option<Guest>,
+    /// For a guest that goes on from a checkpoint.
+    pub parent: Option<(Origin, Checkpoint)>,
     /// The input that has not been read yet.
     pub input: Option<File>,
 }
 
 impl Setup {
     pub(super) fn new(options: &mut RecordOptions, context: &Context) -> Result<Self> {
+        let mut input = options.input.take();
+        match &options.guest {
+            GuestSource::Checkpoint(guest) => Self::continuing(guest, options, input, context),
+            _ => Self::booting(options, &mut input, context).map(|setup| Self { input, ..setup }),
+        }
+    }
+
+    fn continuing(
+        guest: &CheckpointGuest,
+        options: &RecordOptions,
+        input: Option<File>,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut origin = Origin::open(guest.run.clone(), options.qemu.as_deref(), guest.restore, context)?;
+        let start = origin.store.checkpoint(guest.checkpoint)?;
+        let mut description = guest.description(context)?;
+        description.tracker = choose_tracker(options.tracker, &description.machine, context)?;
+        if origin.restore == RestoreKind::Lazy && description.tracker != TrackerKind::Log {
+            let why = "lazy restore goes only with the log tracker";
+            if guest.restore.is_some() {
+                return Err(Error::Usage(why.into()));
+            }
+            context.note(format!("loading all of RAM first, because {why}"));
+            origin.restore = RestoreKind::Eager;
+        }
+        let (image, directory) = (guest.run.base()?, NewDirectory::claim(&options.output)?);
+        guest.run.share_files(&mut description, &directory.path)?;
+        description.workload += &format!(" (from {guest:?})");
+        Ok(Self {
+            directory,
+            description,
+            program: origin.program.clone(),
+            image,
+            guest: None,
+            parent: Some((origin, start)),
+            input,
+        })
+    }
+
+    fn booting(options: &RecordOptions, input: &mut Option<File>, context: &Context) -> Result<Self> {
         let mut machine = options.machine.clone();
+        machine.accelerator = choose_accelerator(options.mode, machine.arch, context)?;
         machine.check().map_err(|error| Error::Usage(error.to_string()))?;
         let program = Program::find(options.qemu.as_deref(), machine.arch)?;
-        let tracker = choose_tracker(options.tracker, context)?;
-        let mut input = options.input.take();
+        let tracker = choose_tracker(options.tracker, &machine, context)?;
         let (directory, files, guest) = match &options.guest {
             GuestSource::Command(command) => {
-                let mut spec = spec(command, machine.arch);
+                let mut spec = spec(command, &machine);
+                if machine.disk_bus != DiskBus::Virtio || machine.firmware != Default::default() {
+                    return Err(Error::Usage("--disk-bus and --firmware are for --disk".into()));
+                }
                 simuboost_guest::check(&spec)?;
                 let directory = NewDirectory::claim(&options.output)?;
-                let ahead = ReadAhead::from(&mut input, &directory.path, context)?;
+                let ahead = ReadAhead::from(input, &directory.path, context)?;
                 (spec.stdin, spec.stdin_continues) = (ahead.path(), input.is_some());
                 context.report(Event::Preparing("building the guest"));
                 let guest = simuboost_guest::build(&spec, &directory.path)?;
@@ -105,13 +152,16 @@ impl Setup {
                 }
                 simuboost_guest::check_boot(machine.arch, disk.kernel.as_deref())
                     .map_err(|error| Error::Usage(error.to_string()))?;
-                let default_append = || simuboost_guest::disk_arguments(machine.arch);
-                machine.append = disk.kernel.as_ref().map(|_| machine.append.unwrap_or_else(default_append));
+                let default_append = || simuboost_guest::disk_arguments(machine.arch, !machine.is_exact());
+                let root = if machine.disk_bus == DiskBus::Ahci { "/dev/sda" } else { "/dev/vda" };
+                let default_append = default_append().replace("/dev/vda", root);
+                machine.append = disk.kernel.as_ref().map(|_| machine.append.unwrap_or(default_append));
                 let image = open_image(&disk.image, None)?;
                 let directory = NewDirectory::claim(&options.output)?;
                 let files = GuestFiles::of_disk(disk, image, &directory.path)?;
                 (directory, files, None)
             }
+            GuestSource::Checkpoint(_) => unreachable!("it does not boot"),
         };
         context.report(Event::Preparing("hashing the base image"));
         let describe = |path: &Path| NeededFile::describe(path, &directory.path);
@@ -134,7 +184,7 @@ impl Setup {
             disk_bytes: files.image.size(),
             backing_files: images,
         };
-        Ok(Self { directory, description, program, image: Arc::new(files.image), guest, input })
+        Ok(Self { directory, description, program, image: Arc::new(files.image), guest, parent: None, input: None })
     }
 }
 
@@ -170,19 +220,18 @@ fn open_image(path: &Path, format: Option<Format>) -> Result<Image> {
     Image::open(path, format).map_err(|error| Error::Run(error.to_string()))
 }
 
-fn spec(command: &CommandGuest, arch: Arch) -> CommandSpec {
+fn spec(command: &CommandGuest, machine: &Machine) -> CommandSpec {
+    let (arch, on_host_time) = (machine.arch, !machine.is_exact());
     let CommandGuest { argv, env, copy, copy_out, kernel, keep_free_pages } = command.clone();
-    CommandSpec { arch, argv, env, copy, copy_out, kernel, zero_free_pages: !keep_free_pages, ..CommandSpec::default() }
-}
-
-fn choose_tracker(wanted: Option<TrackerKind>, context: &Context) -> Result<TrackerKind> {
-    let abilities = Abilities::probe();
-    let tracker = abilities.tracker(wanted)?;
-    match (wanted, abilities.log) {
-        (None, Err(reason)) => {
-            context.note(format!("using the slower {tracker} tracker, because log is not available: {reason}"));
-        }
-        _ => context.note(format!("using the {tracker} tracker")),
+    CommandSpec {
+        arch,
+        on_host_time,
+        argv,
+        env,
+        copy,
+        copy_out,
+        kernel,
+        zero_free_pages: !keep_free_pages,
+        ..CommandSpec::default()
     }
-    Ok(tracker)
 }

@@ -1,8 +1,8 @@
 //! Tells from the guest's console and from QEMU where the guest is in its life.
 
 use super::console::Lines;
-use crate::run::Ending;
-use simuboost_guest::{Guest, Signal};
+use crate::run::{Cut, Ending};
+use simuboost_guest::Signal;
 use simuboost_qemu::Shutdown;
 use std::time::{Duration, Instant};
 
@@ -14,25 +14,34 @@ const PANIC_SILENCE: Duration = Duration::from_secs(1);
 /// A panic that reboots has said all within this many lines.
 const PANIC_LINES: u32 = 200;
 
-pub(super) struct Watch {
+pub(crate) struct Watch {
     pub lines: Lines,
-    guest: Option<Guest>,
+    runs_command: bool,
     /// The latest that a command guest has announced.
     pub signal: Option<Signal>,
     lines_since_panic: Option<u32>,
     hung_since: Option<Instant>,
+    /// How a restored guest had already ended.
+    over: Option<Ending>,
 }
 
 impl Watch {
     /// `lines` is the kernel's console.
-    pub(super) fn new(lines: Lines, guest: Option<Guest>) -> Self {
-        Self { lines, guest, signal: None, lines_since_panic: None, hung_since: None }
+    pub(crate) fn new(lines: Lines, runs_command: bool) -> Self {
+        Self { lines, runs_command, signal: None, lines_since_panic: None, hung_since: None, over: None }
+    }
+
+    /// For a guest that was restored from this cut.
+    pub(crate) fn continue_from(&mut self, cut: &Cut) {
+        self.lines.continue_from(&cut.unfinished_line);
+        self.signal = cut.command_status.map(Signal::Exited);
+        self.over = cut.ending.filter(|ending| matches!(ending, Ending::PowerOff | Ending::Reboot | Ending::Panic));
     }
 
     /// Reads the console, and says whether the guest has ended.
-    pub(super) fn ending(&mut self, shutdown: Option<Shutdown>) -> Option<Ending> {
+    pub(crate) fn ending(&mut self, shutdown: Option<Shutdown>) -> Option<Ending> {
         for line in self.lines.fresh() {
-            if let Some(signal) = self.guest.as_ref().and_then(|guest| guest.signal(line.as_bytes())) {
+            if let Some(signal) = Signal::from_line(line.as_bytes()).filter(|_| self.runs_command) {
                 self.signal = Some(signal);
             }
             self.lines_since_panic = if line.contains(PANIC) {
@@ -44,6 +53,7 @@ impl Watch {
         }
         let panicked = self.lines_since_panic.is_some_and(|lines| lines < PANIC_LINES);
         match (shutdown, &self.signal) {
+            _ if self.over.is_some() => self.over,
             (_, Some(Signal::Exited(_) | Signal::Finished)) => Some(Ending::Exited),
             (Some(Shutdown::PowerOff), _) => Some(Ending::PowerOff),
             (Some(Shutdown::Reset), _) if !panicked => Some(Ending::Reboot),

@@ -20,12 +20,25 @@ pub enum Ending {
     Panic,
     /// `--duration` was over.
     Duration,
-    /// The user left the console.
+    /// The guest marked the end of its region of interest.
+    Marked,
+    /// The user left the console, or asked for the end through `control`.
     Detached,
     /// The user interrupted.
     Interrupted,
     /// It goes on, or the recorder failed or was killed.
     Unfinished,
+}
+
+impl Ending {
+    /// Whether the command failed or never got to its end, or the kernel panicked.
+    pub(crate) fn is_failure(self, command_status: Option<i32>, runs_command: bool) -> bool {
+        match self {
+            Self::Exited => command_status != Some(0),
+            Self::PowerOff | Self::Reboot => runs_command,
+            _ => self == Self::Panic,
+        }
+    }
 }
 
 impl std::fmt::Display for Ending {
@@ -36,7 +49,8 @@ impl std::fmt::Display for Ending {
             Self::Reboot => "the guest asked for a reboot",
             Self::Panic => "the guest's kernel panicked",
             Self::Duration => "the duration was over",
-            Self::Detached => "the console was closed",
+            Self::Marked => "the region of interest ended",
+            Self::Detached => "the user ended it",
             Self::Interrupted => "the recording was interrupted",
             Self::Unfinished => "the recording is unfinished: it goes on, or it failed or was killed",
         })
@@ -72,6 +86,18 @@ pub struct Cut {
     pub save_seconds: f64,
     /// The supervisor's anonymous memory.
     pub supervisor_bytes: u64,
+    /// The length of `console.log`.
+    #[serde(default)]
+    pub console_bytes: u64,
+    /// What the user called it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Whether the command has yet to be told to start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) waiting: bool,
+    /// What the kernel's console has shown since its last line.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) unfinished_line: String,
     /// In the last checkpoint: why it is the last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,

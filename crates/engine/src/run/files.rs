@@ -28,11 +28,20 @@ fn stamp(metadata: &Metadata) -> String {
 
 impl NeededFile {
     pub(crate) fn describe(path: &Path, run_dir: &Path) -> Result<Self> {
+        Self::with_hash(path, run_dir, fingerprint(path).map_err(on("read", path))?)
+    }
+
+    /// The same content in another place.
+    pub(super) fn found_at(&self, path: &Path, run_dir: &Path) -> Result<Self> {
+        Self::with_hash(path, run_dir, self.hash.clone())
+    }
+
+    fn with_hash(path: &Path, run_dir: &Path, hash: String) -> Result<Self> {
         let metadata = path.metadata().map_err(on("read", path))?;
         let file = Self {
             path: path.strip_prefix(run_dir).unwrap_or(path).to_owned(),
             bytes: metadata.len(),
-            hash: fingerprint(path).map_err(on("read", path))?,
+            hash,
             stamp: stamp(&metadata),
             signature: None,
         };

@@ -31,6 +31,12 @@ pub struct Listing {
     pub qemu: String,
     /// Guest RAM.
     pub memory_bytes: u64,
+    /// vCPUs.
+    pub cpus: u32,
+    /// `exact` or `fast`.
+    pub mode: &'static str,
+    /// What ran the guest. Under KVM, instruction counts are nominal: one for each nanosecond of processor time.
+    pub accelerator: simuboost_qemu::Accelerator,
     /// How written pages were found.
     pub tracker: TrackerKind,
     /// Why the recording ended.
@@ -56,7 +62,8 @@ impl Run {
         let mut savings = Savings::default();
         for index in self.index.durable_checkpoints()? {
             let manifest = self.index.manifest(index)?;
-            let mut cut = Cut { description_hash: None, ..Cut::of(&manifest)? };
+            let mut cut =
+                Cut { description_hash: None, waiting: false, unfinished_line: String::new(), ..Cut::of(&manifest)? };
             if let (Some(previous), Some(seconds)) = (checkpoints.last_mut(), cut.previous_commit_seconds.take()) {
                 previous.cut.save_seconds += seconds;
             }
@@ -79,14 +86,13 @@ impl Run {
             description: self.description.workload.clone(),
             qemu: self.description.qemu.to_string(),
             memory_bytes: self.description.machine.memory_bytes,
+            cpus: self.description.machine.cpus,
+            mode: if self.description.machine.is_exact() { "exact" } else { "fast" },
+            accelerator: self.description.machine.accelerator,
             tracker: self.description.tracker,
             ending,
             command_status: last.command_status,
-            guest_failed: match ending {
-                Ending::Exited => last.command_status != Some(0),
-                Ending::PowerOff | Ending::Reboot => self.description.runs_command,
-                _ => ending == Ending::Panic,
-            },
+            guest_failed: ending.is_failure(last.command_status, self.description.runs_command),
             record_seconds: last.seconds,
             stored_bytes,
             savings,

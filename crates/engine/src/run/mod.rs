@@ -7,10 +7,12 @@ mod elf_core;
 mod export;
 mod files;
 mod listing;
+mod names;
 mod paging;
 mod processor;
 mod remote;
 mod retention;
+mod share;
 mod trust;
 mod verify;
 mod view;
@@ -21,6 +23,7 @@ pub use diff::{Changes, Difference, RegisterChange, Stretch};
 pub use export::Export;
 pub(crate) use files::NeededFile;
 pub use listing::{CheckpointInfo, Listing};
+pub(crate) use names::check_name;
 pub use remote::*;
 pub use retention::{Pruned, Retention, prune};
 pub use simuboost_store::Repair;
@@ -92,6 +95,11 @@ impl Run {
     /// Its directory.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// Whether it has a replay log.
+    pub fn is_exact(&self) -> bool {
+        self.description.machine.is_exact()
     }
 
     /// The oldest checkpoint.

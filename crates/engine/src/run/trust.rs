@@ -53,6 +53,17 @@ impl Run {
         Self { trusted, ..self }
     }
 
+    /// Raw arguments for QEMU need trust, which the caller may have been `given` too.
+    pub(crate) fn check_arguments(&self, given: bool) -> Result<()> {
+        let arguments = &self.description.machine.qemu_args;
+        if given || self.trusted || arguments.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Run(format!(
+            "the run passes {arguments:?} to QEMU, which can then read files of this host; allow that with --trust"
+        )))
+    }
+
     /// Whether `path` leads to a regular file in the run, or is a place there that holds nothing.
     pub(super) fn holds(&self, path: &Path) -> bool {
         match (path.canonicalize(), self.dir.canonicalize()) {

@@ -43,7 +43,8 @@ impl<'a> Collector<'a> {
 
     /// Replays a failed interval together with the one before it, which steps over a bad checkpoint between them.
     fn join(&self, report: &IntervalReport) -> Result<Option<IntervalReport>> {
-        let Some(before) = self.held.as_ref().filter(|_| !report.verified && !self.simulator.stopping()) else {
+        let can_help = !report.verified && self.simulator.sampling.is_none();
+        let Some(before) = self.held.as_ref().filter(|_| can_help && !self.simulator.stopping()) else {
             return Ok(None);
         };
         let (span, context) = (before.index..report.end, self.simulator.context);
@@ -60,10 +61,14 @@ impl<'a> Collector<'a> {
     }
 
     fn merge(&mut self, mut report: IntervalReport) -> Result<()> {
-        if report.verified {
+        if report.is_done() {
             // After a gap, nothing can be merged exactly.
             if self.failed == 0 {
-                report.results = self.merger.absorb(&self.simulator.results.interval(&(report.index..report.end)))?;
+                for (number, dir) in self.simulator.results.outputs(&report).iter().enumerate() {
+                    let figures =
+                        report.windows.get_mut(number).map_or(&mut report.results, |window| &mut window.results);
+                    *figures = self.merger.absorb(dir)?;
+                }
             }
             if let Some(needs) = self.simulator.needs.filter(|_| self.failed == 0) {
                 needs.store(report.end.saturating_sub(self.simulator.options.warmup), Relaxed);

@@ -1,6 +1,7 @@
 //! Simulation: a pool of workers replays intervals under analyses, and a collector merges them in order.
 
 mod collector;
+mod estimate;
 mod merge_command;
 mod options;
 mod queue;
@@ -8,13 +9,16 @@ mod replay;
 mod replayer;
 mod report;
 mod results;
+mod sampling;
 mod site;
 mod tools;
 mod worker;
 
+pub use estimate::Distance;
 pub use options::{Pieces, SimulateOptions};
 pub use replayer::Replayer;
 pub use report::{IntervalReport, Simulation};
+pub use sampling::Sampling;
 pub(crate) use site::hire;
 pub use site::{Crew, Replayed, Site};
 pub(crate) use tools::Tools;
@@ -26,6 +30,7 @@ use collector::Collector;
 use queue::Queue;
 use results::ResultsDir;
 use serde_json::json;
+use simuboost_analysis::Estimate;
 use simuboost_store::{CheckpointId, Store};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -62,12 +67,9 @@ pub fn simulate(run: &Run, options: &SimulateOptions, context: &Context) -> Resu
     if from >= to || to > last {
         return Err(Error::Usage(format!("--intervals {from}..{to} is empty or outside the run, which has 0..{last}")));
     }
-    let arguments = &run.description.machine.qemu_args;
-    if !options.trust && !arguments.is_empty() {
-        return Err(Error::Run(format!(
-            "the run passes {arguments:?} to QEMU, which can then read files of this host; allow that with --trust"
-        )));
-    }
+    run.check_arguments(options.trust)?;
+    let counts = run.cut(CheckpointId(from))?.instructions.0..run.cut(CheckpointId(to))?.instructions.0;
+    options.sampling.iter().try_for_each(|sampling| sampling.check(&counts))?;
     let count = u64::from(match options.pieces {
         Pieces::Intervals => to - from,
         Pieces::Count(count) => count.clamp(1, to - from),
@@ -89,6 +91,8 @@ pub(crate) struct Simulator<'a> {
     store: Store,
     boot_files: [Option<PathBuf>; 2],
     results: ResultsDir,
+    /// `None` for exact replays.
+    sampling: Option<Sampling>,
     /// The analyses and plugins, in words.
     instruments: Vec<String>,
     began: Instant,
@@ -109,7 +113,11 @@ impl<'a> Simulator<'a> {
         context: &'a Context,
         began: Instant,
     ) -> Result<Self> {
-        tools.check(run)?;
+        run.check_qemu(&tools.program)?;
+        let sampling = options.sampling.clone().or((!run.description.machine.is_exact()).then_some(Sampling::Whole));
+        if sampling.is_some() && options.warmup > 0 {
+            return Err(Error::Usage("--warmup is for exact replays; an estimate takes --window-warmup".into()));
+        }
         let (store, boot_files) = (run.store()?, run.boot_files()?);
         let mut instruments = options.analyses.canonical();
         let mut names: Vec<_> =
@@ -122,6 +130,7 @@ impl<'a> Simulator<'a> {
         let request = json!({
             "instruments": instruments, "code": tools.code_hash, "warmup": options.warmup,
             "from": options.from, "to": options.to, "pieces": format!("{:?}", options.pieces),
+            "sampling": sampling,
         });
         let resumable = options.keep && !options.fresh && options.pieces != Pieces::Serial;
         let results = match resumable.then(|| ResultsDir::resume(run, &request)).flatten() {
@@ -141,6 +150,7 @@ impl<'a> Simulator<'a> {
             store,
             boot_files,
             results,
+            sampling,
             instruments,
             began,
             recording,
@@ -227,7 +237,7 @@ impl<'a> Simulator<'a> {
     }
 
     fn measure(&self, report: IntervalReport, pace: Option<&Pace>) -> Result<IntervalReport> {
-        if let Some(pace) = pace.filter(|_| report.verified) {
+        if let Some(pace) = pace.filter(|_| report.is_done()) {
             let (start, end) = (self.run.cut(CheckpointId(report.index))?, self.run.cut(CheckpointId(report.end))?);
             let overhead = report.load_seconds + report.verify_seconds;
             pace.observe(end.seconds - start.seconds, end.pause_ms / 1e3, overhead, report.simulate_seconds);
@@ -239,7 +249,7 @@ impl<'a> Simulator<'a> {
         let (restore, cluster) = self.crew.as_ref().map(|crew| crew.dismiss()).unzip();
         let complete = collector.finish(end)?;
         let mut simulation = Simulation {
-            exact: complete,
+            exact: complete && self.sampling.is_none(),
             complete,
             interrupted: !complete && self.context.interrupted(),
             command_status: self.run.cut(self.run.last()?)?.command_status,
@@ -254,14 +264,20 @@ impl<'a> Simulator<'a> {
             output_dir: self.results.path.display().to_string(),
             intervals: collector.reports,
             results: serde_json::Map::new(),
+            estimate: None,
         };
         if complete {
             let merged = collector.merger.finish(Arc::new(View(self.store.checkpoint(CheckpointId(end))?)))?;
             (simulation.merge_seconds, simulation.merge_sequential_seconds) =
                 (merged.seconds, merged.sequential_seconds);
             simulation.results = merged.results;
+            if self.sampling.is_some() {
+                let samples: Vec<_> = simulation.intervals.iter().flat_map(|report| &report.windows).collect();
+                let instructions = simulation.intervals.iter().map(|report| report.instructions).sum();
+                simulation.estimate = Some(Estimate::new(&mut simulation.results, &samples, instructions));
+            }
             if let Some(command) = &self.options.merge {
-                let dirs = simulation.intervals.iter().map(|report| self.results.interval(&(report.index..report.end)));
+                let dirs = simulation.intervals.iter().flat_map(|report| self.results.outputs(report));
                 simulation.results.insert("merge".into(), merge_command::run(command, dirs)?);
             }
         }

@@ -1,6 +1,6 @@
 //! What to simulate, and how.
 
-use super::Site;
+use super::{Sampling, Site};
 use simuboost_analysis::Analyses;
 use simuboost_memory::RestoreKind;
 use simuboost_qemu::Plugin;
@@ -33,6 +33,8 @@ pub struct SimulateOptions {
     pub warmup: u32,
     /// A shell command that gets the intervals' directories as arguments.
     pub merge: Option<OsString>,
+    /// Which instructions to estimate from. `None` replays an exact recording, and takes whole intervals of a fast one.
+    pub sampling: Option<Sampling>,
     /// Replays at a time.
     pub jobs: u32,
     /// How intervals are grouped.
@@ -65,6 +67,7 @@ impl SimulateOptions {
             plugins: Vec::new(),
             warmup: 0,
             merge: None,
+            sampling: None,
             jobs: super::processors(),
             pieces: Pieces::Intervals,
             from: 0,

@@ -2,7 +2,8 @@
 
 use super::{Simulator, Span};
 use crate::error::on;
-use crate::run::{Cut, DEVICES, LOG, View};
+use crate::origin::load_firmware;
+use crate::run::{Cut, DEVICES, LOG};
 use crate::served_disk::ServedDisk;
 use crate::{Error, Event, Result};
 use serde_json::json;
@@ -11,9 +12,7 @@ use simuboost_qemu::{DeviceState, Launch, LogPiece, Message, Plugin, Qemu, Repla
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, PageIndex, Plane};
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -23,7 +22,7 @@ const POLL: Duration = Duration::from_millis(200);
 const EXIT_LIMIT: Duration = Duration::from_secs(3600);
 
 /// The recorder is the one part that cannot be done in parallel, so replays give way to it.
-const NICENESS_WHILE_RECORDING: i32 = 5;
+pub(super) const NICENESS_WHILE_RECORDING: i32 = 5;
 
 /// Where a replay's time went.
 #[derive(Clone, Copy, Default)]
@@ -62,8 +61,7 @@ impl<'a> Replay<'a> {
         let (start, end) = (checkpoint(span.start)?, checkpoint(span.end)?);
         let mut replay = Self { simulator, start, end, instructions: 0, progress: 0 };
         let log = replay.write_log(span)?;
-        let base = View(replay.start.clone()).into_disk(simulator.run.description.disk_bytes);
-        let (disk, disk_socket) = ServedDisk::start(Arc::new(base), &std::env::temp_dir())?;
+        let (disk, disk_socket) = simulator.run.serve_disk(&replay.start, &std::env::temp_dir())?;
         let plugin_log = instruments.dir.join("plugin.log");
         let plugin_log = (!instruments.plugins.is_empty())
             .then(|| File::create(&plugin_log).map_err(on("create", &plugin_log)))
@@ -114,8 +112,8 @@ impl<'a> Replay<'a> {
         let first = devices.log_position().instructions;
         replica.roll_to(&self.start)?;
         let mut ram = replica.watch(qemu.ready()?, &self.start, &self.end)?;
-        self.load_firmware(&qemu.firmware)?;
-        qemu.load_devices(&devices)?;
+        load_firmware(&self.start, &qemu.firmware)?;
+        qemu.load_devices(devices.bytes())?;
         qemu.qmp.call([("cont", json!({}))])?;
         let load = began.elapsed();
 
@@ -130,27 +128,8 @@ impl<'a> Replay<'a> {
         drop(ram);
 
         self.advance(self.instructions);
-        self.exit(qemu)?;
+        exit(self.simulator, qemu)?;
         Ok(Times { load, simulate: began.elapsed() - load - verify, verify })
-    }
-
-    fn load_firmware(&self, file: &File) -> Result<()> {
-        use rustix::fs::{FallocateFlags, fallocate};
-        let (bytes, recorded) = (
-            file.metadata().map_err(on("measure", "QEMU's firmware"))?.len(),
-            self.start.layout().firmware_pages * PAGE_SIZE as u64,
-        );
-        if bytes != recorded {
-            return Err(Error::Run(format!(
-                "this QEMU's firmware takes {bytes} bytes, and the recording's took {recorded}; use the same BIOS files"
-            )));
-        }
-        fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, bytes)
-            .map_err(on("clear", "QEMU's firmware"))?;
-        let pages = self.start.occupied(Plane::Firmware)?;
-        Ok(self.start.read_pages(Plane::Firmware, &pages, |page, content| {
-            file.write_all_at(content, page.0 * PAGE_SIZE as u64)
-        })?)
     }
 
     fn advance(&mut self, done: u64) {
@@ -207,7 +186,9 @@ impl<'a> Replay<'a> {
         }
         disk.settle();
         disk.check()?;
-        for (what, wrong) in [("disk blocks", self.disk_differences(disk)?), ("pages of RAM", ram.differences()?)] {
+        for (what, wrong) in
+            [("disk blocks", disk_differences(&self.start, &self.end, disk)?), ("pages of RAM", ram.differences()?)]
+        {
             if let Some(first) = wrong.first() {
                 let (count, id, offset) = (wrong.len(), self.end.manifest().id, first.0 * PAGE_SIZE as u64);
                 return Err(Error::Replay(format!(
@@ -217,41 +198,43 @@ impl<'a> Replay<'a> {
         }
         Ok(())
     }
+}
 
-    fn disk_differences(&self, disk: &ServedDisk) -> Result<Vec<PageIndex>> {
-        let frozen = disk.disk.freeze();
-        let written = frozen.blocks();
-        let mut wrong = self.start.diff(&self.end, Plane::Disk)?;
-        wrong.retain(|block| written.binary_search(block).is_err());
-        let mut content = [0; PAGE_SIZE];
-        for block in written {
-            frozen.read(block, &mut content).map_err(on("read", "the guest's disk"))?;
-            if !self.end.matches(Plane::Disk, block, &content)? {
-                wrong.push(block);
-            }
+/// The blocks in which a disk that started as in `start` differs from `end`.
+pub(super) fn disk_differences(start: &Checkpoint, end: &Checkpoint, disk: &ServedDisk) -> Result<Vec<PageIndex>> {
+    let frozen = disk.disk.freeze();
+    let written = frozen.blocks();
+    let mut wrong = start.diff(end, Plane::Disk)?;
+    wrong.retain(|block| written.binary_search(block).is_err());
+    let mut content = [0; PAGE_SIZE];
+    for block in written {
+        frozen.read(block, &mut content).map_err(on("read", "the guest's disk"))?;
+        if !end.matches(Plane::Disk, block, &content)? {
+            wrong.push(block);
         }
-        wrong.sort_unstable();
-        Ok(wrong)
     }
+    wrong.sort_unstable();
+    Ok(wrong)
+}
 
-    fn exit(&self, qemu: &mut Qemu) -> Result<()> {
-        qemu.quit()?;
-        let deadline = Instant::now() + EXIT_LIMIT;
-        loop {
-            match qemu.wait(POLL) {
-                Some(status) if status.success() => return Ok(()),
-                Some(_) => return Err(simuboost_qemu::Error::Gone.into()),
-                None if self.simulator.stopping() => return Err(Error::Interrupted),
-                None if Instant::now() > deadline => {
-                    return Err(simuboost_qemu::Error::Silent(EXIT_LIMIT.as_secs()).into());
-                }
-                None => {}
+/// Ends QEMU in good order, unless it has done so it
+pub(super) fn exit(simulator: &Simulator<'_>, qemu: &mut Qemu) -> Result<()> {
+    let _its_status_tells = qemu.quit();
+    let deadline = Instant::now() + EXIT_LIMIT;
+    loop {
+        match qemu.wait(POLL) {
+            Some(status) if status.success() => return Ok(()),
+            Some(_) => return Err(simuboost_qemu::Error::Gone.into()),
+            None if simulator.stopping() => return Err(Error::Interrupted),
+            None if Instant::now() > deadline => {
+                return Err(simuboost_qemu::Error::Silent(EXIT_LIMIT.as_secs()).into());
             }
+            None => {}
         }
     }
 }
 
-fn keep_output(qemu: &Qemu, dir: &Path) -> Result<()> {
+pub(super) fn keep_output(qemu: &Qemu, dir: &Path) -> Result<()> {
     let (output, path) = (qemu.output(), dir.join("qemu.log"));
     if output.is_empty() {
         return Ok(());

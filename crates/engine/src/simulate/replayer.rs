@@ -24,7 +24,7 @@ impl<'a> Replayer<'a> {
     /// needs only the description.
     pub fn check(run: &Run, options: &SimulateOptions, context: &Context) -> Result<RestoreKind> {
         let tools = Tools::new(options, run.description.machine.arch, context)?;
-        tools.check(run).map(|()| tools.restore)
+        run.check_qemu(&tools.program).map(|()| tools.restore)
     }
 
     /// `options` must not `keep` results. The caller has made sure that the run may be trusted as far as it needs.

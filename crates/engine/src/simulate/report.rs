@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use simuboost_analysis::{Estimate, Sample};
 use simuboost_memory::RestoreKind;
 
 /// One replay, of one interval or of several that were joined.
@@ -16,6 +17,15 @@ pub struct IntervalReport {
     pub instructions: u64,
     /// Whether it ended with the RAM, disk and instruction count of checkpoint `end`.
     pub verified: bool,
+    /// Whether it was simulated without a replay log instead, which proves nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
+    /// What was then measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<Sample>,
+    /// If that was the whole interval: how far from checkpoint `end` it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distance: Option<super::Distance>,
     /// Replays that it took; 1 if the first verified.
     pub attempts: u32,
     /// Whether it was left by an earlier, unfinished simulation.
@@ -43,13 +53,20 @@ pub struct IntervalReport {
     pub results: Map<String, Value>,
 }
 
+impl IntervalReport {
+    /// Whether it counts: it is verified, or estimated.
+    pub fn is_done(&self) -> bool {
+        self.verified || self.estimated
+    }
+}
+
 /// A whole simulation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Simulation {
     /// Whether the results are proven to come from the recorded execution.
     pub exact: bool,
-    /// Whether every interval that was asked for verified. Otherwise `results` is empty.
+    /// Whether every interval that was asked for verified, or was estimated. Otherwise `results` is empty.
     pub complete: bool,
     /// Whether the user interrupted it.
     pub interrupted: bool,
@@ -78,4 +95,7 @@ pub struct Simulation {
     pub intervals: Vec<IntervalReport>,
     /// By analysis.
     pub results: Map<String, Value>,
+    /// If those are estimates: their confidence intervals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
 }

@@ -63,6 +63,14 @@ impl ResultsDir {
         self.path.join(format!("{:06}-{:06}", span.start, span.end))
     }
 
+    /// The directories in which an interval's analyses wrote: its own, or one for each window.
+    pub(super) fn outputs(&self, report: &IntervalReport) -> Vec<PathBuf> {
+        let dir = self.interval(&(report.index..report.end));
+        (0..if report.estimated { report.windows.len() } else { 1 })
+            .map(|number| super::estimate::window_dir(&dir, number))
+            .collect()
+    }
+
     /// Empties an interval's directory for another attempt.
     pub(super) fn clear(&self, span: &Span) -> Result<PathBuf> {
         let path = self.interval(span);
@@ -124,13 +132,13 @@ fn numbered(run: &Run) -> Vec<(u64, PathBuf)> {
     found
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let file = File::open(path.is_file().then_some(path)?).ok()?;
     serde_json::from_reader(BufReader::new(file.take(MAX_JSON_BYTES))).ok()
 }
 
 /// The file appears whole or not at all.
-fn write(path: &Path, value: &impl Serialize) -> Result<File> {
+pub(super) fn write(path: &Path, value: &impl Serialize) -> Result<File> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(on("create", path))?;
     let text = serde_json::to_vec_pretty(value).map_err(on("write", path))?;
     std::io::Write::write_all(&mut file, &text).map_err(on("write", path))?;

@@ -2,7 +2,7 @@
 
 use super::SimulateOptions;
 use crate::error::on;
-use crate::{Context, Error, Result, Run, embedded};
+use crate::{Context, Error, Result, embedded};
 use simuboost_memory::{Abilities, RestoreKind};
 use simuboost_qemu::{Arch, Plugin, Program};
 use std::ffi::{OsStr, OsString};
@@ -54,18 +54,6 @@ impl Tools {
         }
         let (preload, analyses) = (embedded::preload()?, embedded::analyses()?);
         Ok(Self { program, abilities, restore, preload, analyses, plugins, code_hash: code.finalize().to_string() })
-    }
-
-    /// Fails unless this QEMU can replay `run`.
-    pub(super) fn check(&self, run: &Run) -> Result<()> {
-        let (recorded, program) = (run.description.qemu, &self.program);
-        if !program.version.replays(recorded) {
-            return Err(Error::Run(format!(
-                "the run was recorded with QEMU {recorded}, and {:?} is {}; name a QEMU {}.{} with --qemu",
-                program.path, program.version, recorded.major, recorded.minor
-            )));
-        }
-        Ok(run.description.machine.check()?)
     }
 }
 

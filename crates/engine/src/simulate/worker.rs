@@ -1,5 +1,6 @@
 //! A worker: its RAM, and the attempts that it makes at one interval.
 
+use super::estimate::{self, Estimated};
 use super::replay::{Instruments, Replay};
 use super::tools::for_interval;
 use super::{Crew, IntervalReport, Replayed, Simulator, Span};
@@ -44,7 +45,7 @@ impl<'a> Worker<'a> {
             worker: self.number,
             ..IntervalReport::default()
         };
-        while report.attempts < attempts && !report.verified {
+        while report.attempts < attempts && !report.is_done() {
             if let Some(error) = report.error.take() {
                 context.note(format!("{} failed, and is tried again: {error}", super::name(span)));
             }
@@ -61,6 +62,10 @@ impl<'a> Worker<'a> {
                     }
                     report =
                         IntervalReport { verified: true, load_seconds, simulate_seconds, verify_seconds, ..report };
+                    if self.simulator.sampling.is_some() {
+                        let Estimated { windows, distance } = Estimated::read(&dir)?;
+                        report = IntervalReport { verified: false, estimated: true, windows, distance, ..report };
+                    }
                     results.mark_finished(&report)?;
                 }
                 Err(error @ (Error::Interrupted | Error::Run(_))) => return Err(error),
@@ -95,12 +100,19 @@ impl<'a> Worker<'a> {
 
 pub(super) fn replica(simulator: &Simulator<'_>) -> Result<Replica> {
     let tools = &simulator.tools;
-    Ok(Replica::new(simulator.run.description.machine.memory_bytes, tools.restore, &tools.abilities)?)
+    let mut abilities = tools.abilities.clone();
+    if simulator.sampling.is_some() {
+        abilities.log = Err("the log of written pages ends with QEMU, which a window ends".into());
+    }
+    Ok(Replica::new(simulator.run.description.machine.memory_bytes, tools.restore, &abilities)?)
 }
 
 /// A warm-up would count twice in the built-in analyses, so they then get a replay of their own.
 pub(super) fn attempt(simulator: &Simulator<'_>, replica: &mut Replica, span: &Span, dir: &Path) -> Result<Replayed> {
     let Simulator { options, tools, context, .. } = simulator;
+    if let Some(sampling) = &simulator.sampling {
+        return estimate::attempt(simulator, replica, sampling, span, dir);
+    }
     let built_in = !options.analyses.is_empty();
     if built_in {
         options

@@ -1,6 +1,9 @@
 //! Fills a worker's RAM from a checkpoint, and checks it against another after the replay.
 
 mod lazy;
+mod resumed;
+
+pub use resumed::Resumed;
 
 use crate::file::runs;
 use crate::pool::ZERO;

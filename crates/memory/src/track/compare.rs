@@ -53,4 +53,10 @@ impl Tracker for Compare {
     fn repeat(&mut self, pages: &[PageIndex]) {
         self.changed.extend(pages.iter().copied().map(slot));
     }
+
+    fn take_as_stored(&mut self) -> Result<(), Error> {
+        self.cut(&std::sync::mpsc::channel().0)?;
+        self.changed.clear();
+        Ok(())
+    }
 }

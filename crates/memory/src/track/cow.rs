@@ -1,8 +1,10 @@
 //! The `cow` tracker: the cut only protects. Pages are copied afterwards, and a write to an uncopied page waits
-//! for its copy.
+//! for its copy. With KVM's dirty log it is the `kvm` tracker.
 
+use super::kvm::{Kvm, KvmLog};
 use super::{CopyCounts, Sink, Source, Tracker, Unprotected};
 use crate::file::runs;
+use crate::pool::BATCH_PAGES;
 use crate::userfault::{FEATURE_WP_SHMEM, Handler, Registration};
 use crate::{Error, RemoteRam, lock, slot};
 use fixedbitset::FixedBitSet;
@@ -18,6 +20,7 @@ pub(super) struct Cow {
     unprotected: Unprotected,
     state: Arc<Mutex<State>>,
     handler: Handler,
+    kvm: Option<Kvm>,
 }
 
 struct State {
@@ -32,9 +35,13 @@ struct State {
 }
 
 impl Cow {
-    pub(super) fn start(source: Source, remote: Option<RemoteRam>) -> Result<Self, Error> {
+    pub(super) fn start(source: Source, remote: Option<RemoteRam>, kvm: Option<KvmLog>) -> Result<Self, Error> {
         let pages = source.ram.pages();
-        let registration = Arc::new(Registration::new(remote, pages, FEATURE_WP_SHMEM)?);
+        let mut registration = Registration::new(remote, pages, FEATURE_WP_SHMEM)?;
+        if let Some(kvm) = &kvm {
+            registration.add_alias(kvm.alias)?;
+        }
+        let registration = Arc::new(registration);
         let unprotected = Unprotected::start(&source)?;
         let source = Arc::new(source);
         let state = Arc::new(Mutex::new(State {
@@ -46,7 +53,8 @@ impl Cow {
         }));
         let handler = Handler::spawn(Arc::clone(&registration), {
             let (source, registration, state) = (Arc::clone(&source), Arc::clone(&registration), Arc::clone(&state));
-            move |page| {
+            move |faulted| {
+                let page = faulted % pages;
                 let state = &mut *lock(&state);
                 if let Some(sink) = state.sink.as_ref().filter(|_| state.uncopied.contains(page)) {
                     source.send(sink, [(page, source.copy(page))]);
@@ -55,10 +63,10 @@ impl Cow {
                 }
                 state.written.insert(page);
                 state.faults += 1;
-                registration.protect(page..page + 1, false)
+                registration.protect(faulted..faulted + 1, false)
             }
         })?;
-        Ok(Self { source, registration, unprotected, state, handler })
+        Ok(Self { source, registration, unprotected, state, handler, kvm: kvm.map(|log| Kvm::new(log, pages)) })
     }
 }
 
@@ -73,21 +81,30 @@ impl Tracker for Cow {
         } else {
             self.registration.protect(0..pages, true)?;
         }
+        let mut logged_by_kvm = None;
+        if let Some(kvm) = &mut self.kvm {
+            // Pages that only KVM wrote are still protected in QEMU's own mapping.
+            logged_by_kvm = Some(kvm.collect(&mut state.written)?);
+            self.unprotected.ever_used.union_with(&state.written);
+            kvm.protect(&self.registration, &state.written)?;
+        }
         std::mem::swap(&mut state.written, &mut state.uncopied);
         state.sink = Some(sink.clone());
+        let write_faults = std::mem::take(&mut state.faults);
         state.counts = CopyCounts {
             dirty_pages: state.uncopied.count_ones(..) as u64,
-            pages_logged: std::mem::take(&mut state.faults),
+            pages_logged: logged_by_kvm.unwrap_or(write_faults),
+            write_faults,
             ..CopyCounts::default()
         };
         Ok(())
     }
 
     fn finish(&mut self, sink: &Sink) -> Result<CopyCounts, Error> {
-        let uncopied = lock(&self.state).uncopied.clone();
+        let uncopied: Vec<_> = lock(&self.state).uncopied.ones().collect();
         // The page stays protected and listed until its copy is complete, so the lock is not held while waiting for
         // a buffer. If the handler got there first, its copy is the right one.
-        let copies = uncopied.ones().filter_map(|page| {
+        let copy = |&page: &usize| {
             let content = self.source.copy(page);
             let mut state = lock(&self.state);
             if state.uncopied.contains(page) {
@@ -97,8 +114,13 @@ impl Tracker for Cow {
             }
             drop(self.source.pool.batch(vec![(PageIndex::default(), content)]));
             None
-        });
-        self.source.send(sink, copies);
+        };
+        for pages in uncopied.chunks(BATCH_PAGES) {
+            self.source.send(sink, pages.iter().filter_map(copy));
+            if let Some(kvm) = &mut self.kvm {
+                kvm.copied(&self.registration, pages)?;
+            }
+        }
         self.handler.check()?;
         let mut state = lock(&self.state);
         state.sink = None;
@@ -107,5 +129,10 @@ impl Tracker for Cow {
 
     fn repeat(&mut self, pages: &[PageIndex]) {
         lock(&self.state).written.extend(pages.iter().copied().map(slot));
+    }
+
+    fn take_as_stored(&mut self) -> Result<(), Error> {
+        lock(&self.state).written.clear();
+        Ok(())
     }
 }

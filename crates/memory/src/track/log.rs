@@ -2,19 +2,20 @@
 
 use super::{CopyCounts, Sink, Source, Tracker, Unprotected};
 use crate::pool::{Content, ZERO};
-use crate::userfault::{FEATURE_WP_ASYNC, Registration};
-use crate::{Error, RemoteRam, slot};
+use crate::userfault::Registration;
+use crate::{Error, slot};
 use fixedbitset::FixedBitSet;
 use simuboost_store::PageIndex;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 const MAX_ROUNDS: usize = 8;
 /// Copying this few pages takes less time than the scan of another round.
 const FEW_PAGES: usize = 512;
 
-pub(super) struct Log {
+pub(crate) struct Log {
     source: Source,
-    registration: Registration,
+    registration: Arc<Registration>,
     unprotected: Unprotected,
     /// Written pages with no current copy.
     stale: FixedBitSet,
@@ -23,8 +24,8 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn start(source: Source, remote: Option<RemoteRam>) -> Result<Self, Error> {
-        let registration = Registration::new(remote, source.ram.pages(), FEATURE_WP_ASYNC)?;
+    /// `registration` has asynchronous write-protection.
+    pub(crate) fn start(source: Source, registration: Arc<Registration>) -> Result<Self, Error> {
         let unprotected = Unprotected::start(&source)?;
         let stale = unprotected.ever_used.clone();
         Ok(Self { source, registration, unprotected, stale, copies: BTreeMap::new(), counts: CopyCounts::default() })
@@ -100,5 +101,10 @@ impl Tracker for Log {
 
     fn repeat(&mut self, pages: &[PageIndex]) {
         self.stale.extend(pages.iter().copied().map(slot));
+    }
+
+    fn take_as_stored(&mut self) -> Result<(), Error> {
+        self.stale.clear();
+        Ok(())
     }
 }

@@ -2,10 +2,14 @@
 
 mod compare;
 mod cow;
-mod log;
+mod kvm;
+pub(crate) mod log;
+
+pub use kvm::{Activation, KvmLog};
 
 use crate::mapping::Mapping;
 use crate::pool::{BATCH_PAGES, Content, Pool, ZERO};
+use crate::userfault::{FEATURE_WP_ASYNC, Registration};
 use crate::{Batch, Error, MemoryFile, RemoteRam, page_at};
 use fixedbitset::FixedBitSet;
 use serde::{Deserialize, Serialize};
@@ -23,6 +27,8 @@ pub enum TrackerKind {
     Log,
     /// The supervisor handles first writes; pages are copied after the cut.
     Cow,
+    /// KVM logs writes; pages are copied after the cut.
+    Kvm,
     /// All of RAM is compared with a copy during the cut.
     Compare,
 }
@@ -32,6 +38,7 @@ impl std::fmt::Display for TrackerKind {
         f.pad(match self {
             Self::Log => "log",
             Self::Cow => "cow",
+            Self::Kvm => "kvm",
             Self::Compare => "compare",
         })
     }
@@ -50,6 +57,9 @@ pub struct CopyCounts {
     pub pages_copied_in_pause: u64,
     /// Writes that had to wait for their page to be copied.
     pub cow_faults: u64,
+    /// Write faults that the supervisor handled, whether or not they had to wait for a copy.
+    #[serde(default)]
+    pub write_faults: u64,
 }
 
 /// A checkpoint calls `prepare`, stops the guest, calls `cut`, resumes the guest and calls `finish`.
@@ -67,31 +77,50 @@ pub trait Tracker: Send {
 
     /// Makes pages part of the next checkpoint, because the one that held them was not stored.
     fn repeat(&mut self, pages: &[PageIndex]);
+
+    /// Before the guest has run: leaves RAM as it is now out of the first checkpoint, because the store has it.
+    fn take_as_stored(&mut self) -> Result<(), Error>;
+}
+
+/// How to track.
+pub struct Tracking {
+    /// Which tracker.
+    pub kind: TrackerKind,
+    /// The most memory that copies of pages may take.
+    pub budget_bytes: u64,
+    /// For the `kvm` tracker.
+    pub kvm: Option<KvmLog>,
 }
 
 /// Starts tracking. The first checkpoint holds every page that is in use by then.
 pub fn start_tracker(
-    kind: TrackerKind,
+    tracking: Tracking,
     ram: Arc<MemoryFile>,
     remote: Option<RemoteRam>,
-    budget_bytes: u64,
 ) -> Result<Box<dyn Tracker>, Error> {
-    let source = Source { mapping: Mapping::new(&ram)?, ram, pool: Pool::new(budget_bytes) };
-    Ok(match kind {
-        TrackerKind::Log => Box::new(log::Log::start(source, remote)?),
-        TrackerKind::Cow => Box::new(cow::Cow::start(source, remote)?),
+    let source = Source::new(ram, tracking.budget_bytes)?;
+    Ok(match tracking.kind {
+        TrackerKind::Log => {
+            let registration = Registration::new(remote, source.ram.pages(), FEATURE_WP_ASYNC)?;
+            Box::new(log::Log::start(source, Arc::new(registration))?)
+        }
+        TrackerKind::Cow | TrackerKind::Kvm => Box::new(cow::Cow::start(source, remote, tracking.kvm)?),
         TrackerKind::Compare => Box::new(compare::Compare::start(source)),
     })
 }
 
 /// Guest RAM, and the buffers to copy it into.
-struct Source {
+pub(crate) struct Source {
     ram: Arc<MemoryFile>,
     mapping: Mapping,
     pool: Arc<Pool>,
 }
 
 impl Source {
+    pub(crate) fn new(ram: Arc<MemoryFile>, budget_bytes: u64) -> Result<Self, Error> {
+        Ok(Self { mapping: Mapping::new(&ram)?, ram, pool: Pool::new(budget_bytes) })
+    }
+
     /// Waits for a buffer if the budget is used up.
     fn copy(&self, page: usize) -> Content {
         (!self.mapping.equals(page, &ZERO)).then(|| {

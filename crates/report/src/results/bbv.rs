@@ -7,7 +7,7 @@ use crate::document::{items, number};
 use crate::unit::{Unit, grouped};
 use crate::widget::{Rank, card, ranking, table};
 
-pub(super) const VIEW: View = View { name: "bbv", heading: "Phases", headline: |_| html! {}, cards };
+pub(super) const VIEW: View = View { name: "bbv", heading: "Phases", headline: |_, _| html! {}, cards };
 
 fn cards(outcome: &Outcome) -> Markup {
     let total = outcome.total;

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{INSTRUCTIONS, Outcome, View};
 use crate::chart::{Chart, Style};
 use crate::document::number;
+use crate::estimate::margin;
 use crate::unit::{Unit, grouped};
 use crate::widget::{card, table, tile};
 
@@ -40,11 +41,12 @@ fn cause(total: &Value) -> String {
     }
 }
 
-fn headline(total: &Value) -> Markup {
+fn headline(total: &Value, confidence: &Value) -> Markup {
     let about = if is_approximate(total) { "about " } else { "" };
     html! { @for name in ["L1D", "LLC"] {
+        @let margin = margin(&level(confidence, name)["misses"]);
         @let level = level(total, name);
-        @let misses = format!("{about}{} misses", Unit::Count.format(number(&level["misses"])));
+        @let misses = format!("{about}{} misses{margin}", Unit::Count.format(number(&level["misses"])));
         (tile(&format!("{name} miss rate"), &miss_rate(level), &misses))
     } }
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{INSTRUCTIONS, Outcome, View};
 use crate::chart::{Chart, Style};
 use crate::document::number;
+use crate::estimate::margin;
 use crate::unit::{Unit, grouped};
 use crate::widget::{card, table, tile};
 
@@ -15,8 +16,12 @@ fn share(figures: &Value, privilege: &str) -> f64 {
     number(&figures[privilege]["instructions"]) / number(&figures["instructions"])
 }
 
-fn headline(total: &Value) -> Markup {
-    tile("In the kernel", &Unit::Share.format(share(total, "kernel")), "of all instructions")
+fn headline(total: &Value, confidence: &Value) -> Markup {
+    tile(
+        "In the kernel",
+        &Unit::Share.format(share(total, "kernel")),
+        &format!("of all instructions{}", margin(&confidence["kernel"]["instructions"])),
+    )
 }
 
 fn cards(outcome: &Outcome) -> Markup {

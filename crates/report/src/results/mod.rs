@@ -11,7 +11,8 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use crate::chart::Column;
-use crate::document::{Interval, Run, Simulation};
+use crate::document::{Interval, Run, Simulation, number};
+use crate::estimate;
 use crate::unit::Unit;
 
 /// The horizontal axis of every chart of results.
@@ -21,7 +22,8 @@ const INSTRUCTIONS: (Unit, &str) = (Unit::Count, "instructions");
 struct View {
     name: &'static str,
     heading: &'static str,
-    headline: fn(&Value) -> Markup,
+    /// Takes the results, and their confidence intervals if they are estimates.
+    headline: fn(&Value, &Value) -> Markup,
     cards: fn(&Outcome) -> Markup,
 }
 
@@ -44,17 +46,17 @@ impl Outcome<'_> {
         };
         let column = |interval: &Interval| {
             let span = [instructions_at(interval.index)?, instructions_at(interval.end())?];
-            Some(Column {
-                name: interval.name(),
-                span,
-                values: values(interval.results.get(self.key)?, span[1] - span[0]),
-            })
+            let (figures, instructions) = match interval.windows.first() {
+                Some(window) => (&window["results"], number(&window["measured"])),
+                None => (&interval.results, span[1] - span[0]),
+            };
+            Some(Column { name: interval.name(), span, values: values(figures.get(self.key)?, instructions) })
         };
-        self.simulation.verified().filter_map(column).collect()
+        self.simulation.done().filter_map(column).collect()
     }
 
     fn instructions(&self) -> f64 {
-        self.simulation.verified().map(|interval| interval.instructions).sum()
+        self.simulation.done().map(|interval| interval.instructions).sum()
     }
 }
 
@@ -69,14 +71,14 @@ fn shows(view: &View, key: &str) -> bool {
 
 pub(crate) fn headlines(simulation: &Simulation) -> Markup {
     let first_of = |view: &View| entries(simulation).find(|(key, _)| *key == view.name);
-    html! { @for view in &VIEWS { @if let Some((_, total)) = first_of(view) { ((view.headline)(total)) } } }
+    html! { @for view in &VIEWS { @if let Some((_, total)) = first_of(view) { ((view.headline)(total, &simulation.estimate["confidence"][view.name])) } } }
 }
 
 pub(crate) fn render(run: &Run, simulation: &Simulation) -> Markup {
     html! {
         @for view in &VIEWS { @for (key, total) in entries(simulation).filter(|(key, _)| shows(view, key)) { section {
             h2 { (view.heading) span.note { (key) } }
-            div.cards { ((view.cards)(&Outcome { run, simulation, key, total })) }
+            div.cards { (estimate::render(simulation, key, total)) ((view.cards)(&Outcome { run, simulation, key, total })) }
         } } }
         @for (key, total) in entries(simulation).filter(|(key, _)| !VIEWS.iter().any(|view| shows(view, key))) {
             section { h2 { (key) } div.card { pre { (format!("{total:#}")) } } }

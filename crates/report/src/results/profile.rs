@@ -9,7 +9,7 @@ use crate::document::{items, number};
 use crate::unit::Unit;
 use crate::widget::{Rank, card, colour, legend, ranking};
 
-pub(super) const VIEW: View = View { name: "profile", heading: "Profile", headline: |_| html! {}, cards };
+pub(super) const VIEW: View = View { name: "profile", heading: "Profile", headline: |_, _| html! {}, cards };
 
 const PRIVILEGES: [&str; 2] = ["User", "Kernel"];
 const FUNCTIONS: usize = 15;

@@ -8,7 +8,7 @@ use crate::document::number;
 use crate::unit::{Unit, grouped};
 use crate::widget::{card, table};
 
-pub(super) const VIEW: View = View { name: "trace", heading: "Trace", headline: |_| html! {}, cards };
+pub(super) const VIEW: View = View { name: "trace", heading: "Trace", headline: |_, _| html! {}, cards };
 
 fn cards(outcome: &Outcome) -> Markup {
     let bytes = outcome.course(|own, _| vec![number(&own["bytes"])]).iter().map(|column| column.values[0]).sum();

@@ -17,7 +17,7 @@ fn bytes(total: &Value, pages: &Value) -> f64 {
     number(pages) * number(&total["page_size"])
 }
 
-fn headline(total: &Value) -> Markup {
+fn headline(total: &Value, _: &Value) -> Markup {
     let [all, peak] = ["total", "peak"].map(|key| Unit::Bytes.format(bytes(total, &total[key]["touched"])));
     tile("Memory touched", &all, &format!("{peak} at a time"))
 }

@@ -1,5 +1,6 @@
 //! What to run beside the guest, and how to replay.
 
+use super::sampling::SamplingArgs;
 use super::{units, usage};
 use clap::ValueEnum;
 use simuboost_engine::{Analyses, Error, Plugin, RestoreKind, SimulateOptions};
@@ -9,13 +10,23 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Restore {
+pub enum Restore {
     /// Lazy where that works
     Auto,
     /// Pages arrive when they are needed (needs /dev/userfaultfd)
     Lazy,
     /// Pages that differ from the worker's last checkpoint are written first
     Eager,
+}
+
+impl Restore {
+    pub fn kind(self) -> Option<RestoreKind> {
+        match self {
+            Self::Auto => None,
+            Self::Lazy => Some(RestoreKind::Lazy),
+            Self::Eager => Some(RestoreKind::Eager),
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -39,11 +50,8 @@ impl ReplayArgs {
         (options.warmup, options.merge, options.qemu) = (analyses.warmup, analyses.merge, qemu);
         options.jobs = self.jobs.unwrap_or(options.jobs);
         options.stall_timeout = self.stall_timeout.unwrap_or(options.stall_timeout);
-        options.restore = match self.restore {
-            Restore::Auto => None,
-            Restore::Lazy => Some(RestoreKind::Lazy),
-            Restore::Eager => Some(RestoreKind::Eager),
-        };
+        options.restore = self.restore.kind();
+        options.sampling = analyses.sampling.resolve()?;
         Ok(options)
     }
 }
@@ -63,6 +71,8 @@ pub struct AnalysisArgs {
     /// A shell command that gets the intervals' directories; what it prints is the plugins' result
     #[arg(long, value_name = "COMMAND")]
     merge: Option<OsString>,
+    #[command(flatten)]
+    sampling: SamplingArgs,
 }
 
 /// The library is the longest part that names a file, so its path may hold commas. In the arguments, as in QEMU,

@@ -1,6 +1,6 @@
 //! `--config`: the guest options as a TOML file.
 
-use super::guest::GuestArgs;
+use super::guest::{Boot, Bus, GuestArgs};
 use super::{units, usage};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -31,6 +31,10 @@ struct Config {
     #[serde(alias = "keep_free_pages")]
     keep_free_pages: bool,
     disk: Option<PathBuf>,
+    #[serde(alias = "disk_bus")]
+    disk_bus: Option<Bus>,
+    firmware: Option<Boot>,
+    vga: bool,
     initrd: Option<PathBuf>,
     #[serde(deserialize_with = "duration")]
     duration: Option<Duration>,
@@ -78,6 +82,9 @@ pub(super) fn fill(args: &mut GuestArgs, path: &Path) -> Result<(), Error> {
     args.cpus = args.cpus.or(config.cpus);
     args.shift = args.shift.or(config.shift);
     args.duration = args.duration.or(config.duration);
+    args.disk_bus = args.disk_bus.or(config.disk_bus);
+    args.firmware = args.firmware.or(config.firmware);
+    args.vga |= config.vga;
     args.keep_free_pages |= config.keep_free_pages;
     for (given, default) in
         [(&mut args.cpu, config.cpu), (&mut args.arch, config.arch), (&mut args.append, config.append)]

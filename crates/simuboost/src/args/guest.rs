@@ -1,14 +1,25 @@
 //! The guest and its machine.
 
 use super::{units, usage};
-use simuboost_engine::{Arch, CommandGuest, DiskGuest, Error, GuestSource, Machine};
+use simuboost_engine::{Arch, CommandGuest, DiskBus, DiskGuest, Error, Firmware, GuestSource, Machine};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const DEFAULT_MEMORY: u64 = 512 << 20;
-const DEFAULT_SHIFT: u8 = 3;
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bus {
+    Virtio,
+    Ahci,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Boot {
+    Bios,
+    Uefi,
+}
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Guest")]
@@ -49,6 +60,15 @@ pub struct GuestArgs {
     /// Boot this raw or qcow2 image, which is never written to; Ctrl-] ends its console
     #[arg(long, value_name = "IMAGE")]
     pub disk: Option<PathBuf>,
+    /// How that disk is attached [default: virtio]
+    #[arg(long, value_enum, value_name = "BUS")]
+    pub disk_bus: Option<Bus>,
+    /// What boots it [default: bios]
+    #[arg(long, value_enum)]
+    pub firmware: Option<Boot>,
+    /// Give the machine a display; `control RUN screenshot` shows it
+    #[arg(long)]
+    pub vga: bool,
     /// The initial RAM disk for --disk and --kernel
     #[arg(long, value_name = "FILE")]
     pub initrd: Option<PathBuf>,
@@ -71,20 +91,17 @@ impl GuestArgs {
         if let Some(path) = self.config.take() {
             super::config::fill(&mut self, &path)?;
         }
-        if let Some(cpus) = self.cpus.filter(|&cpus| cpus != 1) {
-            return Err(usage(format!("exact mode cannot honour --cpus {cpus}: QEMU records exactly one vCPU")));
-        }
         let arch = self.arch.as_deref().map_or_else(|| Ok(Arch::host()), str::parse);
         let arch = arch.map_err(|unknown| usage(format!("--arch {unknown}")))?;
-        let machine = Machine {
-            arch,
-            memory_bytes: self.memory.unwrap_or(DEFAULT_MEMORY),
-            cpu: self.cpu.take().unwrap_or_else(|| arch.board().default_cpu.into()),
-            shift: self.shift.unwrap_or(DEFAULT_SHIFT),
-            append: self.append.take(),
-            console_on_second_port: false,
-            qemu_args: std::mem::take(&mut self.qemu_arg),
-        };
+        let mut machine = Machine::new(arch);
+        machine.memory_bytes = self.memory.unwrap_or(machine.memory_bytes);
+        machine.cpus = self.cpus.unwrap_or(machine.cpus);
+        machine.cpu = self.cpu.take().unwrap_or(machine.cpu);
+        machine.shift = self.shift.unwrap_or(machine.shift);
+        machine.disk_bus = if self.disk_bus == Some(Bus::Ahci) { DiskBus::Ahci } else { DiskBus::Virtio };
+        machine.firmware = if self.firmware == Some(Boot::Uefi) { Firmware::Uefi } else { Firmware::Bios };
+        (machine.vga, machine.append, machine.qemu_args) =
+            (self.vga, self.append.take(), std::mem::take(&mut self.qemu_arg));
         let duration = self.duration;
         Ok((self.source()?, machine, duration))
     }

@@ -5,11 +5,12 @@ mod cluster;
 mod config;
 mod guest;
 mod recording;
+mod sampling;
 pub mod units;
 
-pub use analyses::{AnalysisArgs, ReplayArgs};
+pub use analyses::{AnalysisArgs, ReplayArgs, Restore};
 pub use cluster::{ClusterArgs, StoreArg, location};
-pub use recording::RecordingArgs;
+pub use recording::{Accel, CheckpointingArgs, RecordingArgs, standard_input};
 
 use simuboost_cluster::{Location, Source};
 use simuboost_engine::{Error, Run};

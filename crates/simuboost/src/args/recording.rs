@@ -1,10 +1,11 @@
 //! How to record.
 
 use super::guest::GuestArgs;
-use super::units;
+use super::{units, usage};
 use crate::commands::prune::RetentionArgs;
 use clap::ValueEnum;
-use simuboost_engine::{Error, Interval, RecordOptions, TrackerKind};
+use simuboost_engine::{Accelerator, Error, Interval, RecordOptions, TrackerKind};
+use std::fs::File;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -13,6 +14,36 @@ use std::path::PathBuf;
 enum Mode {
     /// QEMU's record/replay: one vCPU, and every interval provably repeats the recording
     Exact,
+    /// KVM or multi-threaded TCG: any number of vCPUs, and results are estimates
+    Fast,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Accel {
+    /// KVM if it can boot Linux here
+    Auto,
+    /// The host's processor
+    Kvm,
+    /// QEMU's emulator, with a thread for each vCPU
+    Tcg,
+}
+
+impl Accel {
+    pub fn accelerator(self) -> Option<Accelerator> {
+        match self {
+            Self::Auto => None,
+            Self::Kvm => Some(Accelerator::Kvm),
+            Self::Tcg => Some(Accelerator::Threads),
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Activation {
+    /// As soon as it is copied
+    Early,
+    /// At the next cut
+    Late,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -23,8 +54,33 @@ enum Tracker {
     Log,
     /// The cut only protects, and pages are copied after it (needs /dev/userfaultfd)
     Cow,
+    /// KVM logs writes, and pages are copied after the cut (needs KVM and /dev/userfaultfd)
+    Kvm,
     /// All of RAM is compared during the cut
     Compare,
+}
+
+/// When and how checkpoints are taken.
+#[derive(clap::Args)]
+pub struct CheckpointingArgs {
+    /// Host time between checkpoints, auto, or never [default: 1s]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    interval: Option<Interval>,
+    /// Take checkpoints only between the guest's lines simuboost:begin and simuboost:end, or from `control start` on
+    #[arg(long)]
+    roi: bool,
+    /// How to find the pages that the guest wrote [default: auto]
+    #[arg(long, value_enum)]
+    tracker: Option<Tracker>,
+    /// When the kvm tracker lets a page go back from write-protection to logging [default: early]
+    #[arg(long, value_enum)]
+    activation: Option<Activation>,
+    /// Memory for pages that wait to be stored; the guest slows down when it is full [default: a quarter of guest
+    /// RAM, from 128M to 1G]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    buffer: Option<u64>,
+    #[command(flatten)]
+    retention: RetentionArgs,
 }
 
 #[derive(clap::Args)]
@@ -32,21 +88,14 @@ pub struct RecordingArgs {
     /// The new run's directory
     #[arg(short, long, value_name = "RUN")]
     output: PathBuf,
-    /// Host time between checkpoints, auto, or never
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
-    interval: Interval,
     /// How to record
     #[arg(long, value_enum, default_value = "exact")]
     mode: Mode,
-    /// How to find the pages that the guest wrote
+    /// What runs the guest in fast mode
     #[arg(long, value_enum, default_value = "auto")]
-    tracker: Tracker,
-    /// Memory for pages that wait to be stored; the guest slows down when it is full [default: a quarter of guest
-    /// RAM, from 128M to 1G]
-    #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    buffer: Option<u64>,
+    accel: Accel,
     #[command(flatten)]
-    retention: RetentionArgs,
+    checkpointing: CheckpointingArgs,
     #[command(flatten)]
     guest: GuestArgs,
 }
@@ -59,25 +108,51 @@ fn interval(text: &str) -> Result<Interval, String> {
     }
 }
 
-impl RecordingArgs {
-    pub fn resolve(self, qemu: Option<PathBuf>) -> Result<RecordOptions, Error> {
-        let Mode::Exact = self.mode;
-        let (guest, machine, duration) = self.guest.resolve()?;
-        let mut options = RecordOptions::new(guest, machine, self.output);
-        (options.qemu, options.interval, options.duration) = (qemu, self.interval, duration);
-        options.buffer_bytes = self.buffer;
-        options.retention = self.retention.resolve();
-        options.tracker = match self.tracker {
+/// Standard input, unless reading the terminal from the background would stop this process.
+pub fn standard_input() -> Option<File> {
+    let stdin = std::io::stdin();
+    let readable = !stdin.is_terminal() || rustix::termios::tcgetpgrp(&stdin) == Ok(rustix::process::getpgrp());
+    stdin.as_fd().try_clone_to_owned().ok().filter(|_| readable).map(Into::into)
+}
+
+impl CheckpointingArgs {
+    pub fn any_given(&self) -> bool {
+        let Self { interval, roi, tracker, activation, buffer, retention } = self;
+        let keeps_all = retention.resolve() == simuboost_engine::Retention::default();
+        interval.is_some() || *roi || tracker.is_some() || activation.is_some() || buffer.is_some() || !keeps_all
+    }
+
+    pub fn apply(self, options: &mut RecordOptions) -> Result<(), Error> {
+        options.interval = self.interval.unwrap_or(options.interval);
+        (options.region, options.buffer_bytes, options.retention) = (self.roi, self.buffer, self.retention.resolve());
+        options.tracker = match self.tracker.unwrap_or(Tracker::Auto) {
             Tracker::Auto => None,
             Tracker::Log => Some(TrackerKind::Log),
             Tracker::Cow => Some(TrackerKind::Cow),
+            Tracker::Kvm => Some(TrackerKind::Kvm),
             Tracker::Compare => Some(TrackerKind::Compare),
         };
-        // Reading the terminal from the background would stop this process.
-        let stdin = std::io::stdin();
-        if !stdin.is_terminal() || rustix::termios::tcgetpgrp(&stdin) == Ok(rustix::process::getpgrp()) {
-            options.input = stdin.as_fd().try_clone_to_owned().ok().map(Into::into);
-        }
-        Ok(options)
+        options.activation = match self.activation {
+            Some(_) if options.tracker != Some(TrackerKind::Kvm) => {
+                return Err(usage("--activation is for --tracker kvm"));
+            }
+            Some(Activation::Late) => simuboost_engine::Activation::Late,
+            Some(Activation::Early) | None => simuboost_engine::Activation::Early,
+        };
+        Ok(())
+    }
+}
+
+impl RecordingArgs {
+    pub fn resolve(self, qemu: Option<PathBuf>) -> Result<RecordOptions, Error> {
+        let (guest, machine, duration) = self.guest.resolve()?;
+        let mut options = RecordOptions::new(guest, machine, self.output);
+        (options.qemu, options.duration, options.input) = (qemu, duration, standard_input());
+        options.mode = match self.mode {
+            Mode::Exact if self.accel != Accel::Auto => return Err(usage("--accel is for --mode fast")),
+            Mode::Exact => simuboost_engine::Mode::Exact,
+            Mode::Fast => simuboost_engine::Mode::Fast(self.accel.accelerator()),
+        };
+        self.checkpointing.apply(&mut options).map(|()| options)
     }
 }

@@ -44,6 +44,16 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| format!("{text:?} is not a time such as 500ms, 1.5s or 10min, above zero and up to a year"))
 }
 
+/// Instructions. Units are powers of 1000.
+pub fn count(text: &str) -> Result<u64, String> {
+    let digits = text.replace(['_', ','], "");
+    let scaled = split(&digits).and_then(|(number, unit)| {
+        let exponent = ["k", "m", "g", "t"].into_iter().zip(1..).find(|(name, _)| *name == unit)?.1;
+        format!("{:.0}", number * 1000_f64.powi(exponent)).parse().ok()
+    });
+    digits.trim().parse().ok().or(scaled).ok_or_else(|| format!("{text:?} is not a count such as 25000 or 10M"))
+}
+
 pub fn seconds(text: &str) -> Result<f64, String> {
     duration(text).map(|time| time.as_secs_f64())
 }

@@ -1,20 +1,21 @@
 use crate::Status;
 use crate::show::{Output, tables};
 use indicatif::HumanBytes;
-use simuboost_engine::{CheckpointId, Difference, Run};
+use simuboost_engine::{Difference, Run};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The run's directory
     run: std::path::PathBuf,
-    /// The first checkpoint
-    from: u32,
+    /// The first checkpoint's number or name
+    from: String,
     /// The second
-    to: u32,
+    to: String,
 }
 
 pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
-    let difference = Run::open(&args.run)?.diff(CheckpointId(args.from), CheckpointId(args.to))?;
+    let run = Run::open(&args.run)?;
+    let difference = run.diff(run.resolve(&args.from)?, run.resolve(&args.to)?)?;
     output.print(&difference, || text(&difference))?;
     Ok(Status::Done)
 }

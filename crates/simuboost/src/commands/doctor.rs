@@ -20,7 +20,7 @@ pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
             let verdict = match (check.ok, check.required) {
                 (true, _) => "ok",
                 (false, true) => "MISSING",
-                (false, false) => "slower",
+                (false, false) => "absent",
             };
             format!("{verdict:<8} {:<14} {}\n", check.name, check.detail)
         };

@@ -3,7 +3,7 @@ use crate::args::RunArg;
 use crate::show::Output;
 use indicatif::HumanBytes;
 use serde_json::json;
-use simuboost_engine::{CheckpointId, Export};
+use simuboost_engine::Export;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -19,8 +19,8 @@ enum DiskFormat {
 pub struct Args {
     #[command(flatten)]
     run: RunArg,
-    /// The checkpoint's number
-    checkpoint: u32,
+    /// The checkpoint's number or name, or last
+    checkpoint: String,
     /// Write its RAM, without the PCI hole
     #[arg(long, value_name = "FILE", group = "parts")]
     ram: Option<PathBuf>,
@@ -46,13 +46,14 @@ pub struct Args {
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let run = args.run.open()?.with_trust(args.trust);
+    let checkpoint = run.resolve(&args.checkpoint)?;
     let named_qcow2 = args.disk.as_ref().and_then(|path| path.extension()).is_some_and(|ending| ending == "qcow2");
     let disk = match args.disk_format {
         Some(DiskFormat::Qcow2) => Export::Qcow2,
         None if named_qcow2 => Export::Qcow2,
         Some(DiskFormat::Raw) | None => Export::Disk,
     };
-    let (mut document, mut text) = (json!({"checkpoint": args.checkpoint}), String::new());
+    let (mut document, mut text) = (json!({"checkpoint": checkpoint}), String::new());
     for (name, what, path) in [
         ("ram", Export::Ram, args.ram),
         ("core", Export::Core { paging: args.paging }, args.core),
@@ -60,7 +61,7 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
         ("dirty", Export::Dirty, args.dirty),
     ] {
         let Some(path) = path else { continue };
-        let bytes = run.export(CheckpointId(args.checkpoint), what, &path)?;
+        let bytes = run.export(checkpoint, what, &path)?;
         document[name] = json!({"path": path.to_string_lossy(), "bytes": bytes});
         // A pipe may be standard output itself.
         if path.is_file() {

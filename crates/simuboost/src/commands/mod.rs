@@ -1,5 +1,6 @@
 //! The verbs.
 
+pub mod control;
 pub mod copy;
 pub mod diff;
 pub mod doctor;
@@ -11,6 +12,7 @@ pub mod prune;
 pub mod record;
 pub mod repair;
 pub mod report;
+pub mod restore;
 pub mod run;
 pub mod simulate;
 pub mod trace;

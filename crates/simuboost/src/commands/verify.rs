@@ -27,6 +27,9 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     };
     let mut replayed = None;
     if let Some(run) = run.filter(|_| args.replay && problems.is_empty()) {
+        if !run.is_exact() {
+            return Err(crate::args::usage("the run was recorded in fast mode, and has no log for --replay").into());
+        }
         let mut options = args.how.resolve(AnalysisArgs::default(), args.qemu.qemu)?;
         (options.keep, options.trust) = (false, args.trust);
         replayed = Some(simuboost_engine::simulate(&run, &options, &Progress::start(output, None)?.context)?);

@@ -38,16 +38,33 @@ struct Display {
 impl Progress {
     /// Also makes the first Ctrl-C end the work in good order, and the second at once.
     pub fn start(output: Output, recording: Option<&RecordOptions>) -> anyhow::Result<Self> {
+        let has_console = |options: &RecordOptions| match &options.guest {
+            GuestSource::Checkpoint(guest) => !guest.runs_command(),
+            guest => matches!(guest, GuestSource::Disk(_)),
+        };
+        let at_terminal = |options: &RecordOptions| options.input.as_ref().is_some_and(IsTerminal::is_terminal);
         let bar =
             ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")?);
         bar.enable_steady_tick(Duration::from_millis(200));
-        let at_terminal = |options: &RecordOptions| options.input.as_ref().is_some_and(IsTerminal::is_terminal);
+        Self::with(
+            bar,
+            output,
+            recording.is_some(),
+            recording.is_some_and(|options| has_console(options) && at_terminal(options)),
+        )
+    }
+
+    /// Shows only notes and the guest's output, for a guest that is not recorded.
+    pub fn quiet(output: Output, interactive: bool) -> anyhow::Result<Self> {
+        Self::with(ProgressBar::hidden(), output, false, interactive)
+    }
+
+    fn with(bar: ProgressBar, output: Output, recording: bool, interactive: bool) -> anyhow::Result<Self> {
         let display = Arc::new(Mutex::new(Display {
             bar,
             output,
-            recording: recording.is_some(),
-            interactive: recording
-                .is_some_and(|options| matches!(options.guest, GuestSource::Disk(_)) && at_terminal(options)),
+            recording,
+            interactive,
             raw_mode: None,
             mid_line: false,
             checkpoints: 0,
@@ -120,12 +137,14 @@ impl Display {
             }
             Event::Simulated(instructions) => self.simulated += instructions,
             Event::Verified(intervals) => self.verified += intervals,
+            Event::Running if self.interactive && self.raw_mode.is_none() => {
+                self.hide();
+                let _progress_is_optional =
+                    writeln!(stderr(), "simuboost: this is the guest's console; Ctrl-] ends it");
+                self.raw_mode = RawMode::enter();
+                return;
+            }
             _ => return,
-        }
-        if self.interactive && self.raw_mode.is_none() {
-            self.say("this is the guest's console; Ctrl-] ends the recording");
-            self.raw_mode = RawMode::enter();
-            self.hide();
         }
         if !self.recording {
             self.end_line();
@@ -152,7 +171,7 @@ impl Display {
             let done = self.simulated.min(self.queued);
             let share = done as f64 / self.queued.max(1) as f64;
             parts.push(format!("simulated {:.0}% of {} instructions", share * 100.0, tables::count(self.queued)));
-            parts.push(format!("{} intervals verified", self.verified));
+            parts.push(format!("{} intervals done", self.verified));
             if let Ok(left) = Duration::try_from_secs_f64(since.elapsed().as_secs_f64() * (1.0 / share - 1.0)) {
                 parts.push(format!(
                     "{} {} left",

@@ -68,6 +68,7 @@ pub fn checkpoints(listing: &Listing) -> String {
     let heading = ["checkpoint", "seconds", "instructions", "pause ms", "dirty pages", "dirty disk", "stored"];
     let rows = listing.checkpoints.iter().map(|checkpoint| {
         let cut = &checkpoint.cut;
+        let name = cut.name.as_ref().map(|name| format!("  {name}")).unwrap_or_default();
         row([
             checkpoint.index.to_string(),
             format!("{:.2}", cut.seconds),
@@ -76,7 +77,7 @@ pub fn checkpoints(listing: &Listing) -> String {
             cut.pages.dirty_pages.to_string(),
             HumanBytes(cut.dirty_disk_bytes).to_string(),
             HumanBytes(checkpoint.stored_bytes).to_string(),
-        ])
+        ]) + &name
     });
     let title = format!(
         "{:.200} (QEMU {}, {} of RAM)\n",
@@ -102,12 +103,22 @@ pub fn savings(listing: &Listing) -> String {
     lines(["Saved by".to_owned()].into_iter().chain(rows))
 }
 
+/// How far whole estimated intervals ended from their next checkpoints.
+fn distance(simulation: &Simulation) -> Option<String> {
+    let distances = simulation.intervals.iter().filter_map(|report| report.distance);
+    let pages = distances.map(|distance| (distance.differing_pages, distance.changed_pages));
+    let (differing, changed) = pages.reduce(|sum, part| (sum.0 + part.0, sum.1 + part.1))?;
+    Some(format!(
+        "The intervals ended {differing} pages away from their next checkpoints; the recording changed {changed}."
+    ))
+}
+
 pub fn simulation(simulation: &Simulation) -> String {
-    let covered = |verified| -> u32 {
+    let covered = |done| -> u32 {
         simulation
             .intervals
             .iter()
-            .filter(|report| report.verified == verified)
+            .filter(|report| report.is_done() == done)
             .map(|report| report.end - report.index)
             .sum()
     };
@@ -126,15 +137,18 @@ pub fn simulation(simulation: &Simulation) -> String {
         return lines(failures.chain([end]));
     }
     let how = if simulation.serial { "in one replay".into() } else { format!("on {} workers", simulation.jobs) };
-    let mut text = lines([format!(
-        "Simulated {} intervals {how} in {:.1} s; each repeated the recording exactly.",
-        covered(true),
-        simulation.wall_seconds
-    )]);
+    let proof = if simulation.exact { "each repeated the recording exactly" } else { "the results are not exact" };
+    let mut text =
+        lines([format!("Simulated {} intervals {how} in {:.1} s; {proof}.", covered(true), simulation.wall_seconds)]);
     let results = simuboost_analysis::summary(&simulation.results);
     let merged =
         simulation.results.get("merge").map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
-    for part in [Some(results), merged].into_iter().flatten().filter(|part| !part.trim().is_empty()) {
+    let estimate = simulation.estimate.as_ref().map(|estimate| estimate.summary(&simulation.results));
+    for part in [distance(simulation), Some(results), estimate, merged]
+        .into_iter()
+        .flatten()
+        .filter(|part| !part.trim().is_empty())
+    {
         text += &format!("\n{}\n", part.trim_end());
     }
     if !simulation.analyses.is_empty() {

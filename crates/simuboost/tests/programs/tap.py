@@ -114,7 +114,7 @@ def relay_monitor(supervisor, qemu, ram, folder):
 
 def main():
     args = [os.environ["TAP_QEMU"], *sys.argv[1:]]
-    if not any("rr=record" in arg for arg in args):
+    if "-incoming" in args or not any("id=qmp" in arg for arg in args):
         os.execvp(args[0], args)
     folder = os.environ["TAP_DIR"]
     supervisor, monitor, their_monitor = intercept(args, r"id=qmp,fd=(\d+)")

@@ -1,0 +1,85 @@
+//! A run as the starting point of a live or debugged guest.
+
+use crate::error::on;
+use crate::run::{DEVICES, View};
+use crate::served_disk::ServedDisk;
+use crate::{Context, Error, Result, Run};
+use simuboost_memory::{Abilities, MemoryFile, RestoreKind, Resumed};
+use simuboost_qemu::{Accelerator, Program, translate};
+use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, Plane, Store};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// A run that this host has been found able to load.
+pub(crate) struct Origin {
+    pub run: Run,
+    pub program: Program,
+    pub store: Store,
+    pub boot_files: [Option<PathBuf>; 2],
+    pub restore: RestoreKind,
+}
+
+impl Origin {
+    pub(crate) fn open(run: Run, qemu: Option<&Path>, restore: Option<RestoreKind>, context: &Context) -> Result<Self> {
+        run.check_arguments(false)?;
+        let program = Program::find(qemu, run.description.machine.arch)?;
+        run.check_qemu(&program)?;
+        let abilities = Abilities::probe();
+        if let (None, Err(reason)) = (restore, &abilities.lazy) {
+            context.note(format!("loading all of RAM first, because lazy restore is not available: {reason}"));
+        }
+        let restore = abilities.restore(restore)?;
+        Ok(Self { store: run.store()?, boot_files: run.boot_files()?, run, program, restore })
+    }
+
+    /// Starts filling empty `ram`.
+    pub(crate) fn fill(&self, ram: Arc<MemoryFile>, start: &Checkpoint) -> Result<Resumed> {
+        let next = self.store.checkpoint(CheckpointId(start.manifest().id.0 + 1)).unwrap_or_else(|_| start.clone());
+        Ok(Resumed::new(ram, start.clone(), next, self.restore)?)
+    }
+}
+
+impl Run {
+    /// Fails unless `program` can load its checkpoints.
+    pub(crate) fn check_qemu(&self, program: &Program) -> Result<()> {
+        let recorded = self.description.qemu;
+        if !program.version.replays(recorded) {
+            return Err(Error::Run(format!(
+                "the run was recorded with QEMU {recorded}, and {:?} is {}; name a QEMU {}.{} with --qemu",
+                program.path, program.version, recorded.major, recorded.minor
+            )));
+        }
+        Ok(self.description.machine.check()?)
+    }
+
+    /// Serves a checkpoint's disk. Writes go to a file in `scratch_dir`.
+    pub(crate) fn serve_disk(&self, start: &Checkpoint, scratch_dir: &Path) -> Result<(ServedDisk, UnixStream)> {
+        ServedDisk::start(Arc::new(View(start.clone()).into_disk(self.description.disk_bytes)), scratch_dir)
+    }
+
+    /// A checkpoint's device state, made fit for `accelerator`.
+    pub(crate) fn devices_for(&self, start: &Checkpoint, accelerator: Accelerator) -> Result<Vec<u8>> {
+        let machine = &self.description.machine;
+        Ok(translate(start.attachment(DEVICES)?, machine.arch, machine.accelerator, accelerator)?)
+    }
+}
+
+/// Puts a checkpoint's BIOS, option ROMs and video RAM into a QEMU that is ready.
+pub(crate) fn load_firmware(start: &Checkpoint, file: &File) -> Result<()> {
+    use rustix::fs::{FallocateFlags, fallocate};
+    let bytes = file.metadata().map_err(on("measure", "QEMU's firmware"))?.len();
+    let recorded = start.layout().firmware_pages * PAGE_SIZE as u64;
+    if bytes != recorded {
+        return Err(Error::Run(format!(
+            "this QEMU's firmware takes {bytes} bytes, and the recording's took {recorded}; use the same BIOS files"
+        )));
+    }
+    fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, bytes)
+        .map_err(on("clear", "QEMU's firmware"))?;
+    let pages = start.occupied(Plane::Firmware)?;
+    Ok(start
+        .read_pages(Plane::Firmware, &pages, |page, content| file.write_all_at(content, page.0 * PAGE_SIZE as u64))?)
+}

@@ -1,0 +1,92 @@
+use crate::Status;
+use crate::args::{Accel, CheckpointingArgs, QemuArg, Restore, RunArg, standard_input, units, usage};
+use crate::show::{Output, Progress, tables};
+use simuboost_engine::{CheckpointGuest, DebugOptions, Ending, Moment, RecordOptions, RestoreOptions};
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunArg,
+    /// The checkpoint's number or name, or last
+    #[arg(required_unless_present = "instruction")]
+    checkpoint: Option<String>,
+    /// Record what follows as a new run, which shares data with this one and outlives it
+    #[arg(short, long, value_name = "NEW_RUN")]
+    output: Option<PathBuf>,
+    /// Replay under gdb instead, forwards and backwards; it connects to this port on loopback, and 0 takes a free one
+    #[arg(long, value_name = "PORT", conflicts_with_all = ["output", "duration", "accel"])]
+    gdb: Option<u16>,
+    /// Start gdb at this instruction, counted from checkpoint 0
+    #[arg(long, value_name = "N", requires = "gdb", conflicts_with = "checkpoint", value_parser = units::count)]
+    instruction: Option<u64>,
+    /// End the guest after this much host time
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    duration: Option<Duration>,
+    /// What runs a guest that KVM recorded
+    #[arg(long, value_enum, default_value = "auto")]
+    accel: Accel,
+    /// How the guest gets the checkpoint's RAM
+    #[arg(long, value_enum, default_value = "auto")]
+    restore: Restore,
+    /// Let a run that you did not record name files of this host, and pass on its --qemu-arg arguments
+    #[arg(long)]
+    trust: bool,
+    #[command(flatten)]
+    qemu: QemuArg,
+    #[command(flatten, next_help_heading = "With -o")]
+    checkpointing: CheckpointingArgs,
+}
+
+pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
+    if args.output.is_none() && args.checkpointing.any_given() {
+        return Err(usage("the options for checkpoints need -o NEW_RUN").into());
+    }
+    let run = args.run.open()?.with_trust(args.trust);
+    let checkpoint = run.resolve(args.checkpoint.as_deref().unwrap_or("last"))?;
+    if let Some(port) = args.gdb {
+        let mut options =
+            DebugOptions::new(args.instruction.map_or(Moment::Checkpoint(checkpoint), Moment::Instruction), port);
+        (options.qemu, options.restore) = (args.qemu.qemu, args.restore.kind());
+        let left = simuboost_engine::debug(run, &options, &Progress::quiet(output, false)?.context)?;
+        output.print(&left, || format!("gdb left at {left}.\n"))?;
+        return Ok(Status::Done);
+    }
+    let mut guest = CheckpointGuest::new(run, checkpoint);
+    (guest.restore, guest.accelerator) = (args.restore.kind(), args.accel.accelerator());
+    let Some(new_run) = args.output else {
+        let mut options = RestoreOptions::new(guest);
+        (options.qemu, options.duration, options.input) = (args.qemu.qemu, args.duration, standard_input());
+        return live(options, output);
+    };
+    let mut options = RecordOptions::continuing(guest, new_run);
+    (options.qemu, options.duration, options.input) = (args.qemu.qemu, args.duration, standard_input());
+    args.checkpointing.apply(&mut options)?;
+    let progress = Progress::start(output, Some(&options))?;
+    let listing = simuboost_engine::record(options, &progress.context)?.list()?;
+    drop(progress);
+    output.print(&listing, || format!("\n{}", tables::recording(&listing)))?;
+    Ok(super::recording_status(&listing))
+}
+
+fn live(options: RestoreOptions, output: Output) -> anyhow::Result<Status> {
+    let at_terminal = options.input.as_ref().is_some_and(std::io::IsTerminal::is_terminal);
+    let console = at_terminal && !options.guest.runs_command();
+    let restored = simuboost_engine::restore(options, &Progress::quiet(output, console)?.context)?;
+    // Standard output is the guest's alone.
+    let status = restored.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
+    let _the_status_tells = writeln!(
+        std::io::stderr(),
+        "simuboost: restored in {:.2} s; {}{status}",
+        restored.load_seconds,
+        restored.ending
+    );
+    output.print(&restored, String::new)?;
+    Ok(match restored.ending {
+        Ending::Interrupted => Status::Failed,
+        _ if restored.guest_failed => Status::GuestFailed,
+        _ => Status::Done,
+    })
+}
