@@ -119,6 +119,8 @@ for group; do
         need qemu-system-aarch64 qemu-system-arm
         need qemu-system-riscv64 qemu-system-misc
         need gdb gdb
+        [[ -e /usr/share/ovmf/OVMF.fd ]] || missing+=(ovmf)
+        if [[ $(uname -m) == x86_64 && ! -d /usr/lib/memtest86+ ]]; then missing+=(memtest86+); fi
         need shellcheck shellcheck
         need lz4 lz4
         need xz xz-utils
@@ -131,6 +133,7 @@ for group; do
         need python3 python3
         need qemu-img qemu-utils
         need restic restic
+        need xz xz-utils
         need zstd zstd
         ;;
     *)

@@ -1,0 +1,62 @@
+//! Sampled simulation, against the exact result of the same program.
+
+use crate::*;
+
+const WORK: &str = "seq 200000 > f; gzip -c f | md5sum";
+
+/// An estimate and its bounds.
+fn estimated(simulation: &Value, pointer: &str) -> [f64; 3] {
+    let bounds = simulation["estimate"]["confidence"].pointer(pointer).unwrap();
+    [&bounds[0], simulation["results"].pointer(pointer).unwrap(), &bounds[1]].map(|figure| figure.as_f64().unwrap())
+}
+
+#[test]
+fn windows_and_simulation_points_come_near_the_exact_result() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    let exact = sandbox.json(
+        "run -a count -a bbv:window=5000000,clusters=6 --memory 128M --interval 300ms -o exact -- sh -c",
+        &[WORK],
+    );
+    let truth = exact["results"]["count"]["loads"].as_f64().unwrap();
+    let near = |simulation: &Value| {
+        let [low, value, high] = estimated(simulation, "/count/loads");
+        assert!(simulation["exact"] == false && low < value && value < high, "{simulation}");
+        assert!((value / truth - 1.0).abs() < 0.25, "{value} against {truth}");
+        let share = simulation["estimate"]["simulated_instructions"].as_f64().unwrap()
+            / simulation["estimate"]["instructions"].as_f64().unwrap();
+        assert!(share < 0.5, "{share}");
+    };
+    let points = format!("{}/bbv.simpoints", exact["output_dir"].as_str().unwrap());
+    let by_points =
+        sandbox.json("simulate exact -a count -a trace --window 5M --window-warmup 100K --simpoints", &[&points]);
+    near(&by_points);
+    assert_eq!(by_points["estimate"]["windows"], sandbox.read(&points).lines().count());
+    assert_eq!(by_points["results"]["trace"]["instructions"], by_points["estimate"]["measured_instructions"]);
+    sandbox.simuboost("simulate exact -a count --window 5G --simpoints", &[&points]).status(2).says(&["is outside"]);
+
+    let words = "run -a count -a cache --mode fast --accel tcg --memory 128M --interval 100ms --window 1M --window-warmup 1M -o fast -- sh -c";
+    near(&sandbox.json(words, &[WORK]));
+    sandbox.simuboost("report fast -o page.html", &[]).status(0);
+    assert!(sandbox.read("page.html").contains("95% confidence"));
+    let text = sandbox
+        .simuboost("simulate fast -a count --window 1M --pieces 2", &[])
+        .status(0)
+        .says(&["not exact", "95% confidence interval"]);
+    assert!(!text.stdout.contains("repeated the recording"));
+}
+
+#[test]
+fn a_guest_that_waits_for_recorded_input_does_not_hang_the_estimate() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    let record = format!(
+        "(sleep 1.5; until grep -qs ready r/console.log; do sleep 0.1; done; echo) | '{BINARY}' record --mode fast --accel tcg --memory 128M --interval never -o r -- sh -c 'echo ready; read a; seq 300000 | md5sum'"
+    );
+    sandbox.sh(&record);
+    let estimate = &sandbox.json("simulate r -a count", &[])["estimate"];
+    assert!(
+        estimate["measured_instructions"].as_u64().unwrap() < estimate["instructions"].as_u64().unwrap() / 2,
+        "{estimate}"
+    );
+}

@@ -1,0 +1,44 @@
+//! Fast mode under multi-threaded TCG.
+
+use crate::*;
+
+#[test]
+fn two_vcpus_finish_from_every_checkpoint() {
+    needs_x86_64!();
+    for qemu in qemus() {
+        let sandbox = Sandbox::new();
+        let script = format!(
+            "mkdir a b; (cd a; {CHAIN}) > one & (cd b; {CHAIN}) | tee two; wait; cmp one two && grep -c ^cpu[0-9] /proc/stat"
+        );
+        let words = "record --mode fast --accel tcg --cpus 2 --memory 128M --interval 400ms -o r --qemu";
+        let run = sandbox.json(words, &[&qemu, "--", "sh", "-c", &script]);
+        assert_eq!(sandbox.read("r/console.log"), sandbox.sh(CHAIN) + "2\n");
+        assert!(run["mode"] == "fast" && items(&run, "checkpoints").len() >= 3, "{run}");
+        assert_all_finish(&sandbox, "r", &["--qemu", &qemu]);
+
+        let simulation = sandbox.json("simulate r -a cache --intervals 0..1 --qemu", &[&qemu]);
+        let interval = &simulation["intervals"][0];
+        assert!(simulation["exact"] == false && interval["verified"] == false && interval["estimated"] == true);
+        assert_eq!(interval["windows"][0]["measured"], interval["instructions"]);
+        assert!(interval["distance"]["changed_pages"].as_u64() > Some(0), "{interval}");
+        assert!(simulation["results"]["cache"]["invalidations"].as_u64() > Some(0), "{}", simulation["results"]);
+        sandbox.simuboost("verify r --replay --qemu", &[&qemu]).status(2).says(&["fast mode"]);
+        sandbox.simuboost("restore r 1 --gdb 0 --qemu", &[&qemu]).status(2).says(&["fast mode"]);
+    }
+}
+
+#[test]
+fn what_a_mode_cannot_do_is_named() {
+    let sandbox = Sandbox::new();
+    for (words, why) in [
+        ("--cpus 2", "--mode fast"),
+        ("--accel kvm", "--mode fast"),
+        ("--tracker kvm", "KVM"),
+        ("--mode fast --accel tcg --tracker kvm", "KVM"),
+        ("--mode fast --cpus 0", "--cpus"),
+        ("--mode fast --cpu host", "TCG"),
+    ] {
+        sandbox.simuboost(&format!("record -o r {words} -- true"), &[]).status(2).says(&[why]);
+        assert!(!sandbox.path("r").exists());
+    }
+}
