@@ -70,7 +70,8 @@ class Scorecard:
     def target(self, name: str, value: float, relation: Literal["<=", ">=", "=="], bound: float) -> None:
         self._targets.append((name, value, relation, bound, RELATIONS[relation](value, bound)))
 
-    def finish(self) -> None:
+    def finish(self, **headlines: float) -> None:
+        """`headlines` go at the top level of the JSON."""
         rows: list[dict[str, Cell]] = [
             {"target": name, "measured": value, "goal": f"{relation} {_text(bound)}", "holds": "yes" if ok else "NO"}
             for name, value, relation, bound, ok in self._targets
@@ -80,6 +81,7 @@ class Scorecard:
         summary = {
             "benchmark": self._benchmark,
             "host": {"cores": len(os.sched_getaffinity(0)), "machine": platform.machine(), "linux": platform.release()},
+            **headlines,
             "figures": self._tables,
             "targets": targets,
             "all_hold": all(target["holds"] for target in targets),

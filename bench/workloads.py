@@ -3,6 +3,7 @@
 import random
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
@@ -107,3 +108,32 @@ def reader(directory: Path, memory_mib: int) -> list[str]:
         (data / str(index)).write_bytes(choose.randbytes(8 << 20))
     command = ["busybox", "sh", "-c", 'cat "$0"/* >/dev/null', str(data)]
     return ["--memory", f"{memory_mib}M", "--copy", str(data), "--", *command]
+
+
+def _log_file(directory: Path, mib: int) -> str:
+    """A web server's log, which is the same on every call."""
+    path, choose = directory.resolve() / f"access-{mib}.log", random.Random(0)
+    words = ["".join(choose.choices("abcdefghijklmnopqrstuvwxyz", k=choose.randrange(3, 10))) for _ in range(5000)]
+    with path.open("w") as log:
+        while log.tell() < mib << 20:
+            address = f"10.{choose.randrange(4)}.{choose.randrange(256)}.{choose.randrange(256)}"
+            page = "/".join(words[int(choose.paretovariate(0.6)) % len(words)] for _ in range(3))
+            log.write(
+                f'{address} - - "GET /{page} HTTP/1.1" {choose.choice([200, 200, 404])} {choose.randrange(9999)}\n'
+            )
+    return str(path)
+
+
+def _on_log(mib: int, *command: str) -> Callable[[Path], list[str]]:
+    def guest(directory: Path) -> list[str]:
+        path = _log_file(directory, mib)
+        return ["--copy", path, "--", *command, path]
+
+    return guest
+
+
+SAMPLED: dict[str, Callable[[Path], list[str]]] = {
+    "gzip": _on_log(16, "gzip", "--keep"),
+    "xz": _on_log(4, "xz", "--keep", "-T1", "-2"),
+    "sqlite3": lambda _: database(rows=35_000),
+}
