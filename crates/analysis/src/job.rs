@@ -76,7 +76,9 @@ impl Job {
             instructions += u64::from(batch.steps[steps].executed);
             steps += 1;
         }
-        self.warm_up(&Part::of(batch, 0, instructions).batch());
+        if instructions > 0 {
+            self.warm_up(&Part::of(batch, 0, instructions).batch());
+        }
         let measured = Part::of(batch, steps, to_measure);
         if measured.batch().instructions > 0 {
             self.measure(&measured.batch())?;
