@@ -41,6 +41,8 @@ pub(crate) enum Request {
     Read { blob: BlobId, ranges: Vec<Range<u64>> },
     /// Asks for a datagram to the group.
     Probe,
+    /// The node has taken in the push up to this datagram, and has room for so many bytes more.
+    Heard { through: u64, room: u64 },
     /// Something for the user to read.
     Note(String),
     /// The node can work.

@@ -19,8 +19,12 @@ const QUIET: Duration = Duration::from_millis(100);
 const OUTAGE: (u64, Duration) = (1000, Duration::from_secs(1));
 /// A datagram this far behind the newest is a recording that someone plays back.
 const MAX_DELAY: u64 = 1 << 16;
+/// How often the producer learns how far the node is, while datagrams arrive.
+const REPORT_INTERVAL: Duration = Duration::from_millis(20);
+/// With less, even a node that keeps up would slow the push between two reports.
+const MIN_ROOM: u64 = 4 << 20;
 
-/// Dropping it ends its thread.
+/// Dropping it ends its threads.
 pub(super) struct Listener(Arc<Heard>);
 
 #[derive(Default)]
@@ -35,13 +39,13 @@ struct Heard {
 
 impl Listener {
     /// `None`, and a word to the user, if multicast does not arrive.
-    pub fn start(link: &Link, supply: &Arc<Supply>, group: SocketAddrV4, buffer_bytes: u64) -> Option<Self> {
+    pub fn start(link: &Arc<Link>, supply: &Arc<Supply>, group: SocketAddrV4, buffer_bytes: u64) -> Option<Self> {
         let name = &link.hello.name;
         let fall_back = |error| link.note(format!("multicast does not reach {name}, which pulls instead: {error}"));
         Self::try_start(link, supply, group, buffer_bytes).map_err(fall_back).ok()
     }
 
-    fn try_start(link: &Link, supply: &Arc<Supply>, group: SocketAddrV4, buffer_bytes: u64) -> io::Result<Self> {
+    fn try_start(link: &Arc<Link>, supply: &Arc<Supply>, group: SocketAddrV4, buffer_bytes: u64) -> io::Result<Self> {
         let receiver = Receiver::join(link.interface, group, buffer_bytes, &link.key);
         let receiver = receiver.map_err(cannot(format_args!("join {group}")))?;
         let (listener, granted) = (Self(Arc::default()), receiver.buffer_bytes);
@@ -58,6 +62,8 @@ impl Listener {
                      pulled; raise net.core.rmem_max, or lower --multicast-rate"
                 ));
             }
+            let (heard, link) = (Arc::downgrade(&listener.0), Arc::clone(link));
+            std::thread::Builder::new().name("progress".into()).spawn(move || report(&heard, &link, granted))?;
             return Ok(listener);
         }
         Err(io::Error::other(format!(
@@ -96,6 +102,17 @@ impl Listener {
         let [lost_datagrams, received_bytes, foreign_datagrams] =
             [lost, bytes, foreign].map(|count| count.load(Relaxed));
         Traffic { lost_datagrams, received_bytes, foreign_datagrams, fetched_bytes: 0 }
+    }
+}
+
+fn report(heard: &Weak<Heard>, link: &Link, buffer_bytes: u64) {
+    let mut reported = 0;
+    while let Some(through) = heard.upgrade().map(|heard| heard.through.load(Relaxed)) {
+        let request = Request::Heard { through, room: buffer_bytes.max(MIN_ROOM) };
+        if std::mem::replace(&mut reported, through) != through && link.ask::<()>(&request).is_err() {
+            return;
+        }
+        std::thread::sleep(REPORT_INTERVAL);
     }
 }
 

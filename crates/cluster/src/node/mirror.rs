@@ -114,6 +114,9 @@ impl Mirror {
         for (blob, bytes) in boot_files {
             let mut content = vec![0; in_memory(bytes)];
             self.supply.read(&blob, 0, &mut content)?;
+            if self.store.is_none() {
+                content = zstd::decode_all(&content[..])?;
+            }
             write(&run.dir().join(layout::inside(&blob.name)?), &content)?;
         }
         let occupied = self.store.as_deref().map(occupied_chunks).transpose()?;

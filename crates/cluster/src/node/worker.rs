@@ -9,6 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Instant;
 
+/// Loading a checkpoint gives way to taking in the push, which cannot wait.
+const NICENESS: i32 = 5;
+
 struct Worker<'a> {
     node: &'a Node,
     slot: u32,
@@ -19,6 +22,8 @@ struct Worker<'a> {
 
 /// An error means that this node cannot do the work.
 pub(super) fn run(node: &Node, slot: u32, context: &Context) -> io::Result<()> {
+    // On Linux this holds for one thread and those that it starts.
+    let _priority_is_optional = rustix::process::setpriority_process(None, NICENESS);
     let mut worker = Worker { node, slot, context, replayer: None };
     loop {
         match node.link.ask(&Request::Next { slot, traffic: node.traffic() })? {

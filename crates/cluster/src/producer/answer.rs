@@ -39,6 +39,10 @@ impl Hub {
                 let interface = channel.local_address()?;
                 self.push.as_ref().map_or(Ok(()), |push| push.beacon(interface, &self.context)).and_then(json)
             }
+            Request::Heard { through, room } => {
+                self.push.as_ref().inspect(|push| push.heard(node, through, room));
+                json(())
+            }
             Request::Note(text) => {
                 self.note_once(name, text);
                 json(())

@@ -92,7 +92,7 @@ impl Producer {
             options: options.clone(),
             setup,
             board: Arc::new(Board::new(nodes, options.node_timeout, context.clone())),
-            stock: Stock::new(run, shelf, &simulation.plugins)?,
+            stock: Stock::new(run, shelf, options.transport == Transport::Store, &simulation.plugins)?,
             push,
             context: context.clone(),
             said: Mutex::default(),

@@ -1,22 +1,25 @@
 //! Sends each pack once to all nodes, in the order of the checkpoints and not much ahead of the workers.
 
 use super::Hub;
+use super::roll::NodeId;
 use crate::net::{Key, Sender, TokenBucket, random};
 use crate::protocol::MAX_READ;
 use crate::supply::{BLOCK_BYTES, Blob, BlobId};
 use crate::{MulticastOptions, cannot, lock};
 use simuboost_engine::Context;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::{Bound, RangeInclusive};
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// What may be pushed before a worker needs it, and the largest base image that is pushed, as a share of a cache.
 const SHARE_OF_CACHE: u64 = 4;
 /// The last intervals are handed out longest first, so an earlier one may still come from this many rounds back.
 const ROUNDS_OUT_OF_ORDER: u32 = 3;
+/// A node that takes in nothing for this long is not waited for until it is heard from again.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Push {
     pub group: SocketAddrV4,
@@ -24,6 +27,8 @@ pub(super) struct Push {
     key: Key,
     /// On the interface through which the first node called.
     sender: Mutex<Option<Sender>>,
+    /// For each node, the first datagram that might not fit in its socket buffer.
+    limits: Mutex<HashMap<NodeId, u64>>,
 }
 
 impl Push {
@@ -36,6 +41,7 @@ impl Push {
             options: options.clone(),
             key: key.clone(),
             sender: Mutex::default(),
+            limits: Mutex::default(),
         }
     }
 
@@ -56,6 +62,23 @@ impl Push {
             }
         };
         sender.beacon()
+    }
+
+    pub fn heard(&self, node: NodeId, through: u64, room: u64) {
+        if let Some((_, mtu)) = self.figures() {
+            lock(&self.limits).insert(node, through.saturating_add(room / u64::from(mtu)));
+        }
+    }
+
+    /// What a busy node's socket drops, that node would have to pull, so waiting for it is cheaper.
+    fn await_room(&self) {
+        let (sent, began) = (self.datagrams(), Instant::now());
+        while lock(&self.limits).values().any(|&limit| limit < sent) {
+            if began.elapsed() > PATIENCE {
+                lock(&self.limits).retain(|_, limit| *limit >= sent);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 
     /// The bytes of all datagrams, and the MTU.
@@ -151,6 +174,7 @@ impl Pusher<'_> {
     fn send(&mut self, blob: BlobId, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let batch = self.batch_bytes();
         for (offset, part) in (offset..).step_by(batch).zip(bytes.chunks(batch)).take_while(|_| !self.hub.ending()) {
+            self.push.await_room();
             std::thread::sleep(self.bucket.take(part.len(), Instant::now()));
             lock(&self.push.sender).as_mut().map_or(Ok(()), |sender| sender.send(blob, offset, part))?;
         }

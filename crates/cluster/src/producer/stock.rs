@@ -7,6 +7,7 @@ use crate::{cannot, in_memory, lock};
 use lru::LruCache;
 use simuboost_engine::{Plugin, Run};
 use simuboost_store::{BaseImage, CheckpointId, Store};
+use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -23,6 +24,8 @@ pub(super) struct Stock {
     pub catalog: Mutex<Catalog>,
     /// The catalog has the packs of this checkpoint and all before it.
     covered: Mutex<Option<u32>>,
+    /// The first items of the catalog, compressed: a run keeps its kernel unpacked.
+    boot_files: Vec<Vec<u8>>,
     image: Arc<dyn BaseImage>,
     chunks: Chunks,
     packed: Mutex<LruCache<u32, Arc<Vec<u8>>>>,
@@ -36,11 +39,19 @@ fn slice(bytes: &[u8], range: Range<u64>) -> &[u8] {
 }
 
 impl Stock {
-    pub fn new(run: &Run, shelf: Arc<dyn Shelf>, plugins: &[Plugin]) -> io::Result<Self> {
-        let mut catalog = Catalog::default();
+    /// Nodes that read the `shelf` themselves find the kernel and initrd there as they are.
+    pub fn new(run: &Run, shelf: Arc<dyn Shelf>, nodes_read_shelf: bool, plugins: &[Plugin]) -> io::Result<Self> {
+        let (mut catalog, mut boot_files) = (Catalog::default(), Vec::new());
         for name in &run.inputs().boot_files {
-            let bytes = run.dir().join(name).metadata().map_err(cannot(format_args!("read {name:?}")))?.len();
-            catalog.push(Item { name: layout::inside(name)?.to_owned(), bytes });
+            let name = layout::inside(name)?.to_owned();
+            let file = File::open(run.dir().join(&name)).map_err(cannot(format_args!("read the run's {name}")))?;
+            let mut bytes = file.metadata()?.len();
+            if !nodes_read_shelf {
+                let packed = zstd::encode_all(file, 3)?;
+                bytes = packed.len() as u64;
+                boot_files.push(packed);
+            }
+            catalog.push(Item { name, bytes });
         }
         let read =
             |Plugin { library, .. }: &Plugin| std::fs::read(library).map_err(cannot(format_args!("read {library:?}")));
@@ -51,6 +62,7 @@ impl Stock {
             shelf,
             catalog: Mutex::new(catalog),
             covered: Mutex::default(),
+            boot_files,
             image: run.base().map_err(io::Error::other)?,
             chunks: Chunks::of_run(run.dir())?,
             packed: Mutex::new(LruCache::new(PACKED_CHUNKS)),
@@ -114,9 +126,9 @@ impl Stock {
         if bytes.is_none_or(|bytes| bytes > MAX_READ) {
             return Err(io::Error::other(format!("a request may ask for {MAX_READ} bytes at most")));
         }
-        if let Some(number) = blob.chunk() {
-            let packed = self.chunk(number)?;
-            return Ok(ranges.iter().map(|range| slice(&packed, range.clone())).collect::<Vec<_>>().concat());
+        let chunk = blob.chunk().map(|number| self.chunk(number)).transpose()?;
+        if let Some(packed) = chunk.as_deref().or(self.boot_files.get(blob.0 as usize)) {
+            return Ok(ranges.iter().map(|range| slice(packed, range.clone())).collect::<Vec<_>>().concat());
         }
         let (blob, _) = lock(&self.catalog).get(blob).ok_or_else(|| io::Error::other("there is no such file"))?;
         self.shelf.read_ranges(&blob.name, ranges)

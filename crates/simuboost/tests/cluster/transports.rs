@@ -17,7 +17,7 @@ fn multicast_sends_each_pack_once_in_jumbo_frames() {
     assert_eq!((&cluster["transport"], &cluster["mtu"]), (&"multicast".into(), &9000.into()));
     let inputs: u64 =
         scene.sh("producer", "du -cB1 r/kernel r/initrd r/root.img | tail -1 | cut -f1").trim().parse().unwrap();
-    assert!((stored..stored + inputs).contains(&number(&cluster["pushed_bytes"])), "{cluster}");
+    assert!((stored..stored + inputs / 2).contains(&number(&cluster["pushed_bytes"])), "{cluster}");
     assert!(number(&cluster["served_bytes"]) < stored / 20, "{cluster}");
     for node in NODES {
         assert!(number(of_node(&simulation, node, "received_bytes")) > stored, "{cluster}");
