@@ -5,11 +5,8 @@ measured with eager restore: that is what a user without access to /dev/userfaul
 the whole checkpoint. Lazy restore is listed too; it moves the wait for pages into the simulation time.
 """
 
-import io
-import json
 import subprocess
 import sys
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from statistics import median
 
@@ -176,10 +173,7 @@ def main() -> None:
             headline = transports(bed, card, peers="peers" in parts)
         if "pauses" in parts:
             pauses(bed, card)
-    with redirect_stdout(io.StringIO()) as ending:
-        card.finish()
-    targets, summary = ending.getvalue().rstrip().rsplit("\n", 1)
-    print(targets, json.dumps({**headline, **json.loads(summary)}), sep="\n")
+    card.finish(**headline)
 
 
 if __name__ == "__main__":
