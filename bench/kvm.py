@@ -64,7 +64,7 @@ def linux(card: Scorecard, directory: Path, accelerator: str = "kvm") -> None:
     for tracker in TRACKERS if accelerator == "kvm" else TRACKERS[:1]:
         progress(f"recording Linux on two vCPUs with --tracker {tracker}")
         run = directory / f"linux-{len(rows)}.run"
-        options = ("--mode", "fast", "--accel", accelerator, "--cpus", 2, "--tracker", *tracker.split())
+        options = ("--mode", "fast", "--accel", accelerator, "--cpus", "2", "--tracker", *tracker.split())
         cuts = record(run, ["--", "sh", "-c", SCRIPT], *options).document["checkpoints"]
         wrong += (run / "console.log").read_bytes() != expected
         row: dict[str, Cell] = {"tracker": tracker, "checkpoints": len(cuts)}

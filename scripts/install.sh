@@ -118,6 +118,7 @@ for group; do
         need qemu-io qemu-utils
         need qemu-system-aarch64 qemu-system-arm
         need qemu-system-riscv64 qemu-system-misc
+        [[ -e /usr/aarch64-linux-gnu/lib/libc.so.6 ]] || missing+=(libc6-arm64-cross)
         need gdb gdb
         [[ -e /usr/share/ovmf/OVMF.fd ]] || missing+=(ovmf)
         if [[ $(uname -m) == x86_64 && ! -d /usr/lib/memtest86+ ]]; then missing+=(memtest86+); fi

@@ -120,7 +120,8 @@ pub(super) fn attempt(simulator: &Simulator<'_>, replica: &mut Replica, span: &S
             .prepare(dir, simulator.run.cut(CheckpointId(span.start))?.instructions.0)
             .map_err(on("write in", dir))?;
     }
-    let warm = span.start.saturating_sub(options.warmup)..span.end;
+    let oldest = if options.warmup > 0 { simulator.run.first()?.0 } else { 0 };
+    let warm = span.start.saturating_sub(options.warmup).max(oldest)..span.end;
     let warmup = simulator.instructions(&(warm.start..span.start))?;
     let plugins: Vec<_> = tools.plugins.iter().map(|plugin| for_interval(plugin, dir, warmup)).collect();
     let apart = built_in && warm != *span;
