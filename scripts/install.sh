@@ -58,6 +58,7 @@ install_rust() {
 install_python_tools() {
     [[ $(cat .cache/venv/tools 2>/dev/null) == "$PWD ${PYTHON_TOOLS[*]}" ]] && return
     rm -rf .cache/venv
+    hash -r
     python3 -m venv .cache/venv
     .cache/venv/bin/pip install --quiet --disable-pip-version-check "${PYTHON_TOOLS[@]}" >&2
     echo "$PWD ${PYTHON_TOOLS[*]}" >.cache/venv/tools

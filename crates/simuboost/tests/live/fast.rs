@@ -42,3 +42,17 @@ fn what_a_mode_cannot_do_is_named() {
         assert!(!sandbox.path("r").exists());
     }
 }
+
+#[test]
+fn other_architectures_finish_from_a_checkpoint_and_are_estimated() {
+    for arch in ["aarch64", "riscv64"] {
+        let sandbox = Sandbox::new();
+        let words = format!("record --arch {arch} --mode fast --cpus 2 --memory 256M --interval 500ms -o r -- sh -c");
+        let run = sandbox.json(&words, &["for i in 1 2 3; do sleep 0.3; seq $i 2000 | md5sum; done; nproc"]);
+        assert!(sandbox.read("r/console.log").ends_with("-\n2\n") && items(&run, "checkpoints").len() >= 3);
+        let restored = sandbox.simuboost("restore r 1 --duration 100s", &[]).status(0);
+        assert_eq!(restored.stdout, output_after(&sandbox, "r", &run["checkpoints"][1]));
+        let estimate = &sandbox.json("simulate r -a cache --intervals 0..2 --window 200K", &[])["estimate"];
+        assert_eq!(estimate["measured_instructions"], 400_000, "{estimate}");
+    }
+}
