@@ -23,6 +23,8 @@ pub(crate) const FACTS: Facts = Facts {
         // Armv8.0, which runs the programs of current distributions.
         default_cpu: "cortex-a72",
         cpu_options: &[],
+        // The performance monitor lists more events when instructions are counted.
+        fast_cpu_options: ",pmu=off",
         has_bios: false,
         bios_is_flash: true,
         second_port_on_pci: true,

@@ -35,6 +35,8 @@ pub struct Board {
     pub default_cpu: &'static str,
     /// What `-cpu` always ends with.
     pub cpu_options: &'static [&'static str],
+    /// What it also ends with in fast mode, so that the CPU is the same with and without counted instructions.
+    pub fast_cpu_options: &'static str,
     /// Whether it comes with firmware that boots from a disk.
     pub has_bios: bool,
     /// Whether `-bios` goes into flash.

@@ -25,6 +25,7 @@ pub(crate) const FACTS: Facts = Facts {
         default_cpu: "rv64",
         // No timer of this machine is in QEMU's saved state, and the preloaded library keeps only the board's.
         cpu_options: &["sstc=off"],
+        fast_cpu_options: "",
         has_bios: false,
         bios_is_flash: false,
         second_port_on_pci: true,

@@ -22,6 +22,7 @@ pub(crate) const FACTS: Facts = Facts {
         // libraries copy by `rep movsb` and QEMU counts one instruction for each byte.
         default_cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
         cpu_options: &[],
+        fast_cpu_options: "",
         has_bios: true,
         bios_is_flash: false,
         second_port_on_pci: false,

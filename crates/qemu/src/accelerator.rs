@@ -36,10 +36,14 @@ impl Accelerator {
 
     /// What `-cpu` ends with, so that the guest sees the CPU that TCG will give it: KVM would add its paravirtual
     /// clock, x2APIC and the host's vendor.
-    pub(crate) fn cpu_options(self, model: &str) -> String {
+    pub(crate) fn cpu_options(self, arch: Arch, model: &str) -> String {
         let vendor =
             if model.starts_with("qemu64") && !model.contains("vendor=") { ",vendor=AuthenticAMD" } else { "" };
-        if self == Self::Kvm { format!(",kvm=off,-x2apic,-tsc-deadline{vendor}") } else { String::new() }
+        match self {
+            Self::Kvm => format!(",kvm=off,-x2apic,-tsc-deadline{vendor}"),
+            Self::Threads => arch.board().fast_cpu_options.into(),
+            Self::Logging | Self::Counting => String::new(),
+        }
     }
 }
 

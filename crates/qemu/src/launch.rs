@@ -178,7 +178,7 @@ impl Launch<'_> {
             "-m",
             &format!("{memory_bytes}B"),
             "-cpu",
-            &(arch::cpu(*arch, cpu) + self.machine.accelerator.cpu_options(cpu).as_str()),
+            &(arch::cpu(*arch, cpu) + self.machine.accelerator.cpu_options(*arch, cpu).as_str()),
         ]);
         command.args(["-accel", self.accelerator().option(), "-smp", &self.machine.cpus.to_string()]);
         command.args(["-rtc", "clock=vm", "-action", "shutdown=pause,reboot=shutdown"]);

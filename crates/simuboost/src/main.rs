@@ -87,7 +87,7 @@ fn main() -> ExitCode {
         Verb::Simulate(args) => commands::simulate::run(args, output),
         Verb::Restore(args) => commands::restore::run(args, output),
         Verb::Control(args) => commands::control::run(&args, output),
-        Verb::List(args) => commands::list::run(&args, output),
+        Verb::List(args) => commands::list::run(args, output),
         Verb::Verify(args) => commands::verify::run(args, output),
         Verb::Repair(args) => commands::repair::run(args, output),
         Verb::Prune(args) => commands::prune::run(&args, output),

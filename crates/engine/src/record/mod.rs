@@ -40,6 +40,6 @@ pub fn record(options: RecordOptions, context: &Context) -> Result<Run> {
     let recorder = Recorder::start(options, context)?;
     let run = recorder.run()?;
     let pace = &Pace::new(crate::simulate::processors());
-    recorder.record(&Follower { pace, stored: &|_| {}, needs: &u32::MAX.into() })?;
+    recorder.record(&Follower { pace, stored: &|_| {}, needs: &context.needs })?;
     Ok(run)
 }

@@ -31,7 +31,7 @@ pub struct QemuArg {
 /// A run whose pages are going to be read.
 #[derive(clap::Args)]
 pub struct RunArg {
-    /// The run's directory; for simulate and copy, also s3://BUCKET/NAME
+    /// The run's directory; except for verify and repair, also s3://BUCKET/NAME
     #[arg(value_parser = location())]
     run: Location,
     /// Where the image that --disk named is now, if it has moved

@@ -45,7 +45,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let run = args.run.open()?.with_trust(args.trust);
+    let source = args.run.source(args.trust)?;
+    let run = &source.run;
     let checkpoint = run.resolve(&args.checkpoint)?;
     let named_qcow2 = args.disk.as_ref().and_then(|path| path.extension()).is_some_and(|ending| ending == "qcow2");
     let disk = match args.disk_format {

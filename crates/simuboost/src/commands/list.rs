@@ -1,15 +1,15 @@
 use crate::Status;
+use crate::args::RunArg;
 use crate::show::{Output, tables};
-use simuboost_engine::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The run's directory
-    run: std::path::PathBuf,
+    #[command(flatten)]
+    run: RunArg,
 }
 
-pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
-    let listing = Run::open(&args.run)?.list()?;
+pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
+    let listing = args.run.source(false)?.run.list()?;
     output.print(&listing, || {
         [tables::checkpoints, tables::savings, tables::recording].map(|table| table(&listing)).join("\n")
     })?;

@@ -44,7 +44,8 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     if args.output.is_none() && args.checkpointing.any_given() {
         return Err(usage("the options for checkpoints need -o NEW_RUN").into());
     }
-    let run = args.run.open()?.with_trust(args.trust);
+    let source = args.run.source(args.trust)?;
+    let run = source.run.clone();
     let checkpoint = run.resolve(args.checkpoint.as_deref().unwrap_or("last"))?;
     if let Some(port) = args.gdb {
         let mut options =

@@ -31,6 +31,9 @@ fn a_run_in_s3_is_simulated_with_the_original_gone() {
 
     scene.sh("producer", "rm -r cache/runs");
     assert_exact(&scene.json("simulate --intervals 3..5 --jobs 1", &[url]), 2);
+    assert!(items(&scene.json("list", &[url]), "checkpoints").len() > 5);
+    assert!(number(&scene.json("export --ram ram", &[url, "3"])["ram"]["bytes"]) > 0);
+    assert_eq!(scene.json("restore --duration 200ms", &[url, "3"])["guest_failed"], false);
     scene.simuboost("repair", &[url]).status(2).says(&["simuboost copy"]);
 }
 
