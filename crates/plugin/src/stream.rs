@@ -53,10 +53,18 @@ struct Outline {
     pc: u64,
     /// Where its instructions start in [`Stream::restart_pcs`].
     first: u32,
+    /// How far from `pc` its last instruction is.
+    reach: u32,
     may_switch_address_space: bool,
     kernel: bool,
     /// The same code at the address where its translation last ran.
     latest: BlockId,
+}
+
+/// Saturates.
+#[inline(always)]
+fn distance(from: u64, to: u64) -> u32 {
+    u32::try_from(to.wrapping_sub(from)).unwrap_or(u32::MAX)
 }
 
 /// The events of one interval, on their way to an observer.
@@ -132,6 +140,7 @@ impl Stream {
         self.outlines.push(Outline {
             pc: block.instructions[0].pc,
             first: small(self.restart_pcs.len()),
+            reach: block.instructions.iter().map(|it| distance(block.instructions[0].pc, it.pc)).max().unwrap_or(0),
             may_switch_address_space: block.instructions.iter().any(|it| (code.may_switch_address_space)(it.bytes())),
             kernel: block.is_kernel(),
             latest: id,
@@ -248,7 +257,9 @@ impl Stream {
             return;
         }
         let last = self.instructions + executed - 1;
-        if self.restart_pcs[(self.running_outline.first + executed - 1) as usize] == next_pc {
+        // The table is rarely in the host's cache.
+        let stays = distance(self.running_outline.pc, next_pc) <= self.running_outline.reach;
+        if stays && self.restart_pcs[(self.running_outline.first + executed - 1) as usize] == next_pc {
             self.keep_accesses(self.accesses_before(last));
             executed -= 1;
             if executed == 0 {

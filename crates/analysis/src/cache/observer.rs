@@ -19,6 +19,8 @@ struct Fetch {
 struct Code {
     translation: Tag,
     first_line: Tag,
+    /// Few blocks have more than two, and following the pointer misses in the host's cache.
+    second_line: Fetch,
     further_lines: Box<[Fetch]>,
 }
 
@@ -95,8 +97,11 @@ impl Simulator {
                 access(itlb, Level::Itlb, translation, 2 * instruction);
             }
             access(l1i, Level::L1i, code.first_line, 2 * instruction);
-            for fetch in code.further_lines.iter().take_while(|fetch| fetch.position < step.executed) {
-                access(l1i, Level::L1i, fetch.line, 2 * (instruction + fetch.position));
+            if code.second_line.position < step.executed {
+                access(l1i, Level::L1i, code.second_line.line, 2 * (instruction + code.second_line.position));
+                for fetch in code.further_lines.iter().take_while(|fetch| fetch.position < step.executed) {
+                    access(l1i, Level::L1i, fetch.line, 2 * (instruction + fetch.position));
+                }
             }
             instruction += step.executed;
         }
@@ -175,7 +180,9 @@ impl Observer for Simulator {
         fetches.dedup_by_key(|fetch| fetch.line);
         let start = block.instructions[0];
         let translation = translation_tag(start.pc, start.paddr);
-        self.code.push(Code { translation, first_line: fetches[0].line, further_lines: fetches[1..].into() });
+        let second_line = fetches.get(1).copied().unwrap_or(Fetch { line: 0, position: u32::MAX });
+        let further_lines = fetches.get(2..).unwrap_or_default().into();
+        self.code.push(Code { translation, first_line: fetches[0].line, second_line, further_lines });
     }
 
     fn warm(&mut self, batch: &Batch) {

@@ -83,6 +83,9 @@ impl Sets {
         if self.geometry.policy != Policy::Lru {
             return self.access_without_lru(set, tag);
         }
+        if self.tags[set * self.geometry.ways] == tag {
+            return Outcome::Hit;
+        }
         let mut displaced = tag;
         for way in self.ways(set) {
             std::mem::swap(way, &mut displaced);
