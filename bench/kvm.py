@@ -21,7 +21,9 @@ SCRIPT = """work() { for i in $(seq 40); do seq $i 400000 | gzip > $1; sync; md5
 
 def bare_metal(directory: Path) -> list[str]:
     source, code, image, disk = ROOT / "crates/simuboost/tests/programs/bare_metal.s", *map(directory.joinpath, "oid")
-    subprocess.run(["cc", "-c", "-Wa,--defsym,ROUNDS=4000,--defsym,WRITES=100000", source, "-o", code], check=True)
+    # With many more pages, a tracker that faults on each would spend a whole short interval on that.
+    sizes = "-Wa,--defsym,ROUNDS=500,--defsym,WRITES=2000000,--defsym,AREA_BYTES=2097152"
+    subprocess.run(["cc", "-c", sizes, source, "-o", code], check=True)
     subprocess.run(["objcopy", "-O", "binary", "-j", ".text", code, image], check=True)
     disk.write_bytes(bytes(1 << 20))
     firmware = ["--qemu-arg", "-bios", "--qemu-arg", "qboot.rom"]
@@ -48,7 +50,7 @@ def trackers(card: Scorecard, directory: Path) -> None:
                     **counts,
                 }
             )
-    card.table("trackers", f"Random writes to 32 MiB under KVM, fastest of {RUNS}, QEMU {qemu_version(QEMU)}", rows)
+    card.table("trackers", f"Random writes to 2 MiB under KVM, fastest of {RUNS}, QEMU {qemu_version(QEMU)}", rows)
     card.target("different checksums", len(checksums), "==", 1)
 
 
@@ -58,17 +60,17 @@ def finishes(run: Path, index: int, accelerator: str, expected: bytes) -> bool:
     return restored.returncode == 0 and restored.stdout == expected
 
 
-def linux(card: Scorecard, directory: Path, accelerator: str = "kvm") -> None:
+def linux(card: Scorecard, directory: Path) -> None:
     expected = subprocess.run(["sh", "-c", SCRIPT], cwd=directory, capture_output=True, check=True).stdout
     rows, wrong = list[dict[str, Cell]](), 0
-    for tracker in TRACKERS if accelerator == "kvm" else TRACKERS[:1]:
+    for tracker in TRACKERS:
         progress(f"recording Linux on two vCPUs with --tracker {tracker}")
         run = directory / f"linux-{len(rows)}.run"
-        options = ("--mode", "fast", "--accel", accelerator, "--cpus", "2", "--tracker", *tracker.split())
+        options = (*FAST, "--cpus", "2", "--tracker", *tracker.split())
         cuts = record(run, ["--", "sh", "-c", SCRIPT], *options).document["checkpoints"]
         wrong += (run / "console.log").read_bytes() != expected
         row: dict[str, Cell] = {"tracker": tracker, "checkpoints": len(cuts)}
-        for name in sorted({accelerator, "tcg"}):
+        for name in ("kvm", "tcg"):
             progress(f"restoring each checkpoint under {name}")
             right = sum(finishes(run, cut["index"], name, expected[cut["console_bytes"] :]) for cut in cuts)
             row[f"finish_under_{name}"] = right

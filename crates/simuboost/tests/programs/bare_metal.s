@@ -1,5 +1,5 @@
 # A multiboot guest for any KVM, also one with no VT-x or SVM beneath it, which runs only 64-bit ring 3 natively.
-# In each of ROUNDS it makes WRITES random writes to 32 MiB, and has a device write to another 4 MiB.
+# In each of ROUNDS it makes WRITES random writes to AREA_BYTES, and has a device write to another 4 MiB.
 # Then it prints a checksum of both areas on ttyS0, and asks for a reboot.
         .set    BASE, 0x100000
         .set    TABLES, 0x200000
@@ -7,7 +7,9 @@
         .set    REQUEST, 0x220000
         .set    DEVICE_AREA, 0x400000
         .set    AREA, 0x800000
+        .ifndef AREA_BYTES
         .set    AREA_BYTES, 32 << 20
+        .endif
 
         .code32
 start:  .long   0x1badb002, 0x10000, -(0x1badb002 + 0x10000)
