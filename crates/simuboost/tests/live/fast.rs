@@ -11,7 +11,10 @@ fn two_vcpus_finish_from_every_checkpoint() {
             "mkdir a b; (cd a; {CHAIN}) > one & (cd b; {CHAIN}) | tee two; wait; cmp one two && grep -c ^cpu[0-9] /proc/stat"
         );
         let words = "record --mode fast --accel tcg --cpus 2 --memory 128M --interval 400ms -o r --qemu";
-        let run = sandbox.json(words, &[&qemu, "--", "sh", "-c", &script]);
+        // QEMU 10.0.2 now and then aborts while such a guest boots; docs/fast.md has the assertion.
+        let boot = |_| sandbox.simuboost(&format!("--json {words}"), &[&qemu, "--", "sh", "-c", &script]);
+        let aborted = |outcome: &Outcome| outcome.stderr.contains("iotlb_to_section") && !sandbox.path("r").exists();
+        let run = (0..8).map(boot).find(|outcome| !aborted(outcome)).expect("QEMU always aborts").status(0).json();
         assert_eq!(sandbox.read("r/console.log"), sandbox.sh(CHAIN) + "2\n");
         assert!(run["mode"] == "fast" && items(&run, "checkpoints").len() >= 3, "{run}");
         assert_all_finish(&sandbox, "r", &["--qemu", &qemu]);
