@@ -12,9 +12,8 @@ use serde_json::{Map, Value, json};
 
 use crate::Phases;
 use crate::figures::{grouped, percent};
+use crate::total::adds_up;
 
-/// The analyses whose figures add up over instructions.
-const SCALED: [&str; 2] = ["count", "cache"];
 /// Of a cache's accesses: the misses that might have been hits, and the hits that might have been misses.
 const DOUBTS: [&str; 2] = ["unknown", "carried_hits"];
 /// The 97.5th percentile of Student's t, by degrees of freedom from 1.
@@ -114,7 +113,7 @@ impl Estimate {
         for (key, total) in results {
             let windows: Vec<_> =
                 usable.iter().filter_map(|&sample| Some((sample, sample.results.get(key)?))).collect();
-            if !windows.is_empty() && SCALED.contains(&key.split('-').next().unwrap_or(key)) {
+            if !windows.is_empty() && adds_up(key) {
                 confidence.insert(key.clone(), scale(total, &windows, instructions as f64));
             }
         }

@@ -1,4 +1,4 @@
-//! Simulation on a Slurm cluster, and runs that live in a central store. `docs/cluster.md` is the manual.
+//! Simulations and groups of machines on a Slurm cluster, and runs that live in a central store. `docs/cluster.md` is the manual.
 //!
 //! The process that simulates is the *producer*. It submits jobs, each of which is a *node* with some workers. Nodes
 //! call the producer for intervals and return their files. Checkpoints reach them by multicast, by pulling from the
@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod central;
+mod hosts;
 mod net;
 mod node;
 mod options;

@@ -3,7 +3,7 @@
 use crate::central::Access;
 use crate::supply::BlobId;
 use serde::{Deserialize, Serialize};
-use simuboost_engine::{Replayed, RestoreKind};
+use simuboost_engine::{Replayed, RestoreKind, Task};
 use std::ffi::OsString;
 use std::net::SocketAddrV4;
 use std::ops::Range;
@@ -39,6 +39,14 @@ pub(crate) enum Request {
     Catalog { from: usize },
     /// Answered with the bytes of these ascending ranges, end to end, as far as the blob goes.
     Read { blob: BlobId, ranges: Vec<Range<u64>> },
+    /// Answered with the chunks of the base image that may hold data, unless they are too many to list.
+    Chunks,
+    /// Of a group's host. Answered with a [`Placement`].
+    Placement,
+    /// From now on the connection carries letters to the host.
+    Orders,
+    /// From now on it carries one lane of the letters from the host.
+    Letters { bulk: bool },
     /// Asks for a datagram to the group.
     Probe,
     /// The node has taken in the push up to this datagram, and has room for so many bytes more.
@@ -70,10 +78,14 @@ pub(crate) enum SmallFile {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub build: String,
+    /// Which one, in a group.
+    pub machine: Option<String>,
     pub analyses: Vec<String>,
     /// Each plugin's file name and arguments.
     pub plugins: Vec<(OsString, Vec<OsString>)>,
     pub warmup: u32,
+    /// The earliest checkpoint at which a warm-up may start.
+    pub oldest: u32,
     pub sampling: Option<simuboost_engine::Sampling>,
     pub qemu: Option<OsString>,
     pub restore: Option<RestoreKind>,
@@ -84,6 +96,14 @@ pub(crate) struct Setup {
     pub multicast: Option<(SocketAddrV4, u64)>,
     /// Where to read packs and the base image, if not from the producer.
     pub store: Option<Access>,
+}
+
+/// All that a group's host has to know.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Placement {
+    pub build: String,
+    pub tasks: Vec<Task>,
+    pub cache_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -18,6 +18,8 @@ pub(crate) struct Ticket {
     /// To be tried in turn.
     pub addresses: Vec<SocketAddrV4>,
     pub timeout: Duration,
+    /// Whether the job is a host of a group, rather than a node that simulates.
+    pub runs_machines: bool,
 }
 
 impl Ticket {
@@ -60,7 +62,9 @@ mod tests {
     fn a_key_that_others_can_read_is_refused() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("ticket");
-        Ticket { key: Key::random(), addresses: Vec::new(), timeout: Duration::ZERO }.write(&path).unwrap();
+        Ticket { key: Key::random(), addresses: Vec::new(), timeout: Duration::ZERO, runs_machines: false }
+            .write(&path)
+            .unwrap();
         assert!(Ticket::read(&path).is_ok());
         std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o640)).unwrap();
         assert!(Ticket::read(&path).err().unwrap().to_string().contains("mode 640"));

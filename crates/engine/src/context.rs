@@ -1,8 +1,9 @@
 //! How a caller follows and interrupts the work.
 
 use simuboost_store::CheckpointId;
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 /// Something that a user may want to see. Events come from several threads.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +43,17 @@ impl Context {
     /// Reports to `listener`.
     pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
         Self { listener: Arc::new(listener), interrupt: Arc::default(), needs: Arc::new(u32::MAX.into()) }
+    }
+
+    /// The same, but each note is reported once, however many machines have cause for it.
+    pub(crate) fn without_repeats(&self) -> Self {
+        let (listener, said) = (Arc::clone(&self.listener), Mutex::new(HashSet::new()));
+        let is_new = move |text: &str| said.lock().is_ok_and(|mut said| said.insert(text.to_owned()));
+        let filter = move |event: Event<'_>| match event {
+            Event::Note(text) if !is_new(text) => {}
+            event => listener(event),
+        };
+        Self { listener: Arc::new(filter), ..self.clone() }
     }
 
     /// Tells the listener.

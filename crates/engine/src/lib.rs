@@ -14,6 +14,7 @@ mod overlap;
 mod pace;
 mod record;
 mod run;
+mod servant;
 mod served_disk;
 mod simulate;
 
@@ -26,7 +27,8 @@ pub use record::*;
 pub use run::*;
 pub use simuboost_analysis::Analyses;
 pub use simuboost_memory::{Activation, RestoreKind, TrackerKind};
-pub use simuboost_qemu::{Accelerator, Arch, DiskBus, Firmware, Machine, Plugin};
+pub use simuboost_network::{FrameCounts, Interface, Ipv4Net, Network, check_name as check_host_name};
+pub use simuboost_qemu::{Accelerator, Arch, DiskBus, Firmware, Machine, Outside, Plugin};
 pub use simuboost_store::CheckpointId;
 pub use simulate::*;
 

@@ -1,7 +1,7 @@
 //! A run as the starting point of a live or debugged guest.
 
 use crate::error::on;
-use crate::run::{DEVICES, View};
+use crate::run::{Cut, DEVICES, View};
 use crate::served_disk::ServedDisk;
 use crate::{Context, Error, Result, Run};
 use simuboost_memory::{Abilities, MemoryFile, RestoreKind, Resumed};
@@ -71,7 +71,8 @@ impl Run {
 pub(crate) fn load_firmware(start: &Checkpoint, file: &File) -> Result<()> {
     use rustix::fs::{FallocateFlags, fallocate};
     let bytes = file.metadata().map_err(on("measure", "QEMU's firmware"))?.len();
-    let recorded = start.layout().firmware_pages * PAGE_SIZE as u64;
+    let recorded =
+        Cut::of(start.manifest())?.firmware_bytes.unwrap_or(start.layout().firmware_pages * PAGE_SIZE as u64);
     if bytes != recorded {
         return Err(Error::Run(format!(
             "this QEMU's firmware takes {bytes} bytes, and the recording's took {recorded}; use the same BIOS files"

@@ -2,7 +2,7 @@
 
 use crate::pace::Pace;
 use crate::record::{Follower, Recorder};
-use crate::simulate::{Simulator, Tools, hire};
+use crate::simulate::{Simulator, Tools, hire, join};
 use crate::{Context, Error, RecordOptions, Result, Run, Sampling, SimulateOptions, Simulation};
 use simuboost_store::CheckpointId;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -17,41 +17,46 @@ pub fn record_and_simulate(
     simulate: &SimulateOptions,
     context: &Context,
 ) -> Result<(Run, Simulation)> {
-    let began = Instant::now();
+    let (began, context) = (Instant::now(), &context.without_repeats());
     if matches!(simulate.sampling, Some(Sampling::SimPoints { .. })) {
         return Err(Error::Usage(
             "--simpoints is for `simulate`, since the points are those of an existing run".into(),
         ));
     }
-    let tools = Tools::new(simulate, record.machine.arch, context)?;
-    let recorder = Recorder::start(record, context)?;
-    let run = recorder.run()?;
+    let tools = record.architectures().into_iter().map(|arch| Tools::new(simulate, arch, context));
+    let tools = tools.collect::<Result<Vec<_>>>()?;
+    let (options, recorder) = (&simulate.shared_by(tools.len().max(1)), Recorder::start(record, context)?);
+    let run = recorder.run.clone();
+    let machines: Vec<_> = run.machines().into_iter().map(|machine| (machine, AtomicU32::new(0))).collect();
     // Before the guest boots, so that a cluster's queue is waited for meanwhile.
-    let crew = hire(&run, simulate, u32::MAX, context)?;
-    let pace = Pace::new(simulate.jobs);
-    let (needs, simulation_needs) = (&AtomicU32::new(0), &AtomicU32::new(0));
-    let (queue, spans) = channel();
+    let crews = machines.iter().map(|(machine, _)| hire(machine, options, u32::MAX, context));
+    let crews = crews.collect::<Result<Vec<_>>>()?;
+    let (pace, needs) = (&Pace::new(options.jobs), &AtomicU32::new(0));
     std::thread::scope(|scope| {
-        let (run, pace) = (&run, &pace);
-        let simulation = scope.spawn(move || {
-            let first = spans.recv().ok()?;
-            let simulator = Simulator::new(run, simulate, tools, context, began);
-            let all = std::iter::once(first).chain(spans);
-            Some(
-                simulator
-                    .and_then(|simulator| simulator.with_crew(crew).announcing(simulation_needs).work(all, Some(pace))),
-            )
-        });
+        let (mut queues, mut threads) = (Vec::new(), Vec::new());
+        for (((machine, own_needs), tools), crew) in machines.iter().zip(tools).zip(crews) {
+            let (queue, spans) = channel();
+            queues.push(queue);
+            threads.push(scope.spawn(move || {
+                let all = std::iter::once(spans.recv().map_err(|_| Error::Interrupted)?).chain(spans);
+                let simulator = Simulator::new(machine, options, tools, context, began)?;
+                simulator.with_crew(crew).announcing(own_needs).work(all, Some(pace))
+            }));
+        }
+        let machines = &machines;
         let stored = move |id: CheckpointId| {
-            needs.store(simulation_needs.load(Relaxed).min(context.needs.load(Relaxed)), Relaxed);
-            if let Some(previous) = id.0.checked_sub(1) {
+            let oldest = machines.iter().map(|(_, own_needs)| own_needs.load(Relaxed));
+            needs.store(oldest.fold(context.needs.load(Relaxed), u32::min), Relaxed);
+            for (queue, previous) in queues.iter().filter_map(|queue| Some(queue).zip(id.0.checked_sub(1))) {
                 let _the_simulation_reports_why_it_left = queue.send(previous..id.0);
             }
         };
         let recorded = recorder.record(&Follower { pace, stored: &stored, needs });
         drop(stored);
-        let simulation = simulation.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let joined =
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let parts = joined.collect();
         recorded?;
-        Ok((run.clone(), simulation.expect("a finished recording has an interval")?))
+        Ok((run.clone(), join(&run, simulate.jobs, began, parts)?))
     })
 }

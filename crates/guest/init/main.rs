@@ -9,6 +9,7 @@ mod input;
 mod protocol;
 mod system;
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -38,6 +39,9 @@ fn run() -> Result<(), String> {
     load_modules()?;
     enter_disk(&job.directory)?;
     system::start_loopback();
+    if !job.network_script.is_empty() {
+        run_script(&job.network_script).doing("set up the network (the kernel needs virtio_net)")?;
+    }
     let output = system::open_raw_serial("/dev/ttyS0").doing("open the first serial port")?;
     let control = system::open_raw_serial("/dev/ttyS1").doing("open the second serial port")?;
     let duplicate = || output.try_clone().doing("share the first serial port");
@@ -71,6 +75,11 @@ fn ask(signal: &Signal, mut control: &File) -> Result<(), String> {
         control.read_exact(&mut byte).doing("hear from the host")?;
     }
     Ok(())
+}
+
+fn run_script(script: &OsStr) -> io::Result<()> {
+    let output = Command::new("/usr/bin/busybox").args(["sh", "-ec"]).arg(script).output()?;
+    if output.status.success() { Ok(()) } else { Err(io::Error::other(String::from_utf8_lossy(&output.stderr))) }
 }
 
 fn load_modules() -> Result<(), String> {

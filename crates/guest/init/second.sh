@@ -78,6 +78,7 @@ archive() {
 
 { $bb mkdir -p "$directory" && cd "$directory"; } || fail "enter the working directory"
 { [ -c "$data_port" ] && [ -c "$control_port" ]; } || fail "find two serial ports (the kernel needs 8250_pci)"
+[ -z "$network_script" ] || $bb sh -ec "$network_script" || fail "set up the network (the kernel needs virtio_net)"
 exec 3<>"$data_port" 4<>"$control_port"
 for port in 3 4; do
     $bb stty raw -echo -iexten clocal cs8 115200 <&$port || fail "set up the serial ports"

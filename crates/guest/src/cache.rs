@@ -13,7 +13,7 @@ use crate::error::At;
 use crate::{Arch, Error, Result};
 
 /// Changes whenever the same inputs would give a different entry.
-const LAYOUT: &str = "guests-1";
+const LAYOUT: &str = "guests-2";
 const BUDGET_BYTES: u64 = 4 << 30;
 
 pub struct Cache {

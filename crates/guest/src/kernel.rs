@@ -72,7 +72,8 @@ pub fn distribution_entry(arch: Arch) -> String {
 
 pub struct Kernel {
     pub image: File,
-    pub modules: Vec<Module>,
+    module_directory: Option<PathBuf>,
+    _entry: Entry,
     /// Whether it flushes the TLB as it clears accessed bits.
     pub flushes: bool,
 }
@@ -89,13 +90,14 @@ impl Kernel {
             let image = boot.find(|file| file.file_name().to_string_lossy().starts_with("vmlinu"));
             let image = image.ok_or_else(|| unavailable("its package has no /boot/vmlinuz".into()))?;
             let release = prepare(arch, &image.path(), content, true)?;
-            for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default())? {
+            for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default(), true)? {
                 let path = content.join(format!("{}.ko", module.name));
                 fs::write(&path, module.unsigned()).at("write", &path)?;
             }
             Ok(())
         })?;
-        Self::load(&entry, Some(&entry.path))
+        let modules = entry.path.clone();
+        Self::load(entry, Some(modules))
     }
 
     /// Takes modules from `../lib/modules` beside the kernel's directory, from the host, or from the cached kernel of
@@ -111,13 +113,17 @@ impl Kernel {
         let roots = [beside.as_path(), Path::new("/")];
         let directory = module_directory(&roots[..if arch.is_native() { 2 } else { 1 }], &release)
             .or_else(|| (release_in(&distribution)? == release).then_some(distribution));
-        Self::load(&entry, directory.as_deref())
+        Self::load(entry, directory)
     }
 
-    fn load(entry: &Entry, modules: Option<&Path>) -> Result<Self> {
-        let image = entry.path.join("image");
-        let modules = modules.map_or(Ok(Vec::new()), modules::needed)?;
-        Ok(Self { image: File::open(&image).at("open", &image)?, modules, flushes: entry.path.join(FLUSHES).exists() })
+    fn load(entry: Entry, module_directory: Option<PathBuf>) -> Result<Self> {
+        let (image, flushes) = (entry.path.join("image"), entry.path.join(FLUSHES).exists());
+        Ok(Self { image: File::open(&image).at("open", &image)?, module_directory, _entry: entry, flushes })
+    }
+
+    /// In loading order.
+    pub fn modules(&self, network: bool) -> Result<Vec<Module>> {
+        self.module_directory.as_ref().map_or(Ok(Vec::new()), |directory| modules::needed(directory, network))
     }
 }
 

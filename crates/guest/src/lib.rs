@@ -20,6 +20,7 @@ mod initrd;
 mod kernel;
 mod libraries;
 mod modules;
+mod network;
 mod prerequisites;
 mod program;
 mod protocol;
@@ -41,6 +42,7 @@ use error::At;
 pub use error::{Error, Result};
 use kernel::Kernel;
 pub use kernel::{check_boot, disk_arguments};
+pub use network::NetworkSpec;
 pub use prerequisites::{Prerequisite, prerequisites};
 use protocol::Job;
 pub use protocol::{PROCEED, Signal, frame_input};
@@ -71,6 +73,8 @@ pub struct CommandSpec {
     pub zero_free_pages: bool,
     /// Whether the guest's clock follows the host's, rather than counting instructions.
     pub on_host_time: bool,
+    /// If the machine has virtio network cards.
+    pub network: Option<NetworkSpec>,
 }
 
 /// A guest that is ready to boot.
@@ -124,6 +128,7 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         stdin_continues: spec.stdin_continues,
         copy_out: spec.copy_out.clone(),
         archive_offset: archive.start,
+        network_script: spec.network.as_ref().map(NetworkSpec::script).unwrap_or_default().into(),
     };
     let guest = Guest {
         kernel: run_dir.join("kernel"),
@@ -134,16 +139,16 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         requested: spec.copy_out.clone(),
         archive,
     };
-    initrd::write(&guest.initrd, spec.arch, &job, &busybox.path, &kernel.modules).at("write", &guest.initrd)?;
+    let modules = kernel.modules(spec.network.is_some())?;
+    initrd::write(&guest.initrd, spec.arch, &job, &busybox.path, &modules).at("write", &guest.initrd)?;
     sparse::copy(&kernel.image, &guest.kernel).at("write", &guest.kernel)?;
     Ok(guest)
 }
 
 impl Guest {
-    /// The reason, if this line of the second serial port reports a kernel panic. The guest then reboots at once.
-    pub fn panic_reason(&self, line: &[u8]) -> Option<String> {
-        let line = String::from_utf8_lossy(line);
-        Some(line.split_once("Kernel panic - not syncing: ")?.1.trim_end().replace(char::is_control, " "))
+    /// Whether any file is to be brought back.
+    pub fn copies_out(&self) -> bool {
+        !self.requested.is_empty()
     }
 
     /// After [`Signal::Finished`], reads the requested files from the guest's disk and puts them under `into`.

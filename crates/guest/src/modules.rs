@@ -1,4 +1,4 @@
-//! Picks the kernel modules that the guest needs to reach its disk and its serial ports.
+//! Picks the kernel modules that the guest needs to reach its disk, its serial ports and its network.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,6 +12,7 @@ use crate::decompress::decompress;
 use crate::error::At;
 
 const WANTED: [&str; 5] = ["8250_pci", "virtio_pci", "virtio_blk", "crc32c_generic", "ext4"];
+const NETWORK: &str = "virtio_net";
 
 /// An uncompressed module.
 pub struct Module {
@@ -33,11 +34,14 @@ impl Module {
 }
 
 /// The wanted modules under `directory` with their dependencies, in loading order. Absent ones are taken as built in.
-pub fn needed(directory: &Path) -> Result<Vec<Module>> {
+pub fn needed(directory: &Path, network: bool) -> Result<Vec<Module>> {
     let mut available = HashMap::new();
     index(directory, &mut available);
     let mut ordered = Vec::new();
-    WANTED.iter().try_for_each(|name| take(name, &mut available, &mut ordered))?;
+    WANTED
+        .into_iter()
+        .chain(network.then_some(NETWORK))
+        .try_for_each(|name| take(name, &mut available, &mut ordered))?;
     Ok(ordered)
 }
 

@@ -106,6 +106,8 @@ pub struct Job {
     pub copy_out: Vec<PathBuf>,
     /// Where on the disk the archive of `copy_out` starts.
     pub archive_offset: u64,
+    /// Sets up the network cards, if there are any.
+    pub network_script: OsString,
 }
 
 impl Job {
@@ -117,7 +119,8 @@ impl Job {
         write_list(to, self.env.iter().map(|(_, value)| value.as_bytes()))?;
         write_number(to, self.stdin_continues.into())?;
         write_list(to, self.copy_out.iter().map(|path| path.as_os_str().as_bytes()))?;
-        write_number(to, self.archive_offset)
+        write_number(to, self.archive_offset)?;
+        write_field(to, self.network_script.as_bytes())
     }
 
     pub fn read(from: &mut impl Read) -> io::Result<Self> {
@@ -129,6 +132,7 @@ impl Job {
             stdin_continues: read_number(from)? != 0,
             copy_out: read_list(from)?.into_iter().map(PathBuf::from).collect(),
             archive_offset: read_number(from)?,
+            network_script: read_field(from)?,
         })
     }
 }

@@ -21,6 +21,8 @@ pub fn second(arch: Arch, job: &Job) -> Vec<u8> {
         format!("data_port=/dev/{data} control_port=/dev/{control}\n").as_bytes(),
         format!("stdin_continues={continues} archive_mib={archive_mib} directory=").as_bytes(),
         &quoted([&job.directory]),
+        b" network_script=",
+        &quoted([&job.network_script]),
         b"\nwith_command() { exec $bb env -i -- ",
         &quoted(variables),
         b" $bb sh -c \"$1\" ",

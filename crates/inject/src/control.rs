@@ -1,7 +1,9 @@
 //! The library's end of the socket to the supervisor.
 
-use crate::protocol::{CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG};
-use crate::{clock, create, die, kvm, log};
+use crate::protocol::{
+    CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG, UNDO_SHUTDOWN,
+};
+use crate::{clock, create, die, kvm, log, shutdown};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use std::fs::File;
 use std::io::{self, IoSlice, Read, Write};
@@ -50,6 +52,7 @@ fn serve(mut socket: &UnixStream) -> io::Result<std::convert::Infallible> {
             HOLD_CLOCK => clock::hold(),
             RELEASE_CLOCK => clock::release(),
             COUNT_INPUT => answer = log::inputs(),
+            UNDO_SHUTDOWN => answer = shutdown::undo().into(),
             KVM_ALIAS => answer = kvm::alias(),
             TAKE_KVM_LOG => {
                 bitmap = kvm::take_log()?;

@@ -1,7 +1,7 @@
 //! The library that is preloaded into QEMU, so that the supervisor can do what QMP cannot.
 //!
-//! It hooks a few libc functions, so one build serves every QEMU; only [`riscv`] uses symbols of QEMU's. Nothing
-//! happens until QEMU allocates guest RAM, which keeps it harmless in wrapper scripts.
+//! It hooks a few libc functions, so one build serves every QEMU; only [`riscv`] and [`shutdown`] use symbols of
+//! QEMU's. Nothing happens until QEMU allocates guest RAM, which keeps it harmless in wrapper scripts.
 
 mod clock;
 mod control;
@@ -13,6 +13,7 @@ mod log;
 mod protocol;
 mod ram;
 mod riscv;
+mod shutdown;
 
 use std::io::Write;
 

@@ -26,6 +26,8 @@ pub const HOLD_CLOCK: u8 = b'h';
 pub const RELEASE_CLOCK: u8 = b'r';
 /// Answers how many one-byte inputs have reached the guest.
 pub const COUNT_INPUT: u8 = b'i';
+/// Makes a machine that has shut down a paused one. Answers 1 if it could.
+pub const UNDO_SHUTDOWN: u8 = b'u';
 /// Answers where the mapping of guest RAM that KVM uses starts.
 pub const KVM_ALIAS: u8 = b'a';
 /// Reads and clears KVM's dirty log. Answers a length, which a bitmap of that many bytes follows.

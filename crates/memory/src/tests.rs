@@ -164,7 +164,7 @@ fn restore_paths_equal_the_oracle_and_notice_divergence() {
             .into_iter()
             .filter(|_| kind == RestoreKind::Eager || available(&full.lazy, "lazy restore"))
         {
-            let mut replica = Replica::new(BYTES as u64, kind, abilities).unwrap();
+            let mut replica = Replica::new(BYTES as u64, kind, abilities.log.is_ok()).unwrap();
             // Forwards, backwards and after failures: (start, seed of the replay, extra writes).
             for (index, seed, extra) in [(0, 1, 0), (2, 3, 0), (1, 2, 0), (3, 4, 1), (1, 9, 0), (3, 4, 0)] {
                 let ((start, image), (end, _)) = (&recording[index], &recording[index + 1]);
@@ -193,7 +193,7 @@ fn a_page_discarded_during_a_lazy_restore_reads_as_zero() {
     }
     let (start, image) = &recording(dir.path())[0];
     let page = image.iter().position(|content| *content != ZERO).unwrap();
-    let mut replica = Replica::new(BYTES as u64, RestoreKind::Lazy, &abilities).unwrap();
+    let mut replica = Replica::new(BYTES as u64, RestoreKind::Lazy, abilities.log.is_ok()).unwrap();
     replica.roll_to(start).unwrap();
     let guest = Guest::map(replica.ram());
     let mut watch = replica.watch(guest.remote(), start, start).unwrap();

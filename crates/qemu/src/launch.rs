@@ -1,15 +1,13 @@
 //! QEMU's command line. Files are passed as descriptors, so no path of the user's is ever parsed as options.
 
-use crate::protocol::{CONTROL_FD, FIRMWARE_FD, KVM_LOG_VARIABLE, LOG_PATH, RAM_BYTES_VARIABLE};
-use crate::{Accelerator, Error, Machine, Plugin, Program, arch, devices, failed};
-use command_fds::{CommandFdExt, FdMapping};
-use std::ffi::OsString;
+use crate::child::{Inherited, Process};
+use crate::protocol::{CONTROL_FD, FIRMWARE_FD, KVM_LOG_VARIABLE, LOG_PATH};
+use crate::{Accelerator, Error, Machine, Plugin, Program, arch, card, devices, failed};
 use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 const LOG_FD: i32 = 102;
 const DEVICE_STATE_FD: i32 = 103;
@@ -97,28 +95,9 @@ pub(crate) struct Channels<'a> {
     pub device_state: BorrowedFd<'a>,
     pub incoming: BorrowedFd<'a>,
     pub counters: BorrowedFd<'a>,
-    pub output: &'a File,
+    pub cards: &'a [card::Sockets],
     /// A directory for names that QEMU needs while it starts.
     pub scratch: &'a Path,
-}
-
-/// The descriptors that QEMU inherits.
-struct Inherited(Vec<FdMapping>);
-
-impl Inherited {
-    fn at(&mut self, child_fd: i32, file: impl AsFd) -> Result<i32, Error> {
-        let parent_fd = file.as_fd().try_clone_to_owned().map_err(failed("pass a file to QEMU"))?;
-        self.0.push(FdMapping { parent_fd, child_fd });
-        Ok(child_fd)
-    }
-
-    fn number(&mut self, file: impl AsFd) -> Result<i32, Error> {
-        self.at(self.0.iter().map(|mapping| mapping.child_fd).max().unwrap_or(CONTROL_FD) + 1, file)
-    }
-
-    fn path(&mut self, file: impl AsFd) -> Result<String, Error> {
-        Ok(format!("/proc/self/fd/{}", self.number(file)?))
-    }
 }
 
 impl Launch<'_> {
@@ -129,8 +108,8 @@ impl Launch<'_> {
         }
     }
 
-    pub(crate) fn command(&self, channels: &Channels<'_>) -> Result<Command, Error> {
-        let mut files = Inherited(Vec::new());
+    pub(crate) fn spawn(&self, channels: &Channels<'_>) -> Result<Process, Error> {
+        let mut files = Inherited::default();
         files.at(CONTROL_FD, channels.control)?;
         files.at(FIRMWARE_FD, channels.firmware)?;
         files.at(LOG_FD, self.log)?;
@@ -143,25 +122,22 @@ impl Launch<'_> {
         command.args(["-mon", "qmp,mode=control"]);
         self.add_machine(&mut command, &mut files)?;
         self.add_role(&mut command, &mut files, channels)?;
+        self.add_cards(&mut command, &mut files, channels.cards)?;
         command.args(&self.machine.qemu_args);
+        command.envs(arch::environment(self.machine.arch));
+        Process::spawn(command, files, self.preload, self.machine.memory_bytes)
+    }
 
-        let mut preload = OsString::from(files.path(self.preload)?);
-        if let Some(others) = std::env::var_os("LD_PRELOAD") {
-            preload.extend([":".into(), others]);
+    fn add_cards(&self, command: &mut Command, files: &mut Inherited, cards: &[card::Sockets]) -> Result<(), Error> {
+        let logged = self.accelerator() == Accelerator::Logging;
+        for (number, (&mac, sockets)) in self.machine.cards.iter().zip(cards).enumerate() {
+            command.args(card::arguments(number, mac, files.number(&sockets.frames.1)?, logged));
+            if let Role::Record { .. } = self.role {
+                command.args(["-chardev", &format!("socket,id=ring{number},fd={}", files.number(&sockets.monitor.1)?)]);
+                command.args(["-mon", &format!("ring{number},mode=control")]);
+            }
         }
-        let output = || channels.output.try_clone().map_err(failed("pass a file to QEMU"));
-        command
-            .env("LD_PRELOAD", preload)
-            .env(RAM_BYTES_VARIABLE, self.machine.memory_bytes.to_string())
-            .envs(arch::environment(self.machine.arch))
-            .stdin(Stdio::null())
-            .stdout(output()?)
-            .stderr(output()?)
-            // Ctrl-C is for the supervisor, which still needs QEMU for the last checkpoint.
-            .process_group(0)
-            .fd_mappings(files.0)
-            .map_err(|collision| failed("pass files to QEMU")(std::io::Error::other(collision)))?;
-        Ok(command)
+        Ok(())
     }
 
     fn add_machine(&self, command: &mut Command, files: &mut Inherited) -> Result<(), Error> {

@@ -4,6 +4,8 @@
 
 mod accelerator;
 mod arch;
+mod card;
+mod child;
 mod device_state;
 mod devices;
 mod extra_args;
@@ -21,9 +23,12 @@ mod replay_log;
 mod sections;
 mod seeds;
 mod translate;
+mod uplink;
 
 pub use accelerator::{Accelerator, KvmAbilities};
 pub use arch::Arch;
+pub use card::Card;
+pub use child::memory_file;
 pub use device_state::{DeviceState, LogPosition};
 pub use devices::{DiskBus, DiskProbe, Firmware, find_uefi};
 pub use gdb::{GdbLink, Packet};
@@ -31,11 +36,12 @@ pub use launch::{Launch, Role, SerialPort};
 pub use library::Library;
 pub use machine::Machine;
 pub use plugin::Plugin;
-pub use process::{Qemu, memory_file};
+pub use process::Qemu;
 pub use program::{Program, Version};
 pub use qmp::{Message, Qmp, Shutdown};
 pub use replay_log::{LogPiece, ReplayLog};
 pub use translate::{idle_nanoseconds, translate};
+pub use uplink::{Outside, Uplink};
 
 use std::io;
 

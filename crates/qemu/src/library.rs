@@ -1,6 +1,6 @@
 //! The supervisor's end of the socket to the library inside QEMU.
 
-use crate::protocol::{COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG};
+use crate::protocol::{COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG, UNDO_SHUTDOWN};
 use crate::{Error, failed};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use simuboost_memory::{Activation, KvmLog, RemoteRam};
@@ -55,6 +55,10 @@ impl Library {
     /// How many one-byte console inputs have reached the guest's serial ports.
     pub fn inputs_delivered(&self) -> Result<u64, Error> {
         self.ask(COUNT_INPUT)
+    }
+
+    pub(crate) fn undo_shutdown(&self) -> Result<bool, Error> {
+        Ok(self.ask(UNDO_SHUTDOWN)? == 1)
     }
 
     /// KVM's dirty log, in a QEMU that was launched with it.

@@ -2,11 +2,13 @@
 
 use crate::{Accelerator, Arch, DiskBus, Error, Firmware, extra_args};
 use serde::{Deserialize, Serialize};
+use simuboost_network::Mac;
 
 const MIB: u64 = 1 << 20;
 const MEMORY_MIB: std::ops::RangeInclusive<u64> = 16..=1 << 20;
 /// What a PC can address without x2APIC, which TCG lacks before QEMU 9.
 const CPUS: std::ops::RangeInclusive<u32> = 1..=255;
+const MAX_CARDS: usize = 8;
 const MAX_SHIFT: u8 = 10;
 
 /// A machine with one disk and two serial ports.
@@ -43,6 +45,9 @@ pub struct Machine {
     /// Whether it has a display.
     #[serde(default)]
     pub vga: bool,
+    /// Its network cards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<Mac>,
 }
 
 fn one() -> u32 {
@@ -65,6 +70,7 @@ impl Machine {
             disk_bus: DiskBus::default(),
             firmware: Firmware::default(),
             vga: false,
+            cards: Vec::new(),
         }
     }
 
@@ -84,6 +90,9 @@ impl Machine {
         }
         if !CPUS.contains(&self.cpus) {
             return refuse(format!("--cpus is {}; it must be from 1 to {}", self.cpus, CPUS.end()));
+        }
+        if self.cards.len() > MAX_CARDS {
+            return refuse(format!("a machine can be in {MAX_CARDS} networks at most"));
         }
         if self.is_exact() && self.cpus > 1 {
             return refuse(format!(

@@ -1,30 +1,22 @@
-//! One QEMU process, from its start to its end.
+//! One QEMU with a guest, from its start to its end.
 
+use crate::card::{Card, Sockets};
+use crate::child::{Process, memory_file, read_tail};
 use crate::launch::{Channels, DEVICE_STATE_PATH, INCOMING_URI};
 use crate::seeds::Seeds;
 use crate::{Accelerator, DiskBus, DiskProbe, Error, Launch, Library, Qmp, Role, failed};
-use rustix::fs::{MemfdFlags, memfd_create};
 use serde_json::json;
 use simuboost_memory::RemoteRam;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, ExitStatus};
-use std::time::{Duration, Instant};
-
-const QUOTED_BYTES: u64 = 2000;
-const EXIT_GRACE: Duration = Duration::from_secs(2);
-
-/// A file in memory with no name.
-pub fn memory_file(purpose: &str) -> Result<File, Error> {
-    Ok(memfd_create(purpose, MemfdFlags::CLOEXEC).map_err(failed("create a file in memory"))?.into())
-}
+use std::process::ExitStatus;
+use std::time::Duration;
 
 /// A QEMU child. Dropping it kills it.
 pub struct Qemu {
-    child: Child,
+    process: Process,
     /// Its monitor.
     pub qmp: Qmp,
     /// The library inside it.
@@ -37,7 +29,8 @@ pub struct Qemu {
     counters: File,
     accelerator: Accelerator,
     disk_bus: DiskBus,
-    output: File,
+    /// A replay's stay open and silent, so that its links are up.
+    cards: Vec<Sockets>,
     scratch: Option<tempfile::TempDir>,
     seeds: Option<Seeds>,
 }
@@ -49,7 +42,8 @@ impl Qemu {
         let ((monitor, their_monitor), (control, their_control)) = (pair()?, pair()?);
         let (incoming, their_incoming) = pair()?;
         let (device_state, counters) = (memory_file("simuboost-devices")?, memory_file("simuboost-counters")?);
-        let (firmware, output) = (memory_file("simuboost-firmware")?, memory_file("simuboost-output")?);
+        let firmware = memory_file("simuboost-firmware")?;
+        let cards = launch.machine.cards.iter().map(|_| Sockets::new()).collect::<Result<Vec<_>, _>>()?;
         let scratch = tempfile::tempdir().map_err(failed("create a temporary directory"))?;
         let channels = Channels {
             monitor: their_monitor.as_fd(),
@@ -58,18 +52,18 @@ impl Qemu {
             device_state: device_state.as_fd(),
             incoming: their_incoming.as_fd(),
             counters: counters.as_fd(),
-            output: &output,
+            cards: &cards,
             scratch: scratch.path(),
         };
         let seeds = match (&launch.role, launch.machine.arch.board().seeds) {
             (Role::Replay { .. } | Role::Debug { .. }, count @ 1..) => Some(Seeds::lay(launch.log, count)?),
             _ => None,
         };
-        let child = launch.command(&channels)?.spawn().map_err(failed("start QEMU"))?;
+        let process = launch.spawn(&channels)?;
         let (qmp, library) = (Qmp::new(monitor), Library::new(control));
         let (accelerator, disk_bus) = (launch.accelerator(), launch.machine.disk_bus);
         Ok(Self {
-            child,
+            process,
             qmp,
             library,
             firmware,
@@ -78,7 +72,7 @@ impl Qemu {
             counters,
             accelerator,
             disk_bus,
-            output,
+            cards,
             scratch: Some(scratch),
             seeds,
         })
@@ -93,11 +87,27 @@ impl Qemu {
         Ok(ram)
     }
 
+    /// The network cards of a machine that is ready, and not replaying.
+    pub fn take_cards(&mut self) -> Result<Vec<Card>, Error> {
+        self.cards.drain(..).enumerate().map(|(number, sockets)| sockets.into_card(number)).collect()
+    }
+
+    /// Resumes a machine that has shut down, if this QEMU can.
+    pub fn resume_after_shutdown(&mut self) -> Result<bool, Error> {
+        // QEMU announces the shutdown before it stops the machine, but answers only afterwards.
+        self.qmp.call([("query-status", json!({}))])?;
+        if !self.library.undo_shutdown()? {
+            return Ok(false);
+        }
+        self.qmp.shutdown = None;
+        self.qmp.call([("cont", json!({}))]).map(|_| true)
+    }
+
     /// Lets other processes go first. Call it before QEMU has started its threads.
     pub fn yield_processor(&self, niceness: i32) {
         use rustix::process::{Pid, getpriority_process, setpriority_process};
         let lowered = getpriority_process(None).unwrap_or(0) + niceness;
-        let _only_speed_depends_on_it = setpriority_process(Some(Pid::from_child(&self.child)), lowered);
+        let _only_speed_depends_on_it = setpriority_process(Some(Pid::from_child(&self.process.child)), lowered);
     }
 
     /// Prepares to ask for disk requests in flight.
@@ -129,7 +139,7 @@ impl Qemu {
 
     fn processor_nanoseconds(&self) -> Option<u64> {
         const NANOSECONDS_PER_TICK: u64 = 10_000_000;
-        let status = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).ok()?;
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", self.process.child.id())).ok()?;
         let user_and_system = status.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
         user_and_system.map(|ticks| Some(ticks.parse::<u64>().ok()? * NANOSECONDS_PER_TICK)).sum()
     }
@@ -166,39 +176,16 @@ impl Qemu {
 
     /// Its exit status, if it ends in time.
     pub fn wait(&mut self, timeout: Duration) -> Option<ExitStatus> {
-        let deadline = Instant::now() + timeout;
-        loop {
-            match self.child.try_wait() {
-                Ok(None) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(1)),
-                status => return status.ok().flatten(),
-            }
-        }
+        self.process.wait(timeout)
     }
 
     /// All that it and its plugins have printed.
     pub fn output(&self) -> Vec<u8> {
-        read_tail(&self.output, u64::MAX).unwrap_or_default()
+        read_tail(&self.process.output, u64::MAX).unwrap_or_default()
     }
 
     /// Adds its exit status and last words to an error.
     pub fn explain(&mut self, error: &Error) -> Error {
-        let status = if matches!(error, Error::Gone) { self.wait(EXIT_GRACE) } else { None };
-        let summary = status.map_or_else(|| error.to_string(), |status| format!("{error} ({status})"));
-        let log = read_tail(&self.output, QUOTED_BYTES).unwrap_or_default();
-        Error::Failed { summary, log: String::from_utf8_lossy(&log).trim().to_owned() }
+        self.process.explain(error)
     }
-}
-
-impl Drop for Qemu {
-    fn drop(&mut self) {
-        let _may_have_ended = self.child.kill();
-        let _reaped = self.child.wait();
-    }
-}
-
-fn read_tail(file: &File, at_most: u64) -> std::io::Result<Vec<u8>> {
-    let size = file.metadata()?.len();
-    let mut bytes = vec![0; usize::try_from(size.min(at_most)).map_err(std::io::Error::other)?];
-    file.read_exact_at(&mut bytes, size.saturating_sub(at_most))?;
-    Ok(bytes)
 }

@@ -35,7 +35,7 @@ pub struct Qmp {
     socket: BufReader<UnixStream>,
     line: Vec<u8>,
     events: VecDeque<Value>,
-    shutdown: Option<Shutdown>,
+    pub(crate) shutdown: Option<Shutdown>,
 }
 
 impl Qmp {
@@ -76,6 +76,11 @@ impl Qmp {
             *reply = self.reply()?;
         }
         Ok(replies)
+    }
+
+    /// For a monitor whose events nobody reads.
+    pub(crate) fn forget_events(&mut self) {
+        self.events.clear();
     }
 
     /// With no command unanswered: drops events up to the first that is `wanted`, and returns that.

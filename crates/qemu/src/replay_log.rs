@@ -24,6 +24,8 @@ fn event_length(bytes: &[u8]) -> Option<usize> {
         3 | 4 | 8 | 22 | 28 | 29 => 9,
         // Character input: device, data.
         7 => array_at(2)?,
+        // Network frame: card, flags, data.
+        9 => array_at(6)?,
         // Blocking character read: data.
         23 => array_at(1)?,
         // Random numbers: status, data.

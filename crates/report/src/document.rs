@@ -15,6 +15,20 @@ pub(crate) struct Run {
     /// Newest first.
     #[serde(default)]
     pub simulations: Vec<Simulation>,
+    /// For a group.
+    #[serde(default)]
+    pub machines: Vec<Machine>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Machine {
+    pub name: String,
+    pub description: String,
+    pub instructions: f64,
+    pub ending: String,
+    /// The name of its own page, beside this one.
+    pub page: String,
 }
 
 #[derive(Default, Deserialize)]

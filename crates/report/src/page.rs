@@ -23,6 +23,7 @@ pub(crate) fn render(run: &Run, plan: Option<&Plan>) -> Markup {
                 (heading(run))
                 main {
                     (headlines(run))
+                    (machines(run))
                     @if let Some(newest) = run.simulations.first() {
                         (results::render(run, newest))
                         (simulation::render(newest))
@@ -51,6 +52,7 @@ fn heading(run: &Run) -> Markup {
             dl { @for (name, fact) in facts { @if let Some(fact) = fact { div { dt { (name) } dd { (fact) } } } } }
             @match run.simulations.first() {
                 Some(newest) => (simulation::verdict(run, newest)),
+                None if !run.machines.is_empty() => {},
                 None => p.verdict.warn { b { "Not simulated." } " Run " code { "simuboost simulate" } " to get results." },
             }
         }
@@ -71,6 +73,22 @@ fn headlines(run: &Run) -> Markup {
             (checkpoints::headlines(run))
         }
     }
+}
+
+fn machines(run: &Run) -> Markup {
+    let link = |page: &str| format!("./{}", page.bytes().map(|byte| format!("%{byte:02x}")).collect::<String>());
+    html! { @if !run.machines.is_empty() { section {
+        h2 { "Machines" }
+        div.card { div.scroll { table {
+            thead { tr { th { "Results" } th { "Guest" } th { "Instructions" } th { "Ending" } } }
+            tbody { @for machine in &run.machines { tr {
+                td { a href=(link(&machine.page)) { (machine.name) } }
+                td { (format!("{:.60}", machine.description)) }
+                td { (Unit::Count.format(machine.instructions)) }
+                td { (machine.ending) }
+            } } }
+        } } }
+    } } }
 }
 
 fn earlier_simulations(run: &Run) -> Markup {

@@ -7,7 +7,7 @@ use crate::address::ZERO_PAGE;
 use crate::entry::{Entry, Place};
 use crate::map::PageMap;
 use crate::pages::Pages;
-use crate::{Error, Layout, Lease, Manifest, Page, PageIndex, Plane, Result};
+use crate::{Error, Layout, Lease, Manifest, Page, PageIndex, Part, Plane, Result};
 
 /// Bulk reads sort this many neighbouring pages at a time. Packs are written in page order, so each is still read
 /// from front to back, and the frames that hold the parents of deltas stay in the cache while they are needed.
@@ -17,6 +17,7 @@ const WINDOW: usize = 2048;
 #[derive(Clone)]
 pub struct Checkpoint {
     pub(crate) pages: Arc<Pages>,
+    pub(crate) part: Arc<Part>,
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) _lease: Lease,
 }
@@ -29,7 +30,7 @@ impl Checkpoint {
 
     /// The sizes of the planes.
     pub fn layout(&self) -> Layout {
-        self.pages.header.layout
+        self.part.size
     }
 
     /// The bytes attached under `name`.
@@ -71,11 +72,11 @@ impl Checkpoint {
         let (mut in_packs, mut in_base) = (Vec::new(), Vec::new());
         for window in indices.chunks(WINDOW) {
             for &index in window {
-                self.layout().check_index(plane, index)?;
-                let entry = cursor.get(&self.pages, index)?;
+                let place = self.part.place(plane, index)?;
+                let entry = cursor.get(&self.pages, place)?;
                 match entry.location.place() {
                     Place::Base(block) => in_base.push((block, index, entry)),
-                    _ if is_base(plane, entry) => in_base.push((index, index, entry)),
+                    _ if is_base(plane, entry) => in_base.push((place, index, entry)),
                     _ => in_packs.push((index, entry)),
                 }
             }
@@ -109,28 +110,30 @@ impl Checkpoint {
     /// The pages whose content differs in `other`, a checkpoint of the same run, ascending.
     pub fn diff(&self, other: &Checkpoint, plane: Plane) -> Result<Vec<PageIndex>> {
         // A fork has its parent's key, but not its packs.
-        if self.pages.key != other.pages.key || self.pages.dir.0 != other.pages.dir.0 {
+        if self.pages.key != other.pages.key || self.pages.dir.0 != other.pages.dir.0 || self.part != other.part {
             return Err(Error::DifferentRuns);
         }
-        self.map(plane).differences(other.map(plane), &self.pages)
+        self.map(plane).differences(other.map(plane), &self.part.range(plane), &self.pages)
     }
 
     /// The pages that differ from what the plane started with, ascending.
     pub fn occupied(&self, plane: Plane) -> Result<Vec<PageIndex>> {
-        self.map(plane).differences(self.map(plane).emptied(), &self.pages)
+        self.map(plane).differences(self.map(plane).emptied(), &self.part.range(plane), &self.pages)
     }
 
     fn map(&self, plane: Plane) -> PageMap {
-        self.manifest.map(&self.layout(), plane)
+        self.manifest.map(&self.pages.header.layout, plane)
     }
 
     fn entry(&self, plane: Plane, index: PageIndex) -> Result<Entry> {
-        self.layout().check_index(plane, index)?;
-        self.map(plane).cursor().get(&self.pages, index)
+        self.map(plane).cursor().get(&self.pages, self.part.place(plane, index)?)
     }
 
     fn read_entry(&self, plane: Plane, index: PageIndex, entry: Entry, page: &mut Page) -> Result<()> {
-        if is_base(plane, entry) { self.pages.read_base(index, page) } else { self.pages.read(entry, page) }
+        if is_base(plane, entry) {
+            return self.pages.read_base(self.part.place(plane, index)?, page);
+        }
+        self.pages.read(entry, page)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::pages::Pages;
 use crate::{CheckpointId, Error, FORMAT_VERSION, Layout, PAGE_SIZE, PageIndex, Plane, Result};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
-pub(crate) const MAX_ATTACHMENTS: usize = 64;
+pub(crate) const MAX_ATTACHMENTS: usize = 4096;
 
 /// Bytes that each technique saved, out of the pages that a checkpoint was given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,16 +41,20 @@ impl PageMap {
         Cursor { map: self, leaf: None }
     }
 
-    /// The pages whose content differs in `other`, ascending. Equal subtrees are skipped.
-    pub fn differences(self, other: PageMap, pages: &Pages) -> Result<Vec<PageIndex>> {
+    /// The pages `within` whose content differs in `other`, ascending and counted from its start. Equal subtrees are
+    /// skipped.
+    pub fn differences(self, other: PageMap, within: &Range<u64>, pages: &Pages) -> Result<Vec<PageIndex>> {
         let (mut indices, mut ours, mut theirs) = (Vec::new(), Nodes::new(pages), Nodes::new(pages));
         self.descend(self.top(), [self.root, other.root], &mut |span, pair| {
+            if span.first >= within.end || span.overlapping().end.first <= within.start {
+                return Ok(None);
+            }
             if span.level > 0 {
                 return Ok(Some([ours.read(pair[0])?, theirs.read(pair[1])?]));
             }
             // Content that the writer had forgotten is stored again, so equal pages can have different locations.
             if pair[0].digest != pair[1].digest {
-                indices.push(PageIndex(span.first));
+                indices.push(PageIndex(span.first - within.start));
             }
             Ok(None)
         })?;

@@ -7,8 +7,8 @@ use crate::directory::{Directory, sync_directory};
 use crate::manifest::Header;
 use crate::pages::{Budget, Pages};
 use crate::{
-    BaseImage, Checkpoint, CheckpointId, Damage, Error, Layout, Lease, Manifest, PackSource, Repair, Result, repair,
-    verify,
+    BaseImage, Checkpoint, CheckpointId, Damage, Error, Layout, Lease, Manifest, PackSource, Part, Repair, Result,
+    repair, verify,
 };
 
 const BUDGET: Budget = Budget { frames: 26 << 20, nodes: 5 << 20 };
@@ -18,6 +18,7 @@ const BUDGET: Budget = Budget { frames: 26 << 20, nodes: 5 << 20 };
 pub struct Store {
     pages: Arc<Pages>,
     lease: Option<Lease>,
+    part: Arc<Part>,
 }
 
 impl Store {
@@ -40,9 +41,10 @@ impl Store {
         {
             return Err(Error::BaseImageSize { recorded, found });
         }
+        let part = Arc::new(Part::whole(header.layout));
         let mut pages = Pages::new(dir, header, base, &BUDGET);
         pages.source = source;
-        Ok(Store { pages: Arc::new(pages), lease: None })
+        Ok(Store { pages: Arc::new(pages), lease: None, part })
     }
 
     /// The checkpoints in `dir`, even if the store cannot be opened.
@@ -66,6 +68,12 @@ impl Store {
         Store { lease, ..self }
     }
 
+    /// Shows only one machine of several, as if the store were its own.
+    #[must_use]
+    pub fn with_part(self, part: Part) -> Store {
+        Store { part: Arc::new(part), ..self }
+    }
+
     /// The size of its files.
     pub fn bytes(&self) -> Result<u64> {
         self.pages.dir.bytes()
@@ -73,7 +81,7 @@ impl Store {
 
     /// The sizes of the planes.
     pub fn layout(&self) -> Layout {
-        self.pages.header.layout
+        self.part.size
     }
 
     /// The checkpoints committed so far, ascending.
@@ -91,7 +99,7 @@ impl Store {
 
     /// Reads the description of a checkpoint.
     pub fn manifest(&self, id: CheckpointId) -> Result<Manifest> {
-        Manifest::read(&self.pages.dir, &self.pages.header, id)
+        Manifest::read(&self.pages.dir, &self.pages.header, id).map(|manifest| self.part.narrow(manifest))
     }
 
     /// Opens a checkpoint. This reads its manifest and nothing else.
@@ -99,7 +107,8 @@ impl Store {
         let lease = self.lease.clone().filter(|lease| lease.first <= id).map_or_else(|| self.lease(id), Ok)?;
         let manifest = self.manifest(id)?;
         self.pages.learn(&manifest.packs);
-        Ok(Checkpoint { pages: Arc::clone(&self.pages), manifest: Arc::new(manifest), _lease: lease })
+        let (pages, part) = (Arc::clone(&self.pages), Arc::clone(&self.part));
+        Ok(Checkpoint { pages, part, manifest: Arc::new(manifest), _lease: lease })
     }
 
     /// Checks every byte of every file, and every block of the base image that a checkpoint refers to.

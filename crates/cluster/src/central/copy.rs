@@ -10,6 +10,7 @@ use serde::Serialize;
 use simuboost_store::{CheckpointId, Lease, Store};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -112,12 +113,14 @@ impl Copier {
     pub fn rest(&mut self) -> io::Result<Copied> {
         self.checkpoints(&|_| {})?;
         if !self.in_place {
-            let from = &*self.source.shelf;
-            for name in layout::LOGS {
+            let (from, homes) = (&*self.source.shelf, self.source.run.inputs().homes);
+            for name in
+                &Vec::from_iter(homes.iter().flat_map(|home| layout::LOGS.map(|log| layout::at_home(home, log))))
+            {
                 let log = from.get(name)?.filter(|log| self.held.get(name).is_none_or(|&held| held < log.len() as u64));
                 log.map_or(Ok(()), |log| self.transfer.put(name, &log))?;
             }
-            super::results::copy(from, &self.transfer)?;
+            super::results::copy(from, &homes, &self.transfer)?;
         }
         Ok(Copied { checkpoints: self.checkpoints.len() as u64, ..*lock(&self.transfer.copied) })
     }
@@ -128,14 +131,16 @@ impl Copier {
         run.check_boot_files().map_err(io::Error::other)?;
         self.small_file(layout::HEADER)?;
         inputs.boot_files.iter().try_for_each(|name| self.small_file(layout::inside(name)?))?;
-        let as_file = match &self.location {
-            Location::Directory(dir) if inputs.own_image => Some((Directory::new(dir), layout::inside(&inputs.image)?)),
-            _ => None,
-        };
-        if let Some((dir, name)) = as_file.as_ref().filter(|(_, name)| !self.held.contains_key(*name)) {
-            self.sparse_image(dir, name)?;
+        let all_own = inputs.images.iter().all(|image| image.own);
+        let as_files = if let (Location::Directory(dir), true) = (&self.location, all_own) { Some(dir) } else { None };
+        let distinct: BTreeMap<_, _> = inputs.images.iter().map(|image| (&image.path, &image.range)).collect();
+        for (dir, (path, range)) in distinct.into_iter().filter_map(|image| as_files.zip(Some(image))) {
+            let name = layout::inside(path)?;
+            if !self.held.contains_key(name) {
+                self.sparse_image(&Directory::new(dir), name, range)?;
+            }
         }
-        if (as_file.is_none() || for_nodes) && occupied_chunks(&*self.transfer.to).is_err() {
+        if (as_files.is_none() || for_nodes) && occupied_chunks(&*self.transfer.to).is_err() {
             self.chunked_image()?;
         }
         self.small_file(layout::DESCRIPTION)
@@ -146,34 +151,38 @@ impl Copier {
         if self.held.get(name) == Some(&(content.len() as u64)) { Ok(()) } else { self.transfer.put(name, &content) }
     }
 
-    /// Gives `take` each chunk of the base image that is not all zeros.
-    fn each_chunk(&self, take: impl Fn(u32, &[u8]) -> io::Result<()> + Sync) -> io::Result<()> {
+    /// Gives `take` each chunk in this part of the base image that is not all zeros.
+    fn each_chunk(&self, part: &Range<u64>, take: impl Fn(u32, &[u8]) -> io::Result<()> + Sync) -> io::Result<()> {
         let image = self.source.run.base().map_err(io::Error::other)?;
-        in_parallel(&chunks_to_read(&self.source.run, &*self.source.shelf)?, |&number| {
+        let mut chunks = chunks_to_read(&self.source.run, &*self.source.shelf)?;
+        chunks.retain(|&number| part.contains(&(u64::from(number) * CHUNK_BYTES)));
+        in_parallel(&chunks, |&number| {
             let content = Chunks::content(&*image, number)?;
             if is_zero(&content) { Ok(()) } else { take(number, &content) }
         })
     }
 
-    fn sparse_image(&self, dir: &Directory, name: &str) -> io::Result<()> {
+    fn sparse_image(&self, dir: &Directory, name: &str, part: &Range<u64>) -> io::Result<()> {
         const BLOCK_BYTES: usize = 1 << 16;
         let written = AtomicUsize::new(0);
         dir.write_with(name, |file| {
-            self.each_chunk(|number, content| {
-                let blocks = (u64::from(number) * CHUNK_BYTES..).step_by(BLOCK_BYTES).zip(content.chunks(BLOCK_BYTES));
+            self.each_chunk(part, |number, content| {
+                let blocks = (u64::from(number) * CHUNK_BYTES - part.start..)
+                    .step_by(BLOCK_BYTES)
+                    .zip(content.chunks(BLOCK_BYTES));
                 blocks.filter(|(_, block)| !is_zero(block)).try_for_each(|(offset, block)| {
                     written.fetch_add(block.len(), Relaxed);
                     file.write_all_at(block, offset)
                 })
             })?;
-            file.set_len(self.source.run.inputs().disk_bytes)
+            file.set_len(part.end - part.start)
         })?;
         self.transfer.counted(written.into_inner() as u64, || Ok(()))
     }
 
     fn chunked_image(&self) -> io::Result<()> {
         let (chunks, occupied) = (Chunks::of_run(self.source.run.dir())?, Mutex::new(BTreeSet::new()));
-        self.each_chunk(|number, content| {
+        self.each_chunk(&(0..u64::MAX), |number, content| {
             lock(&occupied).insert(number);
             let name = layout::chunk(number);
             if self.held.contains_key(&name) {

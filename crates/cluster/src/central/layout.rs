@@ -39,6 +39,11 @@ pub(crate) fn parse_pack(name: &str) -> Option<(u32, blake3::Hash)> {
     Some((number.parse().ok()?, hash.parse().ok()?))
 }
 
+/// The name of a file in a machine's directory.
+pub(crate) fn at_home(home: &Path, name: &str) -> String {
+    home.join(name).display().to_string()
+}
+
 /// A name from an untrusted run, if it stays inside the run.
 pub(crate) fn inside(name: &(impl AsRef<Path> + ?Sized)) -> io::Result<&str> {
     let name = name.as_ref();

@@ -6,6 +6,7 @@ use super::{Shelf, layout};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashSet};
 use std::io;
+use std::path::PathBuf;
 
 /// Written last.
 const REPORT: &str = "simulation.json";
@@ -17,28 +18,29 @@ struct Report {
 }
 
 /// The files of each simulation, by its directory.
-fn simulations(shelf: &dyn Shelf) -> io::Result<BTreeMap<String, Listing>> {
+fn simulations(shelf: &dyn Shelf, results: &str) -> io::Result<BTreeMap<String, Listing>> {
     let mut found = BTreeMap::<_, Listing>::new();
-    for (name, bytes) in shelf.list(layout::RESULTS)? {
-        if let [_, dir, file] = name.splitn(3, '/').collect::<Vec<_>>()[..] {
+    for (name, bytes) in shelf.list(results)? {
+        if let Some((dir, file)) = name.strip_prefix(results).and_then(|rest| rest.strip_prefix('/')?.split_once('/')) {
             found.entry(dir.to_owned()).or_default().insert(file.to_owned(), bytes);
         }
     }
     Ok(found)
 }
 
-fn path(dir: &str, file: &str) -> String {
-    format!("{}/{dir}/{file}", layout::RESULTS)
+/// For the machines whose directories are `homes`.
+pub(super) fn copy(from: &dyn Shelf, homes: &[PathBuf], transfer: &Transfer) -> io::Result<()> {
+    homes.iter().try_for_each(|home| copy_from(from, &layout::at_home(home, layout::RESULTS), transfer))
 }
 
-pub(super) fn copy(from: &dyn Shelf, transfer: &Transfer) -> io::Result<()> {
-    let to = &*transfer.to;
-    let mut theirs = simulations(to)?;
+fn copy_from(from: &dyn Shelf, results: &str, transfer: &Transfer) -> io::Result<()> {
+    let (to, path) = (&*transfer.to, |dir: &str, file: &str| format!("{results}/{dir}/{file}"));
+    let mut theirs = simulations(to, results)?;
     let mut known = HashSet::new();
     for dir in theirs.keys() {
         known.extend(to.get(&path(dir, REPORT))?.map(|report| blake3::hash(&report)));
     }
-    for (dir, mut files) in simulations(from)? {
+    for (dir, mut files) in simulations(from, results)? {
         let Some(report) = from.get(&path(&dir, REPORT))? else { continue };
         let complete = serde_json::from_slice::<Report>(&report).is_ok_and(|report| report.complete);
         if !complete || !known.insert(blake3::hash(&report)) {

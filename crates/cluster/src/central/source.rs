@@ -7,9 +7,9 @@ use super::copy::Copier;
 use super::{Access, Copied, Directory, Location, Shelf, ShelfOrigin, layout};
 use crate::supply::{CHUNK_BYTES, ChunkedImage, Chunks, Supply};
 use crate::{cannot, fatal, lock};
-use simuboost_engine::{Context, Error, Run};
+use simuboost_engine::{Context, Error, InputImage, Run};
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ const CACHE_BYTES: u64 = 512 << 20;
 pub struct Source {
     /// Ready to list, export and simulate.
     pub run: Run,
-    /// As it was named.
+    /// As it was named; for a machine of a group, that of the group.
     pub location: Location,
     pub(super) shelf: Arc<dyn Shelf>,
 }
@@ -29,15 +29,20 @@ pub struct Source {
 impl Source {
     /// `base_image` says where the image that `--disk` named is now. A central store has its own copy.
     pub fn open(location: &Location, base_image: Option<PathBuf>) -> Result<Self, Error> {
+        let opened = if let Location::Directory(dir) = location { Some(Run::open(dir)?) } else { None };
+        // The packs of a group's machine are in the group's directory.
+        let group = opened.as_ref().filter(|run| run.machine_name().is_some());
+        let location = &group.map_or_else(|| location.clone(), |run| Location::Directory(run.dir().into()));
         let access = location.access().map_err(fatal)?;
         let shelf = access.open().map_err(fatal)?;
-        let (mut run, from_store) = match location {
-            Location::Directory(dir) => {
-                let run = Run::open(dir)?;
-                let lost = base_image.is_none() && !dir.join(run.inputs().image).exists();
-                (run.with_base_image(base_image), lost && dir.join(layout::IMAGE_INDEX).exists())
+        let (mut run, from_store) = match opened {
+            Some(run) => {
+                let is_lost = |image: &InputImage| base_image.is_none() && !run.dir().join(&image.path).exists();
+                let from_store =
+                    run.inputs().images.iter().any(is_lost) && run.dir().join(layout::IMAGE_INDEX).exists();
+                (run.with_base_image(base_image), from_store)
             }
-            Location::S3 { .. } => (working_copy(location, &access, &*shelf)?, true),
+            None => (working_copy(location, &access, &*shelf)?, true),
         };
         if from_store {
             run = read_from(run, &shelf).map_err(fatal)?;
@@ -59,7 +64,8 @@ impl Source {
     pub fn keep_results(&self) -> Result<(), Error> {
         if let Location::S3 { .. } = self.location {
             let transfer = super::copy::Transfer::new(Arc::clone(&self.shelf), Arc::default());
-            super::results::copy(&Directory::new(self.run.dir()), &transfer).map_err(fatal)?;
+            super::results::copy(&Directory::new(self.run.dir()), &self.run.inputs().homes, &transfer)
+                .map_err(fatal)?;
         }
         Ok(())
     }
@@ -93,9 +99,7 @@ pub(crate) fn chunks_to_read(run: &Run, shelf: &dyn Shelf) -> io::Result<Vec<u32
     let number = |chunk| u32::try_from(chunk).ok().filter(|&number| number < i32::MAX.cast_unsigned());
     let end =
         number(inputs.disk_bytes.div_ceil(CHUNK_BYTES)).ok_or_else(|| io::Error::other("the disk is too large"))?;
-    let own = run.dir().join(&inputs.image);
-    if inputs.own_image && own.is_file() {
-        let extents = simuboost_disk::data_extents(&File::open(own)?)?;
+    if let Some(extents) = run.base_extents().map_err(io::Error::other)? {
         let chunks = extents.iter().flat_map(|extent| extent.start / CHUNK_BYTES..extent.end.div_ceil(CHUNK_BYTES));
         return Ok(chunks.filter_map(number).collect::<BTreeSet<_>>().into_iter().collect());
     }

@@ -5,6 +5,7 @@ use super::source::clear_working_copy;
 use super::{Copied, Directory, Location, Shelf, Source, layout};
 use crate::{fatal, lock};
 use simuboost_engine::{Context, Error};
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -116,8 +117,8 @@ impl Upload {
         })?;
         if let Some(dir) = &self.working_copy {
             let (local, inputs) = (Directory::new(dir), simuboost_engine::Run::open(dir)?.inputs());
-            let image = layout::inside(&inputs.image).ok().map(str::to_owned);
-            let mut bulk = local.list(layout::PACKS).map_err(fatal)?.into_keys().chain(image);
+            let images = inputs.images.iter().filter_map(|image| layout::inside(&image.path).ok().map(str::to_owned));
+            let mut bulk = local.list(layout::PACKS).map_err(fatal)?.into_keys().chain(BTreeSet::from_iter(images));
             bulk.try_for_each(|name| local.remove(&name)).map_err(fatal)?;
         }
         Ok(copied)

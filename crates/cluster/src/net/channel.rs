@@ -74,6 +74,17 @@ impl Channel {
         }
     }
 
+    /// How long a step may take from now on.
+    pub fn set_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
+        self.stream.set_read_timeout(timeout).and_then(|()| self.stream.set_write_timeout(timeout))
+    }
+
+    /// Ends the connection, even while another thread waits on it.
+    pub fn closer(&self) -> impl FnOnce() + use<> {
+        let stream = Arc::clone(&self.stream);
+        move || _ = stream.shutdown(std::net::Shutdown::Both)
+    }
+
     /// Sends the parts as one message.
     pub fn send(&mut self, parts: &[&[u8]]) -> io::Result<()> {
         let length = parts.iter().map(|part| part.len()).sum();

@@ -23,7 +23,7 @@ const FIRST_TRY: Duration = Duration::from_secs(2);
 /// A frame or two.
 const WINDOW_BYTES: u64 = 64 << 10;
 
-pub(super) struct Link {
+pub(crate) struct Link {
     pub key: Key,
     address: SocketAddrV4,
     /// This host's, towards the producer.
@@ -39,7 +39,7 @@ pub(super) struct Link {
 
 impl Link {
     pub fn connect(ticket: Ticket, hello: Hello, context: Context) -> io::Result<Self> {
-        let (Ticket { key, addresses, timeout }, began) = (ticket, Instant::now());
+        let (Ticket { key, addresses, timeout, .. }, began) = (ticket, Instant::now());
         loop {
             let mut errors = Vec::new();
             for &address in &addresses {
@@ -70,7 +70,7 @@ impl Link {
     }
 
     /// Ends the node.
-    fn end(&self, why: String) {
+    pub fn end(&self, why: String) {
         self.ended.get_or_init(|| why);
         self.context.interrupt.store(true, Relaxed);
     }
@@ -134,6 +134,12 @@ impl Link {
         let reply = channel.receive()?;
         lock(&self.idle).push(channel);
         Ok(reply)
+    }
+
+    /// A connection of its own for what follows `request`. It is not opened again.
+    pub fn stream(&self, request: &Request) -> io::Result<Channel> {
+        let mut channel = self.open()?;
+        channel.send_json(request).map(|()| channel)
     }
 
     fn open(&self) -> io::Result<Channel> {

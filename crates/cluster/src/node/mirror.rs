@@ -9,13 +9,12 @@ use simuboost_engine::{Plugin, Run};
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use tempfile::{NamedTempFile, TempDir};
 
-pub(super) struct Mirror {
+pub(crate) struct Mirror {
     link: Arc<Link>,
     supply: Arc<Supply>,
     store: Option<Arc<dyn Shelf>>,
@@ -51,7 +50,13 @@ fn fetch(link: &Link, file: SmallFile, path: &Path) -> io::Result<()> {
 }
 
 impl Mirror {
-    pub fn new(link: &Arc<Link>, supply: &Arc<Supply>, store: Option<Arc<dyn Shelf>>) -> io::Result<Self> {
+    /// With a `machine`, the run is that one of its group.
+    pub fn new(
+        link: &Arc<Link>,
+        supply: &Arc<Supply>,
+        store: Option<Arc<dyn Shelf>>,
+        machine: Option<&str>,
+    ) -> io::Result<Self> {
         let dir =
             tempfile::Builder::new().prefix("simuboost-node-").permissions(Permissions::from_mode(0o700)).tempdir();
         let dir = dir.map_err(cannot(format_args!("create a directory in {:?}", std::env::temp_dir())))?;
@@ -59,8 +64,9 @@ impl Mirror {
         fs::create_dir_all(run.join(layout::CHECKPOINTS))?;
         fetch(link, SmallFile::Description, &run.join(layout::DESCRIPTION))?;
         fetch(link, SmallFile::Header, &run.join(layout::HEADER))?;
-        let (link, supply, described) =
-            (Arc::clone(link), Arc::clone(supply), Run::open(&run).map_err(io::Error::other)?);
+        let described =
+            Run::open(&run).and_then(|run| machine.map_or_else(|| Ok(run.clone()), |name| run.machine(name)));
+        let (link, supply, described) = (Arc::clone(link), Arc::clone(supply), described.map_err(io::Error::other)?);
         Ok(Self { link, supply, store, described, whole: OnceLock::new(), updating: Mutex::default(), dir })
     }
 
@@ -80,7 +86,7 @@ impl Mirror {
     }
 
     /// Fetches these manifests, and the news of the catalog.
-    pub fn update(&self, checkpoints: RangeInclusive<u32>) -> io::Result<()> {
+    pub fn update(&self, checkpoints: impl IntoIterator<Item = u32>) -> io::Result<()> {
         let _one_at_a_time = lock(&self.updating);
         loop {
             let from = lock(&self.supply.catalog).items.len();
@@ -91,7 +97,7 @@ impl Mirror {
             let mut catalog = lock(&self.supply.catalog);
             items.into_iter().for_each(|item| catalog.push(item));
         }
-        let paths = checkpoints.map(|id| (id, self.described.dir().join(layout::manifest(id))));
+        let paths = checkpoints.into_iter().map(|id| (id, self.described.dir().join(layout::manifest(id))));
         paths
             .filter(|(_, path)| !path.exists())
             .try_for_each(|(id, path)| fetch(&self.link, SmallFile::Manifest(id), &path))
@@ -119,7 +125,10 @@ impl Mirror {
             }
             write(&run.dir().join(layout::inside(&blob.name)?), &content)?;
         }
-        let occupied = self.store.as_deref().map(occupied_chunks).transpose()?;
+        let occupied = match self.store.as_deref() {
+            Some(store) => Some(occupied_chunks(store)?),
+            None => self.link.ask(&Request::Chunks)?,
+        };
         let image = ChunkedImage::new(&self.supply, Chunks::of_run(run.dir())?, run.inputs().disk_bytes, occupied);
         Ok(run.clone().with_remote(self.supply.remote(image)))
     }

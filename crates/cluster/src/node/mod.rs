@@ -10,9 +10,9 @@ use crate::fatal;
 use crate::protocol::{Hello, Request, Setup, Traffic};
 use crate::supply::{Origin, Supply};
 use crate::ticket::Ticket;
-use link::Link;
+pub(crate) use link::Link;
 use listener::Listener;
-use mirror::Mirror;
+pub(crate) use mirror::Mirror;
 use simuboost_engine::{Analyses, Context, Error, Event, Replayer, SimulateOptions};
 use std::io;
 use std::path::Path;
@@ -31,9 +31,20 @@ pub fn serve(ticket: &Path, workers: u32, context: &Context) -> Result<(), Error
         name: variable("SLURMD_NODENAME").unwrap_or_else(crate::slurm::host_name),
         job: variable("SLURM_JOB_ID").unwrap_or_default(),
     };
+    let runs_machines = ticket.runs_machines;
     let link = Arc::new(Link::connect(ticket, hello, context.clone()).map_err(fatal)?);
+    if runs_machines {
+        return crate::hosts::serve(&link).map_err(fatal);
+    }
     let served = Node::join(&link).and_then(|node| node.work(workers, context));
     served.map_err(|error| link.why_it_ended().map_or(fatal(error), fatal))
+}
+
+pub(crate) fn check_build(there: &str) -> io::Result<()> {
+    match Replayer::build() {
+        here if here == there => Ok(()),
+        here => Err(io::Error::other(format!("it has simuboost {here}, and the submitting host has {there}"))),
+    }
 }
 
 struct Node {
@@ -42,6 +53,8 @@ struct Node {
     listener: Option<Listener>,
     mirror: Mirror,
     options: SimulateOptions,
+    /// The earliest checkpoint at which a warm-up may start.
+    oldest: u32,
 }
 
 impl Node {
@@ -51,14 +64,11 @@ impl Node {
 
     fn prepare(link: &Arc<Link>) -> io::Result<Self> {
         let setup: Setup = link.ask(&Request::Setup)?;
-        if setup.build != Replayer::build() {
-            let (here, there) = (Replayer::build(), &setup.build);
-            return Err(io::Error::other(format!("it has simuboost {here}, and the submitting host has {there}")));
-        }
+        check_build(&setup.build)?;
         let store: Option<Arc<dyn Shelf>> = setup.store.as_ref().map(|access| access.open()).transpose()?;
         let origin = store.clone().map_or(Arc::clone(link) as Arc<dyn Origin>, |store| Arc::new(ShelfOrigin(store)));
         let supply = Supply::new(origin, setup.cache_bytes);
-        let mirror = Mirror::new(link, &supply, store)?;
+        let mirror = Mirror::new(link, &supply, store, setup.machine.as_deref())?;
 
         let mut options = SimulateOptions::new(Analyses::parse(&setup.analyses).map_err(io::Error::other)?);
         options.plugins = mirror.fetch_plugins(&setup.plugins)?;
@@ -75,7 +85,7 @@ impl Node {
 
         let listener = setup.multicast.and_then(|(group, buffer)| Listener::start(link, &supply, group, buffer));
         link.ask::<()>(&Request::Ready { multicast: listener.is_some(), restore })?;
-        Ok(Self { link: Arc::clone(link), supply, listener, mirror, options })
+        Ok(Self { link: Arc::clone(link), supply, listener, mirror, options, oldest: setup.oldest })
     }
 
     fn work(&self, workers: u32, context: &Context) -> io::Result<()> {

@@ -56,15 +56,18 @@ impl Worker<'_> {
 
     /// `None` if the order was abandoned.
     fn attempt(&mut self, order: &Order, dir: &Path) -> io::Result<Option<Outcome>> {
-        let (Node { link, listener, mirror, options, .. }, began) = (self.node, Instant::now());
+        let (Node { link, listener, mirror, options, oldest, .. }, began) = (self.node, Instant::now());
         let troubles = self.node.troubles();
         listener.as_ref().inspect(|listener| listener.catch_up(order.datagrams, link));
-        if let Err(error) = mirror.update(order.span.start.saturating_sub(options.warmup)..=order.span.end) {
+        if let Err(error) = mirror.update(order.span.start.saturating_sub(options.warmup).max(*oldest)..=order.span.end)
+        {
             return Ok(Some(Outcome::Failed(error.to_string())));
         }
         let replayer = match &mut self.replayer {
             Some(replayer) => replayer,
-            none => none.insert(Replayer::new(mirror.run()?, options, self.context).map_err(io::Error::other)?),
+            none => {
+                none.insert(Replayer::new(mirror.run()?, options, *oldest, self.context).map_err(io::Error::other)?)
+            }
         };
         let prepared_seconds = order.waited_seconds + began.elapsed().as_secs_f64();
         Ok(match replayer.replay(&order.span, dir) {

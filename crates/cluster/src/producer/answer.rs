@@ -2,17 +2,22 @@
 
 use super::Hub;
 use super::roll::{NodeId, WorkerId};
+use crate::cannot;
 use crate::net::{Channel, tree};
 use crate::protocol::{ANSWER, ERROR, Hello, Outcome, Request};
-use crate::{cannot, lock};
 use serde::Serialize;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-const CATALOG_PAGE: usize = 4096;
-
-fn json(value: impl Serialize) -> io::Result<Vec<u8>> {
+pub(crate) fn json(value: impl Serialize) -> io::Result<Vec<u8>> {
     Ok(serde_json::to_vec(&value)?)
+}
+
+pub(crate) fn reply(channel: &mut Channel, answer: io::Result<Vec<u8>>) -> io::Result<()> {
+    match answer {
+        Ok(bytes) => channel.send(&[&[ANSWER], &bytes]),
+        Err(error) => channel.send(&[&[ERROR], error.to_string().as_bytes()]),
+    }
 }
 
 impl Hub {
@@ -25,16 +30,11 @@ impl Hub {
 
     /// An error ends the connection. One in serving the request goes to the node instead.
     fn exchange(&self, channel: &mut Channel, node: NodeId, name: &str) -> io::Result<()> {
-        let reply = match channel.receive_json()? {
+        let answer = match channel.receive_json()? {
             Request::Setup => json(&self.setup),
-            Request::File { file, offset } => self.stock.small_file(file, offset),
-            Request::Catalog { from } => {
-                json(lock(&self.stock.catalog).items.iter().skip(from).take(CATALOG_PAGE).collect::<Vec<_>>())
+            request @ Request::Read { .. } => {
+                self.stock.answer(request).inspect(|bytes| _ = self.served_bytes.fetch_add(bytes.len() as u64, Relaxed))
             }
-            Request::Read { blob, ranges } => self
-                .stock
-                .read(blob, &ranges)
-                .inspect(|bytes| _ = self.served_bytes.fetch_add(bytes.len() as u64, Relaxed)),
             Request::Probe => {
                 let interface = channel.local_address()?;
                 self.push.as_ref().map_or(Ok(()), |push| push.beacon(interface, &self.context)).and_then(json)
@@ -76,10 +76,8 @@ impl Hub {
                 }
                 json(())
             }
+            other => self.stock.answer(other),
         };
-        match reply {
-            Ok(bytes) => channel.send(&[&[ANSWER], &bytes]),
-            Err(error) => channel.send(&[&[ERROR], error.to_string().as_bytes()]),
-        }
+        reply(channel, answer)
     }
 }

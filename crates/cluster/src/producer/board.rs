@@ -5,7 +5,7 @@ use super::roll::{Node, NodeId, Roll, WorkerId};
 use crate::protocol::{self, Hello, Offer, Outcome, Traffic, heartbeat};
 use crate::{fatal, lock};
 use simuboost_engine::{Context, Error, Replayed, RestoreKind};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
@@ -41,6 +41,8 @@ struct State {
     handed_out: u32,
     first_listener: Option<Instant>,
     reassigned: u32,
+    /// Who has delivered a verified result for which order. A request that was repeated may arrive twice.
+    delivered: HashSet<(WorkerId, u64)>,
     duplicates: u32,
     failure: Option<String>,
     closed: bool,
@@ -73,6 +75,7 @@ impl Board {
             handed_out: 0,
             first_listener: None,
             reassigned: 0,
+            delivered: HashSet::new(),
             duplicates: 0,
             failure: None,
             closed: false,
@@ -218,8 +221,9 @@ impl Board {
         let number = state.roll.hear(worker).number;
         let node = state.roll.node(worker.node);
         node.traffic = traffic;
+        let is_new = matches!(outcome, Outcome::Verified(_)) && state.delivered.insert((worker, id));
         let Some(order) = state.orders.get(&id) else {
-            state.duplicates += u32::from(matches!(outcome, Outcome::Verified(_)));
+            state.duplicates += u32::from(is_new);
             return;
         };
         let verdict = match outcome {

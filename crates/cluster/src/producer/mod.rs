@@ -6,9 +6,10 @@ mod push;
 mod roll;
 mod stock;
 
+pub(crate) use answer::{json, reply};
 pub(crate) use board::Board;
+pub(crate) use stock::Stock;
 
-use crate::central::Directory;
 use crate::net::{Door, Key};
 use crate::protocol::Setup;
 use crate::ticket::Ticket;
@@ -23,7 +24,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use stock::Stock;
 
 /// Dropping it ends its threads, and with them every connection.
 pub(crate) struct Producer {
@@ -58,15 +58,14 @@ impl Producer {
         raise_file_limit();
         let key = Key::random();
         let door = Door::open(options.address, options.port, key.clone())?;
-        let ticket = Ticket { key, addresses: door.addresses()?, timeout: options.node_timeout };
+        let ticket = Ticket { key, addresses: door.addresses()?, timeout: options.node_timeout, runs_machines: false };
         let port = ticket.addresses.first().ok_or_else(|| io::Error::other("this host has no IPv4 address"))?.port();
         let push =
             (options.transport == Transport::Multicast).then(|| Push::new(&options.multicast, port, &ticket.key));
         let uploaded = options.upload.as_ref().filter(|_| options.transport == Transport::Store);
         let access =
             uploaded.map(|upload| &upload.location).or(options.source.as_ref()).map(|at| at.access()).transpose()?;
-        let shelf =
-            access.as_ref().map_or_else(|| Ok(Arc::new(Directory::new(run.dir())) as _), |access| access.open())?;
+        let stock = Stock::new(run, access.as_ref(), options.transport == Transport::Store, &simulation.plugins)?;
         let qemu = simulation.qemu.as_ref().map(|path| match path.components().count() {
             1 => Ok(path.clone()),
             _ => std::path::absolute(path).map_err(cannot(format_args!("find {path:?}"))),
@@ -76,9 +75,11 @@ impl Producer {
         };
         let setup = Setup {
             build: Replayer::build(),
+            machine: run.machine_name().map(Into::into),
             analyses: simulation.analyses.canonical(),
             plugins: simulation.plugins.iter().map(named).collect(),
             warmup: simulation.warmup,
+            oldest: run.first().map_or(0, |first| first.0),
             sampling: simulation.sampling.clone(),
             qemu: qemu.transpose()?.map(Into::into),
             restore: simulation.restore,
@@ -92,7 +93,7 @@ impl Producer {
             options: options.clone(),
             setup,
             board: Arc::new(Board::new(nodes, options.node_timeout, context.clone())),
-            stock: Stock::new(run, shelf, options.transport == Transport::Store, &simulation.plugins)?,
+            stock,
             push,
             context: context.clone(),
             said: Mutex::default(),

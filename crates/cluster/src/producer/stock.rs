@@ -1,7 +1,8 @@
 //! What the producer can give to a node: this run's files and the plugins, and nothing else.
 
-use crate::central::{Directory, Shelf, chunks_to_read, layout};
-use crate::protocol::{MAX_READ, SmallFile};
+use super::json;
+use crate::central::{Access, Directory, Shelf, chunks_to_read, layout};
+use crate::protocol::{MAX_READ, Request, SmallFile};
 use crate::supply::{BlobId, Catalog, Chunks, Item};
 use crate::{cannot, in_memory, lock};
 use lru::LruCache;
@@ -13,9 +14,12 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+const CATALOG_PAGE: usize = 4096;
+/// Their numbers fit in one reply.
+const MAX_LISTED_CHUNKS: usize = 300_000;
 const PACKED_CHUNKS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
-pub(super) struct Stock {
+pub(crate) struct Stock {
     run: Run,
     index: Store,
     local: Directory,
@@ -39,8 +43,10 @@ fn slice(bytes: &[u8], range: Range<u64>) -> &[u8] {
 }
 
 impl Stock {
-    /// Nodes that read the `shelf` themselves find the kernel and initrd there as they are.
-    pub fn new(run: &Run, shelf: Arc<dyn Shelf>, nodes_read_shelf: bool, plugins: &[Plugin]) -> io::Result<Self> {
+    /// The packs are on a `shelf`, or else in the run. Nodes that read that themselves find the kernel and initrd
+    /// there as they are.
+    pub fn new(run: &Run, shelf: Option<&Access>, nodes_read_shelf: bool, plugins: &[Plugin]) -> io::Result<Self> {
+        let shelf = shelf.map_or_else(|| Ok(Arc::new(Directory::new(run.dir())) as _), Access::open)?;
         let (mut catalog, mut boot_files) = (Catalog::default(), Vec::new());
         for name in &run.inputs().boot_files {
             let name = layout::inside(name)?.to_owned();
@@ -107,7 +113,20 @@ impl Stock {
         Ok(packed)
     }
 
-    pub fn small_file(&self, file: SmallFile, offset: u64) -> io::Result<Vec<u8>> {
+    /// For the requests that only read.
+    pub fn answer(&self, request: Request) -> io::Result<Vec<u8>> {
+        match request {
+            Request::File { file, offset } => self.small_file(file, offset),
+            Request::Catalog { from } => {
+                json(Vec::from_iter(lock(&self.catalog).items.iter().skip(from).take(CATALOG_PAGE)))
+            }
+            Request::Read { blob, ranges } => self.read(blob, &ranges),
+            Request::Chunks => json(Some(self.chunks()?).filter(|chunks| chunks.len() <= MAX_LISTED_CHUNKS)),
+            _ => Err(io::Error::other("that request is for another kind of job")),
+        }
+    }
+
+    fn small_file(&self, file: SmallFile, offset: u64) -> io::Result<Vec<u8>> {
         let range = offset..offset.saturating_add(MAX_READ);
         match file {
             SmallFile::Description => self.local.read(layout::DESCRIPTION, range),

@@ -2,11 +2,12 @@
 
 mod commands;
 mod desk;
+mod hosts;
 mod partition;
 mod watch;
 
 use crate::producer::Producer;
-use crate::{ClusterOptions, SlurmOptions, fatal, lock};
+use crate::{ClusterOptions, SlurmOptions, Transport, fatal, lock};
 use desk::Desk;
 use partition::Partition;
 use serde_json::Value;
@@ -18,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use watch::Jobs;
 
-/// A Slurm cluster, as a place to simulate.
+/// A Slurm cluster, as a place to simulate or to run the machines of a group.
 pub struct Slurm {
     slurm: SlurmOptions,
     cluster: ClusterOptions,
@@ -53,7 +54,12 @@ impl Site for Slurm {
             let shapes =
                 self.partition.shapes(workers, self.slurm.nodes, run.inputs().memory_bytes, self.cluster.cache_bytes);
             let desk = Arc::new(Desk::create(self.slurm.shared_dir.as_deref())?);
-            let (producer, ticket) = Producer::start(run, options, &self.cluster, shapes.len(), context)?;
+            let mut cluster = self.cluster.clone();
+            // Each machine of a group has nodes of its own, which need little of the packs that all share.
+            if run.machine_name().is_some() && cluster.transport == Transport::Multicast {
+                cluster.transport = Transport::Pull;
+            }
+            let (producer, ticket) = Producer::start(run, options, &cluster, shapes.len(), context)?;
             ticket.write(&desk.ticket())?;
             let mut jobs =
                 Jobs::new(self.slurm.clone(), Arc::clone(&desk), Arc::clone(producer.board()), context.clone());

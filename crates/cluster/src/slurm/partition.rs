@@ -20,7 +20,7 @@ pub(super) struct Shape {
 /// By its smallest node, so that a job fits on any.
 #[derive(Debug, PartialEq)]
 pub(super) struct Partition {
-    nodes: u32,
+    pub nodes: u32,
     processors: u32,
     /// `None` if the cluster does not count memory.
     mebibytes: Option<u64>,
@@ -67,6 +67,15 @@ impl Partition {
     pub fn usual_workers(&self, nodes: Option<u32>) -> u32 {
         let per_job = self.processors.min(USUAL_WORKERS_PER_JOB);
         nodes.map_or(self.nodes.saturating_mul(self.processors).min(USUAL_WORKERS), |nodes| nodes * per_job)
+    }
+
+    /// For machines with these vCPUs and this memory. They share a smaller node's, as they would on any host.
+    pub fn host_shape(&self, machines: impl Iterator<Item = (u32, u64)>, cache_bytes: u64) -> Shape {
+        let add = |(cpus, bytes): (u32, u64), own: (u32, u64)| {
+            (cpus.saturating_add(own.0), bytes.saturating_add(own.1).saturating_add(WORKER_OVERHEAD_BYTES))
+        };
+        let (cpus, bytes) = machines.fold((0, cache_bytes), add);
+        Shape { workers: cpus.min(self.processors), mebibytes: self.mebibytes.map(|memory| memory.min(bytes >> 20)) }
     }
 
     pub fn shapes(&self, workers: u32, nodes: Option<u32>, guest_bytes: u64, cache_bytes: u64) -> Vec<Shape> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-const ENDED: [&str; 9] =
+pub(super) const ENDED: [&str; 9] =
     ["BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"];
 /// Slurm is asked soon after a node has come or gone, and ever more seldom otherwise.
 const SOONEST: Duration = Duration::from_millis(500);
@@ -100,14 +100,7 @@ impl Jobs {
         if let Some((node, reason)) = starts.last().and_then(|node| Some((&node.name, node.refused.as_ref()?))) {
             return self.endings.push(format!("node {node} is refused: {reason}"));
         }
-        let detail = match self.desk.log(id) {
-            Some(log) if log.is_empty() => String::new(),
-            Some(log) => format!("; its log ends with: {log}"),
-            None if state == "FAILED" => {
-                format!("; its node may not see {:?}, for which there is --shared-dir", self.desk.path())
-            }
-            None => String::new(),
-        };
+        let detail = last_words(&self.desk, id, state);
         let mut ending = format!("job {id} has ended ({state})");
         let fruitful = starts.iter().any(|node| node.intervals > 0);
         // Whoever cancels a job means it.
@@ -120,6 +113,17 @@ impl Jobs {
         }
         self.context.note(format!("{ending}{detail}"));
         self.endings.push(ending + &detail);
+    }
+}
+
+/// What else is known of why a job ended in this state.
+pub(super) fn last_words(desk: &Desk, id: &str, state: &str) -> String {
+    match desk.log(id) {
+        Some(log) if !log.is_empty() => format!("; its log ends with: {log}"),
+        None if state == "FAILED" => {
+            format!("; its node may not see {:?}, for which there is --shared-dir", desk.path())
+        }
+        _ => String::new(),
     }
 }
 

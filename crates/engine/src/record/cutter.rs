@@ -1,6 +1,7 @@
 //! The cut: stop at a safe moment, fix the state, resume. Nothing slow happens here.
 
-use super::saver::{Capture, Job};
+use super::cards::InFlight;
+use super::job::{Capture, Job};
 use crate::Result;
 use crate::error::on;
 use crate::run::Cut;
@@ -35,7 +36,18 @@ pub(super) struct Stopped {
     since: Instant,
 }
 
-fn milliseconds(duration: Duration) -> f64 {
+/// A checkpoint that no longer needs its guest to stand still.
+pub(super) struct Fixed {
+    stopped: Stopped,
+    sink: Sink,
+    finish: Sender<Capture>,
+    pub firmware: Vec<u8>,
+    instructions: u64,
+    /// When fixing began, and when memory and devices were done.
+    times: [Instant; 3],
+}
+
+pub(super) fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
@@ -55,12 +67,17 @@ impl Cutter {
         Ok(self.qemu.qmp.call([("query-status", json!({})), ("stop", json!({}))]).map(drop)?)
     }
 
-    /// Stops the guest between disk requests, which no checkpoint can hold. Returns `None`, with the guest running,
-    /// if there was no such moment. A guest that has shut down is taken as it is.
-    pub(super) fn stop(&mut self, tracker: &mut dyn Tracker) -> Result<Option<Stopped>> {
+    /// Does what can be done ahead of a cut.
+    pub(super) fn prepare(&mut self, tracker: &mut dyn Tracker) -> Result<()> {
         let preparing = Instant::now();
         tracker.prepare()?;
         self.spent.background_ms += milliseconds(preparing.elapsed());
+        Ok(())
+    }
+
+    /// Stops the guest between disk requests, which no checkpoint can hold. Returns `None`, with the guest running,
+    /// if there was no such moment. A guest that has shut down is taken as it is.
+    pub(super) fn stop(&mut self) -> Result<Option<Stopped>> {
         if self.log.is_none() {
             // A QEMU that keeps no log waits for its disk by itself.
             let since = Instant::now();
@@ -95,15 +112,8 @@ impl Cutter {
         Ok(None)
     }
 
-    /// Fixes the state of the stopped guest and hands it to the saver. The guest resumes unless `cut` has an ending.
-    pub(super) fn cut(
-        &mut self,
-        stopped: &Stopped,
-        mut cut: Cut,
-        tracker: &mut dyn Tracker,
-        saver: &Sender<Job>,
-    ) -> Result<()> {
-        let spent = std::mem::take(&mut self.spent);
+    /// Fixes the state of the stopped guest, and begins to hand it to the saver. The guest may then resume.
+    pub(super) fn fix(&mut self, stopped: Stopped, tracker: &mut dyn Tracker, saver: &Sender<Job>) -> Result<Fixed> {
         let fixed = Instant::now();
         self.qemu.request_devices()?;
         self.disk.check()?;
@@ -113,14 +123,23 @@ impl Cutter {
         let firmware = read(&self.qemu.firmware, 0, None)?;
         let memory_done = Instant::now();
         let instructions = self.qemu.await_devices()?;
-        let devices_done = Instant::now();
-        if cut.ending.is_none() {
-            self.resume()?;
-        }
-        let resumed = Instant::now();
+        Ok(Fixed { stopped, sink, finish, firmware, instructions, times: [fixed, memory_done, Instant::now()] })
+    }
+
+    /// Hands over the rest, as soon as the guest has resumed or is known not to.
+    pub(super) fn finish(
+        &mut self,
+        fixed: Fixed,
+        mut cut: Cut,
+        coming: InFlight,
+        tracker: &mut dyn Tracker,
+    ) -> Result<()> {
+        let Fixed { stopped, sink, finish, firmware, instructions, times: [fixed, memory_done, devices_done] } = fixed;
+        let (spent, resumed) = (std::mem::take(&mut self.spent), Instant::now());
         cut.pages = tracker.finish(&sink)?;
         drop(sink);
 
+        cut.frames = coming.counts;
         cut.instructions = InstructionCount(instructions - *self.first_instruction.get_or_insert(instructions));
         cut.seconds = self.began.map_or(0.0, |began| (fixed - began).as_secs_f64());
         cut.pause_ms = spent.stop_ms + milliseconds(resumed - stopped.since);
@@ -137,7 +156,8 @@ impl Cutter {
             state.set_log_position(LogPosition { offset: simuboost_qemu::ReplayLog::FIRST_EVENT, instructions });
             devices = state.bytes().into();
         }
-        let _the_saver_reports_why_it_left = finish.send(Capture { cut, devices, log, firmware });
+        let _the_saver_reports_why_it_left =
+            finish.send(Capture { cut, devices, log, firmware, frames: coming.frames });
         Ok(())
     }
 

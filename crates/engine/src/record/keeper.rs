@@ -65,7 +65,7 @@ impl Drop for Keeper {
         let _it_has_reported_its_panic = thread.join();
         self.lease = Mutex::default();
         // The simulation goes on after the last checkpoint, so only its result tells that it has caught up.
-        let simulated = self.run.simulations().iter().any(|(_, simulation)| simulation.complete);
+        let simulated = self.run.machines().iter().all(|own| own.simulations().iter().any(|(_, found)| found.complete));
         let needed = CheckpointId(if simulated { u32::MAX } else { self.needed.load(Relaxed) });
         let pruner = Pruner::open(&self.run.dir).map_err(Into::into);
         if let Err(error) = pruner.and_then(|pruner| self.retention.apply(&pruner, needed)) {

@@ -1,5 +1,6 @@
 //! A guest that runs with its console attached, whether or not it is checkpointed.
 
+use super::cards::Cards;
 use super::console::{Echo, Lines, TICK};
 use super::cutter::Cutter;
 use super::input::{Destination, Frames, Port, forward};
@@ -11,7 +12,7 @@ use crate::run::{Cut, Description, Ending};
 use crate::served_disk::ServedDisk;
 use crate::{Context, Error, Event, Result, embedded};
 use simuboost_guest::{PROCEED, Signal};
-use simuboost_memory::{MemoryFile, RemoteRam, Resumed, TrackerKind};
+use simuboost_memory::{MemoryFile, RemoteRam, Resumed};
 use simuboost_qemu::{Accelerator, Launch, Program, Qemu, Role, SerialPort, memory_file};
 use simuboost_store::Checkpoint;
 use std::fs::File;
@@ -33,7 +34,10 @@ pub(super) struct Parts<'a> {
     pub disk: (ServedDisk, UnixStream),
     /// Whether it waits for [`Live::load`] instead of booting.
     pub restored: bool,
+    /// Whether the tracker takes KVM's dirty log.
+    pub kvm_log: bool,
     pub input: Option<File>,
+    pub cards: Cards,
 }
 
 /// Fields drop in order: QEMU ends before its RAM is let go, and before its last output is echoed.
@@ -52,7 +56,9 @@ pub(super) struct Live {
     pub frames: Arc<Frames>,
     control: Port,
     detached: Arc<AtomicBool>,
-    context: Context,
+    pub cards: Cards,
+    pub memory_bytes: u64,
+    pub context: Context,
 }
 
 /// The two serial ports of a guest, with their logs in `dir`, and what feeds them.
@@ -87,7 +93,7 @@ impl Live {
                 ports: &ports,
                 restored: parts.restored,
                 counter: counter.as_ref(),
-                kvm_log: description.tracker == TrackerKind::Kvm,
+                kvm_log: parts.kvm_log,
             },
         })?;
         let exact = machine.accelerator == Accelerator::Logging;
@@ -105,6 +111,8 @@ impl Live {
             control: port(control_feed),
             frames: Arc::default(),
             detached: Arc::default(),
+            cards: parts.cards,
+            memory_bytes: machine.memory_bytes,
             context: context.clone(),
             cutter: Cutter::new(qemu, disk, exact.then_some(log)),
         })
@@ -151,6 +159,15 @@ impl Live {
         }
         let interrupted = self.context.interrupted().then_some(Ending::Interrupted);
         Ok(ended.or(interrupted).or(self.detached.load(Relaxed).then_some(Ending::Detached)))
+    }
+
+    /// Lets the guest run, unless it has shut down for good.
+    pub(super) fn resume_unless_over(&mut self) -> Result<()> {
+        if self.cutter.qemu.qmp.shutdown().is_some() || self.watch.over.is_some() {
+            Ok(())
+        } else {
+            self.cutter.resume()
+        }
     }
 
     /// With the guest stopped: what a restore has to know about its consoles.

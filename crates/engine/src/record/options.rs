@@ -1,11 +1,15 @@
 //! What to record, and how.
 
-use crate::{CheckpointId, Retention, Run};
+use super::Hosts;
+use super::launch::TrackerSettings;
+use crate::{CheckpointId, Member, Retention, Run};
 use simuboost_memory::{Activation, RestoreKind, TrackerKind};
-use simuboost_qemu::{Accelerator, Machine};
+use simuboost_network::Network;
+use simuboost_qemu::{Accelerator, Arch, Machine, Outside};
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A program of the host, run in a small Linux guest.
@@ -58,15 +62,65 @@ impl CheckpointGuest {
         Self { run, checkpoint, restore: None, accelerator: None }
     }
 
-    /// Whether the guest runs a command, rather than having a console.
+    /// Whether it has no console to type at: it runs a command, or is a group.
     pub fn runs_command(&self) -> bool {
-        self.run.description.runs_command
+        self.run.description.runs_command || self.run.is_group()
     }
 }
 
 impl std::fmt::Debug for CheckpointGuest {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "checkpoint {} of {:?}", self.checkpoint, self.run.dir)
+    }
+}
+
+/// One machine of a group.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GroupMachine {
+    /// Its name and addresses.
+    pub member: Member,
+    /// A command or a disk.
+    pub guest: GuestSource,
+    /// It gets its network cards from `member`.
+    pub machine: Machine,
+}
+
+impl GroupMachine {
+    /// From its parts.
+    pub fn new(member: Member, guest: GuestSource, machine: Machine) -> Self {
+        Self { member, guest, machine }
+    }
+}
+
+/// Several machines that are checkpointed together.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct GroupGuest {
+    /// What joins them.
+    pub networks: Vec<Network>,
+    /// Each with a name of its own.
+    pub machines: Vec<GroupMachine>,
+}
+
+/// What the network of a live guest or group reaches, and where a group runs. No run keeps any of this.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct NetworkOptions {
+    /// Each for the network with this name, or else for the first. A lone guest that boots with one gets a card.
+    pub uplinks: Vec<(Option<String>, Outside)>,
+    /// Receives every frame.
+    pub pcap: Option<PathBuf>,
+    /// Where the machines of a group run, if not here.
+    pub hosts: Option<Arc<dyn Hosts>>,
+}
+
+impl std::fmt::Debug for NetworkOptions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("NetworkOptions")
+            .field("uplinks", &self.uplinks)
+            .field("pcap", &self.pcap)
+            .finish_non_exhaustive()
     }
 }
 
@@ -80,6 +134,15 @@ pub enum GuestSource {
     Disk(DiskGuest),
     /// `restore RUN CHECKPOINT`
     Checkpoint(Box<CheckpointGuest>),
+    /// `--config` with several machines
+    Group(GroupGuest),
+}
+
+impl GuestSource {
+    /// Whether it is a whole group, new or from a checkpoint.
+    pub fn is_group(&self) -> bool {
+        matches!(self, Self::Group(_)) || matches!(self, Self::Checkpoint(guest) if guest.run.is_group())
+    }
 }
 
 /// How to record.
@@ -112,7 +175,7 @@ pub struct RecordOptions {
     pub output: PathBuf,
     /// The guest.
     pub guest: GuestSource,
-    /// The machine. For a command, `append` adds to the kernel's command line.
+    /// The machine. For a command, `append` adds to the kernel's command line. A group has its own.
     pub machine: Machine,
     /// Exact or fast. It decides the machine's accelerator.
     pub mode: Mode,
@@ -134,6 +197,8 @@ pub struct RecordOptions {
     pub retention: Retention,
     /// The command's standard input, or what is typed at a disk guest's console.
     pub input: Option<File>,
+    /// What its network reaches.
+    pub network: NetworkOptions,
 }
 
 impl RecordOptions {
@@ -154,6 +219,7 @@ impl RecordOptions {
             buffer_bytes: None,
             retention: Retention::default(),
             input: None,
+            network: NetworkOptions::default(),
         }
     }
 
@@ -163,7 +229,19 @@ impl RecordOptions {
         Self::new(GuestSource::Checkpoint(guest.into()), machine, output)
     }
 
-    pub(super) fn budget_bytes(&self) -> u64 {
-        self.buffer_bytes.unwrap_or((self.machine.memory_bytes / 4).clamp(128 << 20, 1 << 30))
+    /// Of each machine.
+    pub(crate) fn architectures(&self) -> Vec<Arch> {
+        match &self.guest {
+            GuestSource::Group(group) => group.machines.iter().map(|own| own.machine.arch).collect(),
+            GuestSource::Checkpoint(guest) => {
+                guest.run.machines().iter().map(|own| own.description.machine.arch).collect()
+            }
+            _ => vec![self.machine.arch],
+        }
+    }
+
+    pub(super) fn tracking(&self, machine: &Machine) -> TrackerSettings {
+        let budget_bytes = self.buffer_bytes.unwrap_or((machine.memory_bytes / 4).clamp(128 << 20, 1 << 30));
+        TrackerSettings { budget_bytes, activation: self.activation }
     }
 }

@@ -49,14 +49,16 @@ impl Requests {
         }
     }
 
-    /// Takes a request, if there is one.
-    pub(super) fn serve(&mut self, qemu: &mut Qemu) {
+    /// Takes a request, if there is one. A group has no one `qemu`.
+    pub(super) fn serve(&mut self, qemu: Option<&mut Qemu>) {
         use Checkpointing::{Started, Stopped, Waiting};
         let Some((request, caller)) = self.desk.as_ref().and_then(Desk::next) else { return };
         let (name, afterwards) = match (request, self.checkpointing) {
             (Request::End, _) => return self.enders.push(caller),
             (Request::Screenshot, _) => {
-                let screen = qemu.screenshot().map_err(|error| format!("a screenshot needs --vga: {error}"));
+                let screen = qemu
+                    .ok_or_else(|| "a group has no screen".into())
+                    .and_then(|qemu| qemu.screenshot().map_err(|error| format!("a screenshot needs --vga: {error}")));
                 return caller.answer(&screen.map(|screen| RecorderStatus { screen, ..self.status() }));
             }
             (Request::Start, Waiting | Stopped) => (None, Started),

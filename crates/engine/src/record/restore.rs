@@ -1,19 +1,19 @@
 //! A checkpoint as a live guest.
 
-use super::choices::choose_accelerator;
+use super::choices::{choose_accelerator, choose_tracker};
 use super::console::TICK;
-use super::live::{Live, Parts};
-use super::{CheckpointGuest, Mode};
+use super::launch::{Blueprint, Start};
+use super::wiring::Wiring;
+use super::{CheckpointGuest, Mode, NetworkOptions, RecordOptions};
 use crate::error::on;
 use crate::origin::Origin;
 use crate::run::{Description, Ending};
 use crate::{Context, Error, Result};
 use serde::Serialize;
-use simuboost_memory::{MemoryFile, RestoreKind, TrackerKind};
+use simuboost_memory::{RestoreKind, TrackerKind};
 use simuboost_qemu::Accelerator;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A guest to bring to life without recording it. To record it, give [`record`](super::record) the same guest.
@@ -28,12 +28,14 @@ pub struct RestoreOptions {
     pub duration: Option<Duration>,
     /// The rest of the command's standard input, or what is typed at a disk guest's console.
     pub input: Option<File>,
+    /// What its network reaches.
+    pub network: NetworkOptions,
 }
 
 impl RestoreOptions {
     /// With no input and no end.
     pub fn new(guest: CheckpointGuest) -> Self {
-        Self { guest, qemu: None, duration: None, input: None }
+        Self { guest, qemu: None, duration: None, input: None, network: NetworkOptions::default() }
     }
 }
 
@@ -53,6 +55,23 @@ pub struct Restored {
     pub command_status: Option<i32>,
     /// Whether the command failed or never got to its end, or the kernel panicked.
     pub guest_failed: bool,
+    /// For a group.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<RestoredMachine>,
+}
+
+/// What became of one machine of a restored group.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RestoredMachine {
+    /// Its name.
+    pub name: String,
+    /// Where it ran, if not here.
+    pub host: Option<String>,
+    /// Why it ended.
+    pub ending: Ending,
+    /// How its command ended, if it did.
+    pub command_status: Option<i32>,
 }
 
 impl CheckpointGuest {
@@ -71,32 +90,53 @@ impl CheckpointGuest {
         }
         Ok(description)
     }
+
+    /// The same for a new run, and the way to restore RAM that goes with its tracker.
+    pub(super) fn to_record(
+        &self,
+        options: &RecordOptions,
+        context: &Context,
+    ) -> Result<(Description, Option<RestoreKind>)> {
+        let mut description = self.description(context)?;
+        description.tracker = choose_tracker(options.tracker, &description.machine, context)?;
+        description.workload += &format!(" (from {self:?})");
+        let why = "lazy restore goes only with the log tracker";
+        match (description.tracker, self.restore) {
+            (TrackerKind::Log, restore) | (_, restore @ Some(RestoreKind::Eager)) => Ok((description, restore)),
+            (_, Some(RestoreKind::Lazy)) => Err(Error::Usage(why.into())),
+            (_, None) => {
+                context.note(format!("loading all of RAM first, because {why}"));
+                Ok((description, Some(RestoreKind::Eager)))
+            }
+        }
+    }
 }
 
-/// Runs a guest from a checkpoint until it ends or the user leaves. The run is not changed.
+/// Runs a guest or a group from a checkpoint until it ends or the user leaves. The run is not changed.
 pub fn restore(options: RestoreOptions, context: &Context) -> Result<Restored> {
     let began = Instant::now();
     let guest = &options.guest;
-    let origin = Origin::open(guest.run.clone(), options.qemu.as_deref(), guest.restore, context)?;
-    let start = origin.store.checkpoint(guest.checkpoint)?;
-    let description = &Description { tracker: TrackerKind::Compare, ..guest.description(context)? };
+    if guest.run.is_group() {
+        return super::group::restore(&options, context);
+    }
+    let (position, qemu) = (guest.run.position.unwrap_or(0), options.qemu.as_deref());
+    let origin = Origin::open(guest.run.clone(), qemu, guest.restore, context)?;
+    let (mut wiring, cards, outlet) = Wiring::alone(&guest.run.contents, position, &options.network, qemu)?;
+    let (checkpoint, description) = (origin.store.checkpoint(guest.checkpoint)?, &guest.description(context)?);
     let scratch = tempfile::tempdir().map_err(on("create a directory in", std::env::temp_dir()))?;
-    let memory = Arc::new(MemoryFile::new(description.machine.memory_bytes)?);
-    let parts = Parts {
+    let restore = origin.restore;
+    let blueprint = Blueprint {
         dir: scratch.path(),
         description,
-        program: &origin.program,
-        boot_files: &origin.boot_files,
-        ram: &memory,
-        disk: origin.run.serve_disk(&start, scratch.path())?,
-        restored: true,
+        program: &origin.program.clone(),
+        boot_files: &origin.boot_files.clone(),
+        start: &Start::From(origin.into(), checkpoint),
+        tracking: None,
         input: options.input,
+        cards,
+        outlet,
     };
-    let mut live = Live::start(parts, context)?;
-    let mut ram = origin.fill(memory, &start)?;
-    ram.serve(live.ready()?)?;
-    let accelerator = description.machine.accelerator;
-    live.load(&origin, &start, ram, accelerator)?;
+    let (mut live, _) = blueprint.launch(context)?;
     let mut run = || {
         live.cutter.resume()?;
         let (load, running) = (began.elapsed(), Instant::now());
@@ -107,16 +147,18 @@ pub fn restore(options: RestoreOptions, context: &Context) -> Result<Restored> {
                 return Ok((load, ending));
             }
             live.cutter.forget_log()?;
+            wiring.check(context);
         }
     };
     let (load, ending) = run().map_err(|error: Error| error.explained_by(&mut live.cutter.qemu))?;
     let command_status = live.watch.command_status();
     Ok(Restored {
         load_seconds: load.as_secs_f64(),
-        restore: origin.restore,
-        accelerator,
+        restore,
+        accelerator: description.machine.accelerator,
         ending,
         command_status,
         guest_failed: ending.is_failure(command_status, description.runs_command),
+        machines: Vec::new(),
     })
 }

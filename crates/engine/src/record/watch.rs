@@ -22,7 +22,7 @@ pub(crate) struct Watch {
     lines_since_panic: Option<u32>,
     hung_since: Option<Instant>,
     /// How a restored guest had already ended.
-    over: Option<Ending>,
+    pub over: Option<Ending>,
 }
 
 impl Watch {

@@ -3,6 +3,7 @@
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use simuboost_memory::CopyCounts;
+use simuboost_network::FrameCounts;
 use simuboost_store::{InstructionCount, Manifest};
 
 /// Why a recording ended.
@@ -24,6 +25,8 @@ pub enum Ending {
     Marked,
     /// The user left the console, or asked for the end through `control`.
     Detached,
+    /// The rest of its group had ended.
+    Stopped,
     /// The user interrupted.
     Interrupted,
     /// It goes on, or the recorder failed or was killed.
@@ -31,6 +34,11 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// How the machines end that are still running when their group ends like this.
+    pub(crate) fn for_the_others(self) -> Self {
+        if matches!(self, Self::Duration | Self::Detached | Self::Interrupted) { self } else { Self::Stopped }
+    }
+
     /// Whether the command failed or never got to its end, or the kernel panicked.
     pub(crate) fn is_failure(self, command_status: Option<i32>, runs_command: bool) -> bool {
         match self {
@@ -51,6 +59,7 @@ impl std::fmt::Display for Ending {
             Self::Duration => "the duration was over",
             Self::Marked => "the region of interest ended",
             Self::Detached => "the user ended it",
+            Self::Stopped => "the rest of its group ended",
             Self::Interrupted => "the recording was interrupted",
             Self::Unfinished => "the recording is unfinished: it goes on, or it failed or was killed",
         })
@@ -89,6 +98,15 @@ pub struct Cut {
     /// The length of `console.log`.
     #[serde(default)]
     pub console_bytes: u64,
+    /// If it has network cards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frames: Option<FrameCounts>,
+    /// Where a machine of a group ran, if not with its supervisor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// For a machine of a group, which has room for more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) firmware_bytes: Option<u64>,
     /// What the user called it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -98,7 +116,7 @@ pub struct Cut {
     /// What the kernel's console has shown since its last line.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) unfinished_line: String,
-    /// In the last checkpoint: why it is the last.
+    /// In the last checkpoint: why it is the last. A machine of a group has its own from when it ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
     /// In the last checkpoint: how the command ended.

@@ -85,6 +85,7 @@ fn register_changes(before: Vec<Processor>, after: Vec<Processor>) -> Vec<Regist
 impl Run {
     /// Compares page maps, so it takes time in proportion to what differs, and needs no base image.
     pub fn diff(&self, from: CheckpointId, to: CheckpointId) -> Result<Difference> {
+        self.require_one_machine()?;
         [from, to].into_iter().try_for_each(|id| self.require(id))?;
         let (old, new) = (self.index.checkpoint(from)?, self.index.checkpoint(to)?);
         let machine = &self.description.machine;

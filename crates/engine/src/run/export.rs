@@ -73,7 +73,7 @@ impl Run {
                 (vec![part(Plane::Ram, &checkpoint.occupied(Plane::Ram)?)], machine.memory_bytes)
             }
             Export::Disk | Export::Qcow2 => {
-                let mut extents = self.base_extents()?;
+                let mut extents = self.disk_extents()?;
                 extents.extend(ranges(&checkpoint.occupied(Plane::Disk)?));
                 extents.sort_unstable_by_key(|extent| extent.start);
                 (vec![(Plane::Disk, extents)], self.description.disk_bytes)
@@ -96,21 +96,22 @@ impl Run {
     }
 
     /// The parts of the base image that are not known to be holes.
-    fn base_extents(&self) -> Result<Vec<Range<u64>>> {
+    fn disk_extents(&self) -> Result<Vec<Range<u64>>> {
         if self.remote.is_some() {
             return Ok(std::iter::once(0..self.description.disk_bytes).collect());
         }
-        self.open_image(false, &mut PathBuf::new())?.data_extents().map_err(on("read", self.base_image_path()))
+        let image = self.open_image(&self.description, false, &mut PathBuf::new())?;
+        image.data_extents().map_err(on("read", self.image_path(&self.description)))
     }
 
     fn refuse_own_file(&self, path: &Path) -> Result<()> {
         let Ok(target) = path.canonicalize() else { return Ok(()) };
-        let description = &self.description;
-        let described = description.backing_files.iter().chain(&description.kernel).chain(&description.initrd);
+        let machines = &self.contents.machines;
+        let described = machines.iter().flat_map(|own| own.backing_files.iter().chain(&own.kernel).chain(&own.initrd));
         let fixed = [DESCRIPTION_FILE, "store.json", "packs", "checkpoints"].map(Path::new);
         let needed = described.map(|file| file.path.as_path()).chain(fixed).map(|path| self.dir.join(path));
         if needed
-            .chain([self.base_image_path()])
+            .chain(machines.iter().map(|description| self.image_path(description)))
             .any(|file| file.canonicalize().is_ok_and(|file| target.starts_with(file)))
         {
             return Err(Error::Usage(format!("{path:?} is a file that the run needs; export to another")));

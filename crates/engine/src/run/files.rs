@@ -48,6 +48,10 @@ impl NeededFile {
         Ok(Self { signature: file.path.is_absolute().then(|| trust::sign(&file.signed_text())).flatten(), ..file })
     }
 
+    pub(crate) fn has_content_of(&self, other: &Self) -> bool {
+        self.hash == other.hash
+    }
+
     fn signed_text(&self) -> String {
         serde_json::json!([self.path.to_string_lossy(), self.bytes, self.hash, self.stamp]).to_string()
     }

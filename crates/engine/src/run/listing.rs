@@ -4,7 +4,9 @@ use super::{Cut, Ending, Run};
 use crate::Result;
 use serde::Serialize;
 use simuboost_memory::TrackerKind;
-use simuboost_store::{CheckpointId, Savings};
+use simuboost_store::{CheckpointId, InstructionCount, Savings};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 /// One checkpoint.
 #[derive(Clone, Debug, Serialize)]
@@ -21,7 +23,29 @@ pub struct CheckpointInfo {
     pub savings: Savings,
 }
 
-/// A whole run.
+/// One machine of a group.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MachineInfo {
+    /// Its name.
+    pub name: String,
+    /// The command, or the image that was booted.
+    pub description: String,
+    /// Its address in each of its networks.
+    pub addresses: BTreeMap<String, Ipv4Addr>,
+    /// Where it ran, if not with the supervisor.
+    pub host: Option<String>,
+    /// Up to the last checkpoint.
+    pub instructions: InstructionCount,
+    /// Why it ended.
+    pub ending: Ending,
+    /// How its command ended, if it did.
+    pub command_status: Option<i32>,
+    /// As for a run.
+    pub guest_failed: bool,
+}
+
+/// A whole run. For a group, its figures are the sums over the machines, and its pauses those of the whole group.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Listing {
@@ -51,6 +75,9 @@ pub struct Listing {
     pub stored_bytes: u64,
     /// The sum over all checkpoints.
     pub savings: Savings,
+    /// For a group.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<MachineInfo>,
     /// In order.
     pub checkpoints: Vec<CheckpointInfo>,
 }
@@ -82,21 +109,49 @@ impl Run {
         } else {
             self.index.bytes()?
         };
+        let newest = checkpoints.last().map(|last| last.index);
+        let members = if self.is_group() { self.machines() } else { Vec::new() };
+        let machines = members.iter().map(|machine| machine.info(newest)).collect::<Result<Vec<_>>>()?;
+        let own = if self.is_group() { &self.contents.machines } else { std::slice::from_ref(&self.description) };
+        let (description, guest_failed) = if self.is_group() {
+            let names: Vec<_> = own.iter().map(|description| description.name()).collect();
+            (format!("a group of {}", names.join(", ")), machines.iter().any(|machine| machine.guest_failed))
+        } else {
+            (self.description.workload.clone(), ending.is_failure(last.command_status, self.description.runs_command))
+        };
         Ok(Listing {
-            description: self.description.workload.clone(),
+            description,
             qemu: self.description.qemu.to_string(),
-            memory_bytes: self.description.machine.memory_bytes,
-            cpus: self.description.machine.cpus,
+            memory_bytes: own.iter().map(|description| description.machine.memory_bytes).sum(),
+            cpus: own.iter().fold(0, |sum, description| description.machine.cpus.saturating_add(sum)),
             mode: if self.description.machine.is_exact() { "exact" } else { "fast" },
             accelerator: self.description.machine.accelerator,
             tracker: self.description.tracker,
             ending,
             command_status: last.command_status,
-            guest_failed: ending.is_failure(last.command_status, self.description.runs_command),
+            guest_failed,
             record_seconds: last.seconds,
             stored_bytes,
             savings,
+            machines,
             checkpoints,
+        })
+    }
+
+    fn info(&self, newest: Option<CheckpointId>) -> Result<MachineInfo> {
+        let Cut { host, instructions, ending, command_status, .. } =
+            newest.map(|id| self.cut(id)).transpose()?.unwrap_or_default();
+        let (ending, interfaces) = (ending.unwrap_or(Ending::Unfinished), self.description.interfaces());
+        let network = |position: usize| self.contents.networks[position].name.clone();
+        Ok(MachineInfo {
+            name: self.description.name().into(),
+            description: self.description.workload.clone(),
+            addresses: interfaces.iter().map(|interface| (network(interface.network), interface.address)).collect(),
+            host,
+            instructions,
+            ending,
+            command_status,
+            guest_failed: ending.is_failure(command_status, self.description.runs_command),
         })
     }
 }

@@ -1,5 +1,7 @@
 //! A run directory: what was recorded, on which machine, and its checkpoints.
 
+mod base;
+mod contents;
 mod cut;
 mod description;
 mod diff;
@@ -7,6 +9,7 @@ mod elf_core;
 mod export;
 mod files;
 mod listing;
+mod machines;
 mod names;
 mod paging;
 mod processor;
@@ -17,12 +20,15 @@ mod trust;
 mod verify;
 mod view;
 
+pub use contents::MAX_MACHINES;
+pub(crate) use contents::{Contents, DESCRIPTION_FILE, lone_network};
 pub use cut::{Cut, Ending};
-pub(crate) use description::{DESCRIPTION_FILE, Description};
+pub use description::Member;
+pub(crate) use description::{Description, MACHINES};
 pub use diff::{Changes, Difference, RegisterChange, Stretch};
 pub use export::Export;
 pub(crate) use files::NeededFile;
-pub use listing::{CheckpointInfo, Listing};
+pub use listing::{CheckpointInfo, Listing, MachineInfo};
 pub(crate) use names::check_name;
 pub use remote::*;
 pub use retention::{Pruned, Retention, prune};
@@ -32,8 +38,7 @@ pub(crate) use view::View;
 
 use crate::error::on;
 use crate::{Error, Result};
-use simuboost_disk::Image;
-use simuboost_store::{BaseImage, CheckpointId, Lease, Store};
+use simuboost_store::{CheckpointId, Lease, Store};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -42,29 +47,52 @@ pub(crate) const DEVICES: &str = "devices";
 /// The name of the replay log that leads up to a checkpoint.
 pub(crate) const LOG: &str = "log";
 
+/// The name of the frames that are on their way to a network card at a checkpoint.
+pub(crate) fn frames_attachment(card: usize) -> String {
+    format!("frames-{card}")
+}
+
 /// A run, which may still be growing. While it is open, no prune removes a checkpoint of it; but one that was opened
 /// before its first checkpoint protects only those that are opened through it.
 #[derive(Clone)]
 pub struct Run {
     pub(crate) dir: PathBuf,
+    pub(crate) contents: Arc<Contents>,
+    /// Which machine of a group it is.
+    pub(crate) position: Option<usize>,
+    /// For a whole group, that of its first machine.
     pub(crate) description: Description,
     /// Without the base image: enough for manifests.
     index: Store,
     lease: Option<Lease>,
-    trusted: bool,
+    pub(crate) trusted: bool,
     moved_image: Option<PathBuf>,
     remote: Option<Remote>,
 }
 
 impl Run {
-    /// Reads its description.
+    /// Reads its description. One machine of a group is at `GROUP/machines/NAME`.
     pub fn open(dir: &Path) -> Result<Self> {
-        let description = Description::read(dir)?;
+        if let Some((group, name)) = machines::split(dir)? {
+            return Self::open(&group)?.machine(&name);
+        }
+        let contents = Arc::new(Contents::read(dir)?);
+        let (description, position) = (contents.machines[0].clone(), None);
         let dir = std::path::absolute(dir).map_err(on("find", dir))?;
         let index = Store::open(&dir, None)?;
         let lease = index.lease_all()?;
         let index = index.with_lease(lease.clone());
-        let run = Self { index, lease, trusted: false, dir, description, moved_image: None, remote: None };
+        let run = Self {
+            index,
+            lease,
+            trusted: false,
+            dir,
+            contents,
+            position,
+            description,
+            moved_image: None,
+            remote: None,
+        };
         run.check_description().map(|()| run)
     }
 
@@ -72,11 +100,11 @@ impl Run {
     fn check_description(&self) -> Result<()> {
         // A damaged manifest is reported when it is needed.
         let recorded = self.index.checkpoints()?.into_iter().find_map(|id| self.cut(id).ok()?.description_hash);
-        if recorded.is_some() && recorded != Some(Description::hash(&self.dir)?) {
-            return Err(description::damaged(&self.dir, "it has changed since the recording"));
+        if recorded.is_some() && recorded != Some(Contents::hash(&self.dir)?) {
+            return Err(contents::damaged(&self.dir, "it has changed since the recording"));
         }
-        if !self.description.has_layout(self.index.layout()) {
-            return Err(description::damaged(&self.dir, "its sizes are not those of the checkpoints"));
+        if !self.contents.has_layout(self.index.layout()) {
+            return Err(contents::damaged(&self.dir, "its sizes are not those of the checkpoints"));
         }
         Ok(())
     }
@@ -92,7 +120,7 @@ impl Run {
         Self { moved_image: path, ..self }
     }
 
-    /// Its directory.
+    /// Its directory. A machine of a group has that of the group.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -103,7 +131,7 @@ impl Run {
     }
 
     /// The oldest checkpoint.
-    pub(crate) fn first(&self) -> Result<CheckpointId> {
+    pub fn first(&self) -> Result<CheckpointId> {
         self.index.checkpoints()?.first().copied().map_or_else(|| self.last(), Ok)
     }
 
@@ -127,42 +155,20 @@ impl Run {
         Cut::of(&self.index.manifest(id)?)
     }
 
-    fn base_image_path(&self) -> PathBuf {
-        self.moved_image.clone().unwrap_or_else(|| self.dir.join(&self.description.disk.path))
-    }
-
-    /// The base image, if it is the one that was recorded.
-    fn base_image(&self) -> Result<Arc<dyn BaseImage>> {
-        Ok(Arc::new(self.open_image(false, &mut PathBuf::new())?))
-    }
-
-    /// After a failure, `culprit` is the file at fault.
-    fn open_image(&self, always_hash: bool, culprit: &mut PathBuf) -> Result<Image> {
-        const BACKING: &str = "backing file of the base image";
-        let Description { disk, disk_format, backing_files, .. } = &self.description;
-        *culprit = self.moved_image.clone().map_or_else(|| self.locate(disk, "base image"), Ok)?;
-        disk.check_at(culprit, "base image", always_hash)?;
-        // An image that the user recorded, and that has not changed, names only what it named then.
-        let own = self.trusted || disk.is_signed() && backing_files.iter().all(NeededFile::is_signed);
-        let image = Image::open_with(culprit, Some(*disk_format), &|path| own || self.holds(path));
-        let image = image.map_err(|error| match error {
-            simuboost_disk::Error::Forbidden(path) => trust::refusal(&path, BACKING),
-            other => Error::Run(other.to_string()),
-        })?;
-        for (path, recorded) in image.files().into_iter().skip(1).zip(backing_files) {
-            *culprit = path;
-            recorded.check_at(culprit, BACKING, always_hash)?;
-        }
-        Ok(image)
-    }
-
-    /// The store, able to read every page.
+    /// The store, able to read every page of this machine.
     pub(crate) fn store(&self) -> Result<Store> {
-        let store = match self.remote.clone() {
-            Some(Remote { packs, base }) => Store::open_with(&self.dir, Some(base), Some(packs))?,
-            None => Store::open(&self.dir, Some(self.base_image()?))?,
-        };
-        Ok(store.with_lease(self.lease.clone()))
+        self.require_one_machine()?;
+        let store = self.whole_store()?;
+        Ok(match self.position {
+            Some(position) => store.with_part(self.contents.parts().0.swap_remove(position)),
+            None => store,
+        })
+    }
+
+    /// The same, with all machines of a group end to end.
+    pub(crate) fn whole_store(&self) -> Result<Store> {
+        let packs = self.remote.as_ref().map(|remote| Arc::clone(&remote.packs));
+        Ok(Store::open_with(&self.dir, Some(self.base()?), packs)?.with_lease(self.lease.clone()))
     }
 
     /// The kernel and initrd, if they are the ones that were recorded and the run is safe to replay in.

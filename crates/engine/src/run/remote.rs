@@ -1,9 +1,11 @@
 //! A run whose packs and base image are on another host.
 
-use super::Run;
+use super::{Description, Run};
 use crate::Result;
 use simuboost_disk::Format;
 use simuboost_store::{BaseImage, PackSource};
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,44 +18,56 @@ pub struct Remote {
     pub base: Arc<dyn BaseImage>,
 }
 
-/// What a host needs beside the checkpoints to replay a run.
+/// What a host needs beside the checkpoints to replay a run. For a machine of a group, it is what the group needs.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Inputs {
-    /// The kernel and initrd, relative to the run.
-    pub boot_files: Vec<PathBuf>,
-    /// Where the base image was recorded, relative to the run if it is inside.
-    pub image: PathBuf,
-    /// Whether that is a raw image inside the run.
-    pub own_image: bool,
-    /// Its size as the guest sees it.
+    /// The kernels and initrds, relative to the run.
+    pub boot_files: BTreeSet<PathBuf>,
+    /// One for each machine.
+    pub images: Vec<InputImage>,
+    /// The size of the base image that they make up.
     pub disk_bytes: u64,
-    /// Guest RAM.
+    /// The directories with logs and results, relative to the run.
+    pub homes: Vec<PathBuf>,
+    /// One guest's RAM.
     pub memory_bytes: u64,
+}
+
+/// The disk with which a machine booted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InputImage {
+    /// Where it was recorded, relative to the run if it is inside.
+    pub path: PathBuf,
+    /// Whether it is a raw image inside the run.
+    pub own: bool,
+    /// Its place in the run's base image.
+    pub range: Range<u64>,
 }
 
 impl Run {
     /// As the run's description gives them, unchecked.
     pub fn inputs(&self) -> Inputs {
-        let description = &self.description;
-        let boot_files = [&description.kernel, &description.initrd].into_iter().flatten();
+        let (machines, (ranges, disk_bytes)) = (&self.contents.machines, self.contents.disk_ranges());
+        let boot_files = machines.iter().flat_map(|description| [&description.kernel, &description.initrd]).flatten();
+        let image = |(Description { disk, disk_format, .. }, range): (&Description, _)| InputImage {
+            path: disk.path.clone(),
+            own: disk.path.is_relative() && *disk_format == Format::Raw,
+            range,
+        };
         Inputs {
             boot_files: boot_files.map(|file| file.path.clone()).collect(),
-            image: description.disk.path.clone(),
-            own_image: description.disk.path.is_relative() && description.disk_format == Format::Raw,
-            disk_bytes: description.disk_bytes,
-            memory_bytes: description.machine.memory_bytes,
+            images: machines.iter().zip(ranges).map(image).collect(),
+            disk_bytes,
+            homes: machines.iter().map(Description::home).collect(),
+            memory_bytes: self.description.machine.memory_bytes,
         }
     }
 
-    /// Fails unless the kernel and initrd are the recorded ones.
+    /// Fails unless the kernels and initrds are the recorded ones.
     pub fn check_boot_files(&self) -> Result<()> {
-        self.boot_files().map(drop)
-    }
-
-    /// The recorded base image, wherever it is.
-    pub fn base(&self) -> Result<Arc<dyn BaseImage>> {
-        self.remote.as_ref().map_or_else(|| self.base_image(), |remote| Ok(Arc::clone(&remote.base)))
+        self.machines().iter().try_for_each(|machine| machine.boot_files().map(drop))
     }
 
     /// Lets a prune remove its checkpoints again, for a reader that follows a recording with leases of its own.

@@ -1,7 +1,7 @@
 //! Which checkpoints a run keeps, and `prune`.
 
-use super::{Cut, Description};
-use crate::Result;
+use super::{Contents, Cut, machines};
+use crate::{Error, Result};
 use serde::Serialize;
 use simuboost_store::{CheckpointId, Pruner};
 use std::path::Path;
@@ -96,7 +96,10 @@ impl Retention {
 ///
 /// It takes the run's directory because an open [`Run`](crate::Run) uses all of its checkpoints.
 pub fn prune(dir: &Path, retention: &Retention, dry_run: bool) -> Result<Pruned> {
-    Description::read(dir)?;
+    if let Some((group, _)) = machines::split(dir)? {
+        return Err(Error::Usage(format!("the machines of a group share their checkpoints, so prune {group:?}")));
+    }
+    Contents::read(dir)?;
     let mut pruner = Pruner::open(dir)?;
     pruner.patience = PATIENCE;
     if dry_run { retention.foresee(&pruner) } else { retention.apply(&pruner, CheckpointId(u32::MAX)) }

@@ -21,16 +21,16 @@ impl Run {
                 "-o shares files with a run in a directory; `simuboost copy` the run there first".into(),
             ));
         }
-        let image = self.base_image_path();
+        let (image, home) = (self.image_path(description), dir.join(description.home()));
         let own_image = self.holds(&image) && description.backing_files.is_empty();
         let Description { kernel, initrd, disk, .. } = description;
         for (file, name) in [(kernel, "kernel"), (initrd, "initrd")] {
             if let Some(file) = file {
-                link(&self.dir.join(&file.path), &dir.join(name))?;
-                *file = file.found_at(&dir.join(name), dir)?;
+                link(&self.dir.join(&file.path), &home.join(name))?;
+                *file = file.found_at(&home.join(name), dir)?;
             }
         }
-        let place = if own_image { dir.join("root.img") } else { image.canonicalize().map_err(on("find", &image))? };
+        let place = if own_image { home.join("root.img") } else { image.canonicalize().map_err(on("find", &image))? };
         if own_image {
             link(&image, &place)?;
         }

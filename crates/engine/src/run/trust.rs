@@ -2,7 +2,7 @@
 //!
 //! The recorder signs each path outside the run with a secret of the user's, which a stranger does not have.
 
-use super::{NeededFile, Run};
+use super::{MACHINES, NeededFile, Run};
 use crate::error::on;
 use crate::{Error, Result};
 use std::fs::{self, DirBuilder, File};
@@ -80,11 +80,13 @@ impl Run {
         if self.trusted || self.holds(&path) || file.is_signed() { Ok(path) } else { Err(refusal(&path, what)) }
     }
 
-    /// A simulation that resumes reads and writes in `results`, where a link would lead it out of the run.
-    pub(super) fn check_results(&self) -> Result<()> {
-        let results = self.dir.join("results");
-        let kind = results.symlink_metadata().ok().filter(|_| !self.trusted).map(|metadata| metadata.file_type());
-        let mut waiting = Vec::from_iter(kind.map(|kind| (results, kind)));
+    /// Refuses links and special files among the results, which would lead a reader or a simulation out of the run.
+    pub fn check_results(&self) -> Result<()> {
+        let found = |name| {
+            let path = self.dir.join(name);
+            path.symlink_metadata().ok().filter(|_| !self.trusted).map(|metadata| (path, metadata.file_type()))
+        };
+        let mut waiting = Vec::from_iter(found(if self.contents.is_group() { MACHINES } else { "results" }));
         while let Some((path, kind)) = waiting.pop() {
             if !kind.is_dir() {
                 return Err(Error::Untrusted(format!("{path:?} is a link or a special file; remove it")));

@@ -1,6 +1,6 @@
 //! Checks every file that a run needs against its hash, and repairs what can be repaired.
 
-use super::{Description, Run};
+use super::Run;
 use crate::{Error, Result};
 use serde::Serialize;
 use simuboost_store::{CheckpointId, Damage, Repair, Store};
@@ -33,17 +33,17 @@ impl Run {
         let all = self.index.checkpoints()?;
         let problem =
             |file: &Path, problem, checkpoints| Problem { file: file.display().to_string(), problem, checkpoints };
-        let Description { kernel, initrd, .. } = &self.description;
-        let mut problems = Vec::new();
-        for (file, what) in [(kernel, "kernel"), (initrd, "initrd")] {
-            let Some(file) = file else { continue };
+        let (mut problems, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        let machines = self.contents.machines.iter();
+        for (file, what) in machines.flat_map(|own| [(&own.kernel, "kernel"), (&own.initrd, "initrd")]) {
+            let Some(file) = file.as_ref().filter(|file| seen.insert(&file.path)) else { continue };
             let path = self.locate(file, what)?;
             let failure = file.check_at(&path, what, true).err();
             problems.extend(failure.map(|error| problem(&path, error.to_string(), all.clone())));
         }
         let mut image = PathBuf::new();
-        let store = match self.open_image(true, &mut image) {
-            Ok(base) => Some(Store::open(&self.dir, Some(std::sync::Arc::new(base)))?),
+        let store = match self.open_base(true, &mut image) {
+            Ok(base) => Some(Store::open(&self.dir, Some(base))?),
             Err(error @ Error::Untrusted(_)) => return Err(error),
             Err(error) => {
                 problems.push(problem(&image, error.to_string(), all));
@@ -62,7 +62,7 @@ impl Run {
     /// Rebuilds damaged packs, and takes the checkpoints that cannot be read any more off the list. It changes nothing
     /// unless the base image is the recorded one, since good checkpoints would otherwise pass for lost.
     pub fn repair(&self) -> Result<Repair> {
-        let base = self.open_image(true, &mut PathBuf::new())?;
-        Ok(Store::open(&self.dir, Some(std::sync::Arc::new(base)))?.repair()?)
+        let base = self.open_base(true, &mut PathBuf::new())?;
+        Ok(Store::open(&self.dir, Some(base))?.repair()?)
     }
 }

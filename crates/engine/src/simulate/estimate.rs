@@ -1,10 +1,10 @@
 //! An interval without a replay log: the guest runs on from the checkpoint as it will, for a number of instructions.
 
 use super::sampling::{Planned, Sampling};
+use super::stage::{Stage, plugin_log};
 use super::tools::for_interval;
 use super::{Replayed, Simulator, Span, results};
 use crate::error::on;
-use crate::origin::load_firmware;
 use crate::record::{Lines, Watch, serial_ports};
 use crate::run::Cut;
 use crate::served_disk::ServedDisk;
@@ -14,12 +14,10 @@ use serde_json::json;
 use simuboost_analysis::{Phases, Sample, Window};
 use simuboost_guest::PROCEED;
 use simuboost_memory::Replica;
-use simuboost_qemu::{Accelerator, Launch, Qemu, Role, idle_nanoseconds, memory_file};
+use simuboost_qemu::{Accelerator, Qemu, Role, idle_nanoseconds, memory_file};
 use simuboost_store::{Checkpoint, CheckpointId, Plane};
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const FILE: &str = "estimate.json";
@@ -96,38 +94,16 @@ struct Stretch<'a> {
 
 impl Stretch<'_> {
     fn run(&mut self, replica: &mut Replica, window: Window, compare: bool, dir: &Path) -> Result<Option<Distance>> {
-        let (began, Simulator { run, tools, boot_files: [kernel, initrd], .. }) = (Instant::now(), self.simulator);
-        let (disk, disk_socket) = run.serve_disk(&self.start, &std::env::temp_dir())?;
+        let (began, Simulator { run, tools, .. }) = (Instant::now(), self.simulator);
         let (ports, [_console, mut control]) = serial_ports(dir)?;
         let plugins: Vec<_> =
             tools.plugins.iter().map(|plugin| for_interval(plugin, dir, window.skip + window.warm)).collect();
-        let path = dir.join("plugin.log");
-        let plugin_log = (!plugins.is_empty()).then(|| File::create(&path).map_err(on("create", &path))).transpose()?;
-        let mut qemu = Qemu::spawn(Launch {
-            program: &tools.program,
-            machine: &run.description.machine,
-            kernel: kernel.as_deref(),
-            initrd: initrd.as_deref(),
-            preload: &tools.preload,
-            ram: replica.ram().file(),
-            log: &memory_file("simuboost-log")?,
-            disk: disk_socket,
-            role: Role::Estimate {
-                ports: &ports,
-                analyses: (&tools.analyses, dir),
-                plugins: &plugins,
-                plugin_log: plugin_log.as_ref(),
-            },
-        })?;
-        if self.simulator.recording.load(Relaxed) {
-            qemu.yield_processor(super::replay::NICENESS_WHILE_RECORDING);
-        }
+        let (analyses, plugin_log) = ((&tools.analyses, dir), plugin_log(&plugins, dir)?);
+        let role = Role::Estimate { ports: &ports, analyses, plugins: &plugins, plugin_log: plugin_log.as_ref() };
+        let mut stage = Stage::set(self.simulator, replica, &self.start, &memory_file("simuboost-log")?, role)?;
         let mut drive = || {
             let devices = run.devices_for(&self.start, Accelerator::Counting)?;
-            replica.roll_to(&self.start)?;
-            let mut ram = replica.watch(qemu.ready()?, &self.start, &self.end)?;
-            load_firmware(&self.start, &qemu.firmware)?;
-            qemu.load_devices(&devices)?;
+            let mut ram = stage.load(replica, [&self.start, &self.end], &devices)?;
             if self.cuts[0].waiting {
                 control.write_all(PROCEED).map_err(|_| simuboost_qemu::Error::Gone)?;
             }
@@ -135,25 +111,22 @@ impl Stretch<'_> {
             if compare {
                 ram.prefetch()?;
             }
-            let ran = self.follow(&mut qemu, idle_nanoseconds(&devices)?, &|| Ok(ram.check()?), &disk, dir);
+            let ran = self.follow(&mut stage.qemu, idle_nanoseconds(&devices)?, &|| Ok(ram.check()?), &stage.disk, dir);
             ram.check()?;
             // The plugin ends QEMU with the window's last instruction.
             match ran {
-                Ok(()) | Err(Error::Qemu(simuboost_qemu::Error::Gone)) => {
-                    super::replay::exit(self.simulator, &mut qemu)?
-                }
+                Ok(()) | Err(Error::Qemu(simuboost_qemu::Error::Gone)) => stage.exit(self.simulator)?,
                 Err(error) => return Err(error),
             }
             let simulated = began.elapsed();
-            let distance = compare.then(|| self.distance(ram.differences()?.len(), &disk)).transpose()?;
+            let distance = compare.then(|| self.distance(ram.differences()?.len(), &stage.disk)).transpose()?;
             self.times.load_seconds += load.as_secs_f64();
             self.times.simulate_seconds += (simulated - load).as_secs_f64();
             self.times.verify_seconds += (began.elapsed() - simulated).as_secs_f64();
             Ok(distance)
         };
         let distance = drive();
-        super::replay::keep_output(&qemu, dir)?;
-        distance.map_err(|error| disk.check().err().unwrap_or(error).explained_by(&mut qemu))
+        stage.strike(dir, distance)
     }
 
     /// Returns if the guest ends, or waits for longer than the recorded one can have. It may be waiting for input.

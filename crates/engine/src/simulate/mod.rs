@@ -2,6 +2,7 @@
 
 mod collector;
 mod estimate;
+mod group;
 mod merge_command;
 mod options;
 mod queue;
@@ -11,13 +12,15 @@ mod report;
 mod results;
 mod sampling;
 mod site;
+mod stage;
 mod tools;
 mod worker;
 
 pub use estimate::Distance;
+pub(crate) use group::join;
 pub use options::{Pieces, SimulateOptions};
 pub use replayer::Replayer;
-pub use report::{IntervalReport, Simulation};
+pub use report::{IntervalReport, MachineResults, Simulation};
 pub use sampling::Sampling;
 pub(crate) use site::hire;
 pub use site::{Crew, Replayed, Site};
@@ -57,7 +60,20 @@ fn name(span: &Span) -> String {
 ///
 /// Intervals that do not verify, and an interruption, make the result incomplete rather than an error.
 pub fn simulate(run: &Run, options: &SimulateOptions, context: &Context) -> Result<Simulation> {
-    let began = Instant::now();
+    let (began, machines) = (Instant::now(), run.machines());
+    let (each, context) = (&options.shared_by(machines.len()), &context.without_repeats());
+    let parts = std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            machines.iter().map(|own| scope.spawn(|| simulate_one(own, each, context, began))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    join(run, options.jobs, began, parts)
+}
+
+fn simulate_one(run: &Run, options: &SimulateOptions, context: &Context, began: Instant) -> Result<Simulation> {
     let last = run.last()?.0;
     let options = &SimulateOptions { from: options.from.max(run.first()?.0), ..options.clone() };
     let (from, to) = (options.from, options.to.unwrap_or(last));
@@ -91,6 +107,8 @@ pub(crate) struct Simulator<'a> {
     store: Store,
     boot_files: [Option<PathBuf>; 2],
     results: ResultsDir,
+    /// The earliest checkpoint at which a warm-up may start.
+    oldest: u32,
     /// `None` for exact replays.
     sampling: Option<Sampling>,
     /// The analyses and plugins, in words.
@@ -150,6 +168,7 @@ impl<'a> Simulator<'a> {
             store,
             boot_files,
             results,
+            oldest: if options.warmup > 0 { run.first().map_or(0, |first| first.0) } else { 0 },
             sampling,
             instruments,
             began,
@@ -229,8 +248,12 @@ impl<'a> Simulator<'a> {
 
     fn serve(&self, number: u32, waiting: &Mutex<Queue>, report: &Sender<Result<IntervalReport>>) -> Result<()> {
         let mut worker = Worker::new(self, number)?;
-        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next().filter(|_| !self.stopping());
+        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
         while let Some(span) = next() {
+            let _pass = self.options.gate.as_deref().map(group::Gate::enter);
+            if self.stopping() {
+                break;
+            }
             let _the_collector_has_its_own_error = report.send(Ok(worker.simulate(&span, ATTEMPTS)?));
         }
         Ok(())
@@ -265,6 +288,7 @@ impl<'a> Simulator<'a> {
             intervals: collector.reports,
             results: serde_json::Map::new(),
             estimate: None,
+            machines: Vec::new(),
         };
         if complete {
             let merged = collector.merger.finish(Arc::new(View(self.store.checkpoint(CheckpointId(end))?)))?;

@@ -1,5 +1,6 @@
 //! What to simulate, and how.
 
+use super::group::Gate;
 use super::{Sampling, Site};
 use simuboost_analysis::Analyses;
 use simuboost_memory::RestoreKind;
@@ -57,6 +58,8 @@ pub struct SimulateOptions {
     pub stall_timeout: Duration,
     /// Where the workers run, if not on this machine.
     pub site: Option<Arc<dyn Site>>,
+    /// Shared with the other machines of a group.
+    pub(crate) gate: Option<Arc<Gate>>,
 }
 
 impl SimulateOptions {
@@ -79,6 +82,7 @@ impl SimulateOptions {
             keep: true,
             stall_timeout: Duration::from_secs(30),
             site: None,
+            gate: None,
         }
     }
 }

@@ -1,28 +1,21 @@
 //! One replay: load a checkpoint into a fresh QEMU, run to the end of the log, and compare with a later checkpoint.
 
+use super::stage::{Stage, plugin_log};
 use super::{Simulator, Span};
 use crate::error::on;
-use crate::origin::load_firmware;
-use crate::run::{Cut, DEVICES, LOG};
+use crate::run::{Cut, DEVICES, Ending, LOG};
 use crate::served_disk::ServedDisk;
 use crate::{Error, Event, Result};
 use serde_json::json;
 use simuboost_memory::{Replica, Watch};
-use simuboost_qemu::{DeviceState, Launch, LogPiece, Message, Plugin, Qemu, ReplayLog, Role};
+use simuboost_qemu::{DeviceState, LogPiece, Message, Plugin, Qemu, ReplayLog, Role};
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, PageIndex, Plane};
 use std::fs::File;
-use std::io::Write;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// How often a replay is asked how far it is.
 const POLL: Duration = Duration::from_millis(200);
-/// For the plugins' exit callbacks, which may write a lot.
-const EXIT_LIMIT: Duration = Duration::from_secs(3600);
-
-/// The recorder is the one part that cannot be done in parallel, so replays give way to it.
-pub(super) const NICENESS_WHILE_RECORDING: i32 = 5;
 
 /// Where a replay's time went.
 #[derive(Clone, Copy, Default)]
@@ -61,36 +54,12 @@ impl<'a> Replay<'a> {
         let (start, end) = (checkpoint(span.start)?, checkpoint(span.end)?);
         let mut replay = Self { simulator, start, end, instructions: 0, progress: 0 };
         let log = replay.write_log(span)?;
-        let (disk, disk_socket) = simulator.run.serve_disk(&replay.start, &std::env::temp_dir())?;
-        let plugin_log = instruments.dir.join("plugin.log");
-        let plugin_log = (!instruments.plugins.is_empty())
-            .then(|| File::create(&plugin_log).map_err(on("create", &plugin_log)))
-            .transpose()?;
-        let [kernel, initrd] = &simulator.boot_files;
-        let mut qemu = Qemu::spawn(Launch {
-            program: &simulator.tools.program,
-            machine: &simulator.run.description.machine,
-            kernel: kernel.as_deref(),
-            initrd: initrd.as_deref(),
-            preload: &simulator.tools.preload,
-            ram: replica.ram().file(),
-            log: &log,
-            disk: disk_socket,
-            role: Role::Replay {
-                analyses: instruments.built_in.then_some((&simulator.tools.analyses, instruments.dir)),
-                plugins: instruments.plugins,
-                plugin_log: plugin_log.as_ref(),
-            },
-        })?;
-        if simulator.recording.load(Relaxed) {
-            qemu.yield_processor(NICENESS_WHILE_RECORDING);
-        }
-        let times = replay.drive(&mut qemu, replica, &disk, began);
-        keep_output(&qemu, instruments.dir)?;
-        times.map_err(|error| {
-            simulator.context.report(Event::Queued(replay.progress));
-            disk.check().err().unwrap_or(error).explained_by(&mut qemu)
-        })
+        let Instruments { built_in, plugins, dir } = *instruments;
+        let (analyses, plugin_log) = (built_in.then_some((&simulator.tools.analyses, dir)), plugin_log(plugins, dir)?);
+        let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
+        let mut stage = Stage::set(simulator, replica, &replay.start, &log, role)?;
+        let times = replay.drive(&mut stage, replica, began);
+        stage.strike(dir, times).inspect_err(|_| simulator.context.report(Event::Queued(replay.progress)))
     }
 
     fn write_log(&mut self, span: &Span) -> Result<File> {
@@ -107,18 +76,19 @@ impl<'a> Replay<'a> {
         Ok(log.finish()?)
     }
 
-    fn drive(&mut self, qemu: &mut Qemu, replica: &mut Replica, disk: &ServedDisk, began: Instant) -> Result<Times> {
+    fn drive(&mut self, stage: &mut Stage, replica: &mut Replica, began: Instant) -> Result<Times> {
         let devices = DeviceState::parse(self.start.attachment(DEVICES)?)?;
         let first = devices.log_position().instructions;
-        replica.roll_to(&self.start)?;
-        let mut ram = replica.watch(qemu.ready()?, &self.start, &self.end)?;
-        load_firmware(&self.start, &qemu.firmware)?;
-        qemu.load_devices(devices.bytes())?;
+        let mut ram = stage.load(replica, [&self.start, &self.end], devices.bytes())?;
+        let Stage { qemu, disk } = stage;
         qemu.qmp.call([("cont", json!({}))])?;
         let load = began.elapsed();
 
         ram.prefetch()?;
-        let replayed = self.await_end(qemu, &ram, disk, first);
+        let replayed = self.await_end(qemu, &ram, disk, first).and_then(|()| {
+            let goes_on = self.ended_early(qemu, first)? && qemu.resume_after_shutdown()?;
+            if goes_on { self.await_end(qemu, &ram, disk, first) } else { Ok(()) }
+        });
         // A page that could not be served makes the guest go astray, so it is the better explanation.
         ram.check()?;
         replayed?;
@@ -128,8 +98,14 @@ impl<'a> Replay<'a> {
         drop(ram);
 
         self.advance(self.instructions);
-        exit(self.simulator, qemu)?;
+        stage.exit(self.simulator)?;
         Ok(Times { load, simulate: began.elapsed() - load - verify, verify })
+    }
+
+    /// Whether the guest's own power-off has taken effect sooner than it did in the recording.
+    fn ended_early(&self, qemu: &mut Qemu, first: u64) -> Result<bool> {
+        let powered_off = Cut::of(self.end.manifest())?.ending == Some(Ending::PowerOff);
+        Ok(powered_off && instructions_run(qemu, first)? < self.instructions)
     }
 
     fn advance(&mut self, done: u64) {
@@ -176,8 +152,7 @@ impl<'a> Replay<'a> {
     }
 
     fn verify(&self, qemu: &mut Qemu, ram: &mut Watch<'_>, disk: &ServedDisk, first: u64) -> Result<()> {
-        let [_, position] = qemu.qmp.call([("stop", json!({})), ("query-replay", json!({}))])?;
-        let ran = position["icount"].as_u64().unwrap_or(0).saturating_sub(first);
+        let ran = instructions_run(qemu, first)?;
         if ran != self.instructions {
             return Err(Error::Replay(format!(
                 "the replay ran {ran} instructions, and the recording {}",
@@ -200,6 +175,11 @@ impl<'a> Replay<'a> {
     }
 }
 
+fn instructions_run(qemu: &mut Qemu, first: u64) -> Result<u64> {
+    let [_, position] = qemu.qmp.call([("stop", json!({})), ("query-replay", json!({}))])?;
+    Ok(position["icount"].as_u64().unwrap_or(0).saturating_sub(first))
+}
+
 /// The blocks in which a disk that started as in `start` differs from `end`.
 pub(super) fn disk_differences(start: &Checkpoint, end: &Checkpoint, disk: &ServedDisk) -> Result<Vec<PageIndex>> {
     let frozen = disk.disk.freeze();
@@ -215,34 +195,4 @@ pub(super) fn disk_differences(start: &Checkpoint, end: &Checkpoint, disk: &Serv
     }
     wrong.sort_unstable();
     Ok(wrong)
-}
-
-/// Ends QEMU in good order, unless it has done so it
-pub(super) fn exit(simulator: &Simulator<'_>, qemu: &mut Qemu) -> Result<()> {
-    let _its_status_tells = qemu.quit();
-    let deadline = Instant::now() + EXIT_LIMIT;
-    loop {
-        match qemu.wait(POLL) {
-            Some(status) if status.success() => return Ok(()),
-            Some(_) => return Err(simuboost_qemu::Error::Gone.into()),
-            None if simulator.stopping() => return Err(Error::Interrupted),
-            None if Instant::now() > deadline => {
-                return Err(simuboost_qemu::Error::Silent(EXIT_LIMIT.as_secs()).into());
-            }
-            None => {}
-        }
-    }
-}
-
-pub(super) fn keep_output(qemu: &Qemu, dir: &Path) -> Result<()> {
-    let (output, path) = (qemu.output(), dir.join("qemu.log"));
-    if output.is_empty() {
-        return Ok(());
-    }
-    File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .and_then(|mut file| file.write_all(&output))
-        .map_err(on("write", &path))
 }

@@ -28,9 +28,10 @@ impl<'a> Replayer<'a> {
     }
 
     /// `options` must not `keep` results. The caller has made sure that the run may be trusted as far as it needs.
-    pub fn new(run: &'a Run, options: &'a SimulateOptions, context: &'a Context) -> Result<Self> {
+    /// No warm-up starts before checkpoint `oldest`.
+    pub fn new(run: &'a Run, options: &'a SimulateOptions, oldest: u32, context: &'a Context) -> Result<Self> {
         let tools = Tools::new(options, run.description.machine.arch, context)?;
-        let simulator = Simulator::new(run, options, tools, context, Instant::now())?;
+        let simulator = Simulator { oldest, ..Simulator::new(run, options, tools, context, Instant::now())? };
         // Checkpoints arrive over the network meanwhile, and replays give way to that as they do to a recorder.
         simulator.recording.store(true, Relaxed);
         Ok(Self { replica: worker::replica(&simulator)?, simulator })

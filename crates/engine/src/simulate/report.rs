@@ -9,6 +9,9 @@ use simuboost_memory::RestoreKind;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct IntervalReport {
+    /// In a group: whose it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     /// The checkpoint where it starts.
     pub index: u32,
     /// The checkpoint where it ends.
@@ -98,4 +101,21 @@ pub struct Simulation {
     /// If those are estimates: their confidence intervals.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimate: Option<Estimate>,
+    /// For a group, whose own `results` are the sums over these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<MachineResults>,
+}
+
+/// One machine's part of a group's simulation. The other fields are as in [`Simulation`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "see above")]
+pub struct MachineResults {
+    pub name: String,
+    pub output_dir: String,
+    pub results: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Value>,
 }

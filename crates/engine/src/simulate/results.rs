@@ -43,7 +43,7 @@ impl ResultsDir {
     }
 
     pub(super) fn create(run: &Run, name: &str, request: &Value) -> Result<Self> {
-        let results = run.dir.join(RESULTS);
+        let results = run.home().join(RESULTS);
         fs::create_dir_all(&results).map_err(on("create", &results))?;
         let mut number = numbered(run).first().map_or(0, |(number, _)| *number);
         let path = loop {
@@ -106,7 +106,7 @@ impl Run {
     /// The listing with the run's name and simulations, from which reports and plans are made.
     pub fn document(&self) -> Result<Value> {
         let mut document = serde_json::json!(self.list()?);
-        document["name"] = self.dir.file_name().unwrap_or_default().to_string_lossy().into();
+        document["name"] = self.home().file_name().unwrap_or_default().to_string_lossy().into();
         document["simulations"] = self.simulations().into_iter().map(|(_, found)| serde_json::json!(found)).collect();
         Ok(document)
     }
@@ -122,7 +122,7 @@ impl Run {
 
 /// Newest first.
 fn numbered(run: &Run) -> Vec<(u64, PathBuf)> {
-    let entries = fs::read_dir(run.dir.join(RESULTS)).into_iter().flatten().flatten();
+    let entries = fs::read_dir(run.home().join(RESULTS)).into_iter().flatten().flatten();
     let number = |entry: &fs::DirEntry| entry.file_name().to_str()?.split('-').next()?.parse::<u32>().ok();
     let mut found: Vec<_> = entries
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))

@@ -100,11 +100,9 @@ impl<'a> Worker<'a> {
 
 pub(super) fn replica(simulator: &Simulator<'_>) -> Result<Replica> {
     let tools = &simulator.tools;
-    let mut abilities = tools.abilities.clone();
-    if simulator.sampling.is_some() {
-        abilities.log = Err("the log of written pages ends with QEMU, which a window ends".into());
-    }
-    Ok(Replica::new(simulator.run.description.machine.memory_bytes, tools.restore, &abilities)?)
+    // The log of written pages ends with QEMU, and a window ends QEMU.
+    let logs_writes = tools.abilities.log.is_ok() && simulator.sampling.is_none();
+    Ok(Replica::new(simulator.run.description.machine.memory_bytes, tools.restore, logs_writes)?)
 }
 
 /// A warm-up would count twice in the built-in analyses, so they then get a replay of their own.
@@ -120,8 +118,7 @@ pub(super) fn attempt(simulator: &Simulator<'_>, replica: &mut Replica, span: &S
             .prepare(dir, simulator.run.cut(CheckpointId(span.start))?.instructions.0)
             .map_err(on("write in", dir))?;
     }
-    let oldest = if options.warmup > 0 { simulator.run.first()?.0 } else { 0 };
-    let warm = span.start.saturating_sub(options.warmup).max(oldest)..span.end;
+    let warm = span.start.saturating_sub(options.warmup).max(simulator.oldest)..span.end;
     let warmup = simulator.instructions(&(warm.start..span.start))?;
     let plugins: Vec<_> = tools.plugins.iter().map(|plugin| for_interval(plugin, dir, warmup)).collect();
     let apart = built_in && warm != *span;

@@ -1,6 +1,6 @@
 //! What QEMU's RISC-V machine lacks for checkpoints.
 //!
-//! This is the one part of the library that calls QEMU's own functions, which a QEMU built with modules exports.
+//! It calls QEMU's own functions, which a QEMU built with modules exports.
 
 mod power;
 mod state;

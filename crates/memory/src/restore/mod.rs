@@ -8,7 +8,7 @@ pub use resumed::Resumed;
 use crate::file::runs;
 use crate::pool::ZERO;
 use crate::userfault::{FEATURE_MISSING_SHMEM, FEATURE_WP_ASYNC, Registration};
-use crate::{Abilities, Error, MemoryFile, RemoteRam, lock, page_at, slot};
+use crate::{Error, MemoryFile, RemoteRam, lock, page_at, slot};
 use fixedbitset::FixedBitSet;
 use lazy::Filler;
 use serde::{Deserialize, Serialize};
@@ -37,11 +37,11 @@ pub struct Replica {
 }
 
 impl Replica {
-    /// Empty RAM.
-    pub fn new(bytes: u64, kind: RestoreKind, abilities: &Abilities) -> Result<Self, Error> {
+    /// Empty RAM. Unless it `logs_writes`, all pages in use are read to find differences.
+    pub fn new(bytes: u64, kind: RestoreKind, logs_writes: bool) -> Result<Self, Error> {
         let ram = MemoryFile::new(bytes)?;
         let filled = Arc::new(Mutex::new(FixedBitSet::with_capacity(ram.pages())));
-        Ok(Self { ram, kind, logs_writes: abilities.log.is_ok(), holds: None, filled })
+        Ok(Self { ram, kind, logs_writes, holds: None, filled })
     }
 
     /// The file to give to QEMU.

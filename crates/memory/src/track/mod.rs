@@ -62,6 +62,17 @@ pub struct CopyCounts {
     pub write_faults: u64,
 }
 
+impl std::ops::AddAssign for CopyCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.dirty_pages += other.dirty_pages;
+        self.pages_logged += other.pages_logged;
+        self.pages_copied_in_background += other.pages_copied_in_background;
+        self.pages_copied_in_pause += other.pages_copied_in_pause;
+        self.cow_faults += other.cow_faults;
+        self.write_faults += other.write_faults;
+    }
+}
+
 /// A checkpoint calls `prepare`, stops the guest, calls `cut`, resumes the guest and calls `finish`.
 pub trait Tracker: Send {
     /// Does what it can ahead of the cut, while the guest runs.

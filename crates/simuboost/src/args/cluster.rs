@@ -1,10 +1,10 @@
-//! Where the workers run, and how checkpoints reach them.
+//! Where the workers or the machines run, and how checkpoints reach them.
 
 use super::{units, usage};
 use clap::ValueEnum;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use simuboost_cluster::{ClusterOptions, Location, Slurm, SlurmOptions, Transport, Upload};
-use simuboost_engine::{Error, SimulateOptions};
+use simuboost_engine::{Error, Hosts, SimulateOptions};
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -52,11 +52,23 @@ pub struct ClusterArgs {
     on: Place,
     #[command(flatten)]
     slurm: SlurmArgs,
+    #[command(flatten)]
+    way: TransportArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct HostArgs {
+    /// Where the machines of a group run
+    #[arg(long, value_enum, default_value = "local")]
+    on: Place,
+    #[command(flatten)]
+    slurm: SlurmArgs,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
 struct SlurmArgs {
-    /// Slurm jobs, of one node each, that share the --jobs workers [default: as few as hold them]
+    /// Slurm jobs, of one node each, that share the workers or the machines [default: as few as hold the workers; one for each machine]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
     nodes: Option<u32>,
     /// For sbatch
@@ -74,9 +86,6 @@ struct SlurmArgs {
     /// A directory that the nodes see too, for the key [default: ~/.local/state/simuboost]
     #[arg(long, value_name = "DIR")]
     shared_dir: Option<PathBuf>,
-    /// How checkpoints reach the nodes [default: store with --store or a run in S3, else multicast]
-    #[arg(long, value_enum)]
-    transport: Option<Way>,
     /// The address at which nodes reach this host [default: they try each]
     #[arg(long, value_name = "IPV4")]
     address: Option<Ipv4Addr>,
@@ -86,9 +95,16 @@ struct SlurmArgs {
     /// Memory for compressed checkpoints on each node [default: 1G]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     node_cache: Option<u64>,
-    /// A worker that is silent for this long loses its interval to another [default: 30s]
+    /// A worker that is silent for this long loses its interval to another, and a host ends its group [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     node_timeout: Option<Duration>,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+struct TransportArgs {
+    /// How checkpoints reach the nodes [default: store with --store or a run in S3, else multicast]
+    #[arg(long, value_enum)]
+    transport: Option<Way>,
     /// The multicast group [default: a random one in 239.192.0.0/14]
     #[arg(long, value_name = "IPV4", value_parser = group)]
     multicast_group: Option<Ipv4Addr>,
@@ -113,23 +129,48 @@ fn group(text: &str) -> Result<Ipv4Addr, String> {
         .ok_or_else(|| format!("{text:?} is not a group such as 239.192.1.1"))
 }
 
+impl SlurmArgs {
+    fn check(&self, on: Place, others_given: bool) -> Result<(), Error> {
+        if on == Place::Local && (others_given || *self != Self::default()) {
+            return Err(usage("the options for Slurm and its network need --on slurm"));
+        }
+        if self.node_cache.is_some_and(|bytes| bytes < MIN_CACHE_BYTES) {
+            return Err(usage("--node-cache must be at least 16M"));
+        }
+        if self.node_timeout.is_some_and(|time| time < MIN_TIMEOUT) {
+            return Err(usage("--node-timeout must be at least 1s"));
+        }
+        Ok(())
+    }
+
+    fn resolve(self, transport: Transport, source: Option<&Location>) -> (SlurmOptions, ClusterOptions) {
+        let (mut slurm, mut cluster) = (SlurmOptions::default(), ClusterOptions::new(transport));
+        (slurm.nodes, slurm.arguments, slurm.shared_dir) = (self.nodes, self.sbatch_arg, self.shared_dir);
+        (slurm.partition, slurm.account, slurm.time_limit) = (self.partition, self.account, self.time_limit);
+        (cluster.source, cluster.address, cluster.port) =
+            (source.cloned(), self.address, self.port.unwrap_or(cluster.port));
+        cluster.cache_bytes = self.node_cache.unwrap_or(cluster.cache_bytes);
+        cluster.node_timeout = self.node_timeout.unwrap_or(cluster.node_timeout);
+        (slurm, cluster)
+    }
+}
+
+impl HostArgs {
+    pub fn resolve(self, source: Option<&Location>) -> Result<Option<Arc<dyn Hosts>>, Error> {
+        self.slurm.check(self.on, false)?;
+        let (slurm, cluster) = self.slurm.resolve(Transport::Pull, source);
+        (self.on == Place::Slurm).then(|| Ok(Arc::new(Slurm::new(slurm, cluster)?) as _)).transpose()
+    }
+}
+
 impl ClusterArgs {
     /// Refuses what makes no sense, and says whether nodes will read a central store, given that the run `has_one`.
     pub fn reads_store(&self, has_one: bool) -> Result<bool, Error> {
-        let SlurmArgs { node_cache, multicast_rate, node_timeout, transport, .. } = self.slurm;
-        if self.on == Place::Local && self.slurm != SlurmArgs::default() {
-            return Err(usage("the options for Slurm and its network need --on slurm"));
-        }
-        if node_cache.is_some_and(|bytes| bytes < MIN_CACHE_BYTES) {
-            return Err(usage("--node-cache must be at least 16M"));
-        }
-        if multicast_rate.is_some_and(|rate| rate < MIN_RATE) {
+        self.slurm.check(self.on, self.way != TransportArgs::default())?;
+        if self.way.multicast_rate.is_some_and(|rate| rate < MIN_RATE) {
             return Err(usage("--multicast-rate must be at least 1M"));
         }
-        if node_timeout.is_some_and(|time| time < MIN_TIMEOUT) {
-            return Err(usage("--node-timeout must be at least 1s"));
-        }
-        Ok(self.on == Place::Slurm && transport.map_or(has_one, |way| way == Way::Store))
+        Ok(self.on == Place::Slurm && self.way.transport.map_or(has_one, |way| way == Way::Store))
     }
 
     /// Moves the workers to the cluster, if that was asked for. `source` is where the run is, if it exists.
@@ -141,21 +182,14 @@ impl ClusterArgs {
         upload: Option<&Arc<Upload>>,
     ) -> Result<(), Error> {
         let reads_store = self.reads_store(upload.is_some() || matches!(source, Some(Location::S3 { .. })))?;
-        let (Place::Slurm, args) = (self.on, self.slurm) else { return Ok(()) };
-        let mut slurm = SlurmOptions::default();
-        (slurm.workers, slurm.nodes, slurm.arguments) = (workers, args.nodes, args.sbatch_arg);
-        (slurm.partition, slurm.account, slurm.time_limit) = (args.partition, args.account, args.time_limit);
-        slurm.shared_dir = args.shared_dir;
-
-        let mut cluster = ClusterOptions::new(match args.transport {
+        let (Place::Slurm, args) = (self.on, self.way) else { return Ok(()) };
+        let transport = match args.transport {
             _ if reads_store => Transport::Store,
             Some(Way::Pull) => Transport::Pull,
             _ => Transport::Multicast,
-        });
-        (cluster.source, cluster.upload) = (source.cloned(), upload.cloned());
-        (cluster.address, cluster.port) = (args.address, args.port.unwrap_or(cluster.port));
-        cluster.cache_bytes = args.node_cache.unwrap_or(cluster.cache_bytes);
-        cluster.node_timeout = args.node_timeout.unwrap_or(cluster.node_timeout);
+        };
+        let (mut slurm, mut cluster) = self.slurm.resolve(transport, source);
+        (slurm.workers, cluster.upload) = (workers, upload.cloned());
         let push = &mut cluster.multicast;
         (push.group, push.mtu) = (args.multicast_group, args.mtu);
         (push.rate, push.burst) =

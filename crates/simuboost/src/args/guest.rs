@@ -1,5 +1,7 @@
 //! The guest and its machine.
 
+use super::config::Source;
+use super::topology::{self, Uplinks};
 use super::{units, usage};
 use simuboost_engine::{Arch, CommandGuest, DiskBus, DiskGuest, Error, Firmware, GuestSource, Machine};
 use std::ffi::{OsStr, OsString};
@@ -21,7 +23,7 @@ pub enum Boot {
     Uefi,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Guest")]
 pub struct GuestArgs {
     /// Guest RAM [default: 512M]
@@ -78,7 +80,7 @@ pub struct GuestArgs {
     /// One more argument for QEMU
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub qemu_arg: Vec<String>,
-    /// Read guest options from a TOML file; the command line wins
+    /// Read guest options, or a group of machines and their networks, from a TOML file; the command line wins
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// A program on this host, to run in a small Linux guest
@@ -86,11 +88,34 @@ pub struct GuestArgs {
     pub command: Vec<OsString>,
 }
 
+/// What is to be recorded.
+pub struct Wanted {
+    pub guest: GuestSource,
+    pub machine: Machine,
+    pub duration: Option<Duration>,
+    /// Those that the file names.
+    pub uplinks: Uplinks,
+}
+
 impl GuestArgs {
-    pub fn resolve(mut self) -> Result<(GuestSource, Machine, Option<Duration>), Error> {
-        if let Some(path) = self.config.take() {
-            super::config::fill(&mut self, &path)?;
+    pub fn resolve(mut self) -> Result<Wanted, Error> {
+        if let Some(source) = self.config.take().map(|path| Source::read(&path)).transpose()? {
+            let config = source.parse()?;
+            if !config.machine.is_empty() {
+                if !self.command.is_empty() || self.disk.is_some() {
+                    return Err(usage("the file describes a group, so it names each machine's command or disk itself"));
+                }
+                let (group, uplinks) = topology::group(&self, &config, &source)?;
+                let (machine, duration) = (group.machines[0].machine.clone(), self.duration.or(config.duration));
+                return Ok(Wanted { guest: GuestSource::Group(group), machine, duration, uplinks });
+            }
+            config.fill(&mut self);
         }
+        let duration = self.duration;
+        self.into_guest().map(|(guest, machine)| Wanted { guest, machine, duration, uplinks: Uplinks::new() })
+    }
+
+    pub(super) fn into_guest(mut self) -> Result<(GuestSource, Machine), Error> {
         let arch = self.arch.as_deref().map_or_else(|| Ok(Arch::host()), str::parse);
         let arch = arch.map_err(|unknown| usage(format!("--arch {unknown}")))?;
         let mut machine = Machine::new(arch);
@@ -102,14 +127,13 @@ impl GuestArgs {
         machine.firmware = if self.firmware == Some(Boot::Uefi) { Firmware::Uefi } else { Firmware::Bios };
         (machine.vga, machine.append, machine.qemu_args) =
             (self.vga, self.append.take(), std::mem::take(&mut self.qemu_arg));
-        let duration = self.duration;
-        Ok((self.source()?, machine, duration))
+        Ok((self.source()?, machine))
     }
 
     fn source(self) -> Result<GuestSource, Error> {
         let Some(image) = self.disk else {
             if self.command.is_empty() {
-                return Err(usage("name a guest: -- COMMAND, --disk IMAGE or --config FILE"));
+                return Err(usage("name a guest: -- COMMAND, --disk IMAGE, or --config FILE with a command or a disk"));
             }
             if self.initrd.is_some() {
                 return Err(usage("--initrd is for --disk; a command gets an initrd built for it"));

@@ -4,12 +4,15 @@ mod analyses;
 mod cluster;
 mod config;
 mod guest;
+mod network;
 mod recording;
 mod sampling;
+mod topology;
 pub mod units;
 
 pub use analyses::{AnalysisArgs, ReplayArgs, Restore};
-pub use cluster::{ClusterArgs, StoreArg, location};
+pub use cluster::{ClusterArgs, HostArgs, StoreArg, location};
+pub use network::NetworkArgs;
 pub use recording::{Accel, CheckpointingArgs, RecordingArgs, standard_input};
 
 use simuboost_cluster::{Location, Source};

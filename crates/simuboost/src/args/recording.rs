@@ -1,10 +1,10 @@
 //! How to record.
 
-use super::guest::GuestArgs;
-use super::{units, usage};
+use super::guest::{GuestArgs, Wanted};
+use super::{HostArgs, NetworkArgs, units, usage};
 use crate::commands::prune::RetentionArgs;
 use clap::ValueEnum;
-use simuboost_engine::{Accelerator, Error, Interval, RecordOptions, TrackerKind};
+use simuboost_engine::{Accelerator, Error, GuestSource, Interval, RecordOptions, TrackerKind};
 use std::fs::File;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
@@ -98,6 +98,8 @@ pub struct RecordingArgs {
     checkpointing: CheckpointingArgs,
     #[command(flatten)]
     guest: GuestArgs,
+    #[command(flatten)]
+    network: NetworkArgs,
 }
 
 fn interval(text: &str) -> Result<Interval, String> {
@@ -144,10 +146,16 @@ impl CheckpointingArgs {
 }
 
 impl RecordingArgs {
-    pub fn resolve(self, qemu: Option<PathBuf>) -> Result<RecordOptions, Error> {
-        let (guest, machine, duration) = self.guest.resolve()?;
+    pub fn resolve(self, qemu: Option<PathBuf>, hosts: Option<HostArgs>) -> Result<RecordOptions, Error> {
+        let Wanted { guest, machine, duration, mut uplinks } = self.guest.resolve()?;
         let mut options = RecordOptions::new(guest, machine, self.output);
         (options.qemu, options.duration, options.input) = (qemu, duration, standard_input());
+        options.network = self.network.resolve(hosts, None)?;
+        if let GuestSource::Group(group) = &options.guest {
+            let named = |name: &Option<String>| name.clone().unwrap_or_else(|| group.networks[0].name.clone());
+            uplinks.retain(|(name, _)| options.network.uplinks.iter().all(|(given, _)| named(given) != named(name)));
+            options.network.uplinks.append(&mut uplinks);
+        }
         options.mode = match self.mode {
             Mode::Exact if self.accel != Accel::Auto => return Err(usage("--accel is for --mode fast")),
             Mode::Exact => simuboost_engine::Mode::Exact,

@@ -34,7 +34,11 @@ pub struct Args {
 
 pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
     let plan = match &args.run {
-        Some(run) => plan_run(&Run::open(run)?.document()?, args.workers)?,
+        Some(run) => {
+            let run = Run::open(run)?;
+            run.require_one_machine()?;
+            plan_run(&run.document()?, args.workers)?
+        }
         None => {
             let figures = Figures {
                 workload_seconds: args.workload,

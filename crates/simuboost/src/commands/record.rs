@@ -1,5 +1,5 @@
 use crate::Status;
-use crate::args::{QemuArg, RecordingArgs, StoreArg, usage};
+use crate::args::{HostArgs, QemuArg, RecordingArgs, StoreArg, usage};
 use crate::show::{Output, Progress, tables};
 use simuboost_cluster::{Location, Upload};
 use simuboost_engine::{Context, Error, Event, RecordOptions, Run};
@@ -12,11 +12,13 @@ pub struct Args {
     #[command(flatten)]
     recording: RecordingArgs,
     #[command(flatten)]
+    hosts: HostArgs,
+    #[command(flatten)]
     store: StoreArg,
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let mut options = args.recording.resolve(args.qemu.qemu)?;
+    let mut options = args.recording.resolve(args.qemu.qemu, Some(args.hosts))?;
     let progress = Progress::start(output, Some(&options))?;
     let upload = start_upload(&mut options, args.store.store, false, &progress.context)?;
     let run = simuboost_engine::record(options, &progress.context)?;

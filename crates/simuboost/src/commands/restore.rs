@@ -1,5 +1,7 @@
 use crate::Status;
-use crate::args::{Accel, CheckpointingArgs, QemuArg, Restore, RunArg, standard_input, units, usage};
+use crate::args::{
+    Accel, CheckpointingArgs, HostArgs, NetworkArgs, QemuArg, Restore, RunArg, standard_input, units, usage,
+};
 use crate::show::{Output, Progress, tables};
 use simuboost_engine::{CheckpointGuest, DebugOptions, Ending, Moment, RecordOptions, RestoreOptions};
 use std::io::Write;
@@ -17,7 +19,7 @@ pub struct Args {
     #[arg(short, long, value_name = "NEW_RUN")]
     output: Option<PathBuf>,
     /// Replay under gdb instead, forwards and backwards; it connects to this port on loopback, and 0 takes a free one
-    #[arg(long, value_name = "PORT", conflicts_with_all = ["output", "duration", "accel"])]
+    #[arg(long, value_name = "PORT", conflicts_with_all = ["output", "duration", "accel", "network", "pcap", "on"])]
     gdb: Option<u16>,
     /// Start gdb at this instruction, counted from checkpoint 0
     #[arg(long, value_name = "N", requires = "gdb", conflicts_with = "checkpoint", value_parser = units::count)]
@@ -38,6 +40,10 @@ pub struct Args {
     qemu: QemuArg,
     #[command(flatten, next_help_heading = "With -o")]
     checkpointing: CheckpointingArgs,
+    #[command(flatten)]
+    network: NetworkArgs,
+    #[command(flatten)]
+    hosts: HostArgs,
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
@@ -57,13 +63,16 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     }
     let mut guest = CheckpointGuest::new(run, checkpoint);
     (guest.restore, guest.accelerator) = (args.restore.kind(), args.accel.accelerator());
+    let network = args.network.resolve(Some(args.hosts), Some(&source.location))?;
     let Some(new_run) = args.output else {
         let mut options = RestoreOptions::new(guest);
         (options.qemu, options.duration, options.input) = (args.qemu.qemu, args.duration, standard_input());
+        options.network = network;
         return live(options, output);
     };
     let mut options = RecordOptions::continuing(guest, new_run);
     (options.qemu, options.duration, options.input) = (args.qemu.qemu, args.duration, standard_input());
+    options.network = network;
     args.checkpointing.apply(&mut options)?;
     let progress = Progress::start(output, Some(&options))?;
     let listing = simuboost_engine::record(options, &progress.context)?.list()?;

@@ -22,7 +22,7 @@ pub struct Args {
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let (workers, as_store) = (args.replay.jobs, args.cluster.reads_store(false)?);
     let mut simulate = args.replay.resolve(args.analyses, args.qemu.qemu.clone())?;
-    let mut record = args.recording.resolve(args.qemu.qemu)?;
+    let mut record = args.recording.resolve(args.qemu.qemu, None)?;
     let progress = Progress::start(output, Some(&record))?;
     let upload = start_upload(&mut record, args.store.store, as_store, &progress.context)?;
     args.cluster.apply(&mut simulate, workers, None, upload.as_ref())?;

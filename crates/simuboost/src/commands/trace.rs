@@ -55,8 +55,10 @@ pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
 }
 
 fn newest_trace(run: &Run) -> anyhow::Result<PathBuf> {
+    run.require_one_machine()?;
+    run.check_results()?;
     let found = run.simulations().into_iter().find(|(dir, simulation)| simulation.complete && holds_trace(dir));
-    found.map(|(dir, _)| dir).ok_or_else(|| anyhow!("{:?} has no trace; simulate it with --analysis trace", run.dir()))
+    found.map(|(dir, _)| dir).ok_or_else(|| anyhow!("{:?} has no trace; simulate it with --analysis trace", run.home()))
 }
 
 /// Notices a reader that has gone, whatever an encoder turns the error into.

@@ -1,7 +1,9 @@
 //! Results as text.
 
 use indicatif::HumanBytes;
-use simuboost_engine::{CheckpointId, Listing, Problem, Simulation};
+use serde_json::{Map, Value};
+use simuboost_analysis::Estimate;
+use simuboost_engine::{CheckpointId, Listing, MachineInfo, Problem, Simulation};
 
 /// 1234567 as "1.23 million".
 pub fn count(number: u64) -> String {
@@ -40,12 +42,25 @@ pub fn problems(problems: &[Problem]) -> String {
     lines(found.chain([verdict.into()]))
 }
 
-/// What was recorded, in two lines.
+/// What was recorded, in two lines and one for each machine of a group.
 pub fn recording(listing: &Listing) -> String {
     let mut pauses: Vec<_> = listing.checkpoints.iter().map(|checkpoint| checkpoint.cut.pause_ms).collect();
     pauses.sort_by(f64::total_cmp);
     let instructions = listing.checkpoints.last().map_or(0, |last| last.cut.instructions.0);
     let status = listing.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
+    let machine = |own: &MachineInfo| {
+        let addresses = Vec::from_iter(
+            own.addresses.values().map(ToString::to_string).chain(own.host.clone().map(|host| format!("on {host}"))),
+        );
+        let status = own.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
+        format!(
+            "  {} ({}): {} instructions; {}{status}",
+            own.name,
+            addresses.join(", "),
+            count(own.instructions.0),
+            own.ending
+        )
+    };
     lines([
         format!(
             "Recorded {} instructions in {:.1} s; {}{status}.",
@@ -60,7 +75,7 @@ pub fn recording(listing: &Listing) -> String {
             HumanBytes(listing.stored_bytes),
             pauses.get(pauses.len() / 2).unwrap_or(&0.0)
         ),
-    ])
+    ]) + &lines(listing.machines.iter().map(machine))
 }
 
 pub fn checkpoints(listing: &Listing) -> String {
@@ -113,6 +128,14 @@ fn distance(simulation: &Simulation) -> Option<String> {
     ))
 }
 
+fn results(results: &Map<String, Value>, estimate: Option<&Estimate>) -> String {
+    let merged = results.get("merge").map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
+    let parts =
+        [Some(simuboost_analysis::summary(results)), estimate.map(|estimate| estimate.summary(results)), merged];
+    let said = parts.into_iter().flatten().filter(|part| !part.trim().is_empty());
+    said.map(|part| format!("\n{}\n", part.trim_end())).collect()
+}
+
 pub fn simulation(simulation: &Simulation) -> String {
     let covered = |done| -> u32 {
         simulation
@@ -123,10 +146,12 @@ pub fn simulation(simulation: &Simulation) -> String {
             .sum()
     };
     let failures = simulation.intervals.iter().filter_map(|report| {
+        let whose = report.machine.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        let (index, attempts) = (report.index, report.attempts);
         report
             .error
             .as_ref()
-            .map(|error| format!("Interval {} did not verify in {} attempts: {error}", report.index, report.attempts))
+            .map(|error| format!("Interval {index}{whose} did not verify in {attempts} attempts: {error}"))
     });
     if !simulation.complete {
         let why = if simulation.interrupted { "Interrupted" } else { "Incomplete" };
@@ -140,17 +165,14 @@ pub fn simulation(simulation: &Simulation) -> String {
     let proof = if simulation.exact { "each repeated the recording exactly" } else { "the results are not exact" };
     let mut text =
         lines([format!("Simulated {} intervals {how} in {:.1} s; {proof}.", covered(true), simulation.wall_seconds)]);
-    let results = simuboost_analysis::summary(&simulation.results);
-    let merged =
-        simulation.results.get("merge").map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
-    let estimate = simulation.estimate.as_ref().map(|estimate| estimate.summary(&simulation.results));
-    for part in [distance(simulation), Some(results), estimate, merged]
-        .into_iter()
-        .flatten()
-        .filter(|part| !part.trim().is_empty())
-    {
-        text += &format!("\n{}\n", part.trim_end());
+    text += &distance(simulation).map(|distance| format!("\n{distance}\n")).unwrap_or_default();
+    for machine in simulation.machines.iter().filter(|machine| !machine.results.is_empty()) {
+        text += &format!("\nMachine {}\n{}", machine.name, results(&machine.results, machine.estimate.as_ref()));
     }
+    if !simulation.machines.is_empty() && !simulation.results.is_empty() {
+        text += "\nAll machines\n";
+    }
+    text += &results(&simulation.results, simulation.estimate.as_ref());
     if !simulation.analyses.is_empty() {
         text += &format!("\nResults are in {}\n", simulation.output_dir);
     }

@@ -219,7 +219,11 @@ impl Scene {
 
     /// The directories with the keys of simulations in progress.
     pub fn desks(&self) -> Vec<PathBuf> {
-        fs::read_dir(self.path("shared/state/simuboost")).unwrap().map(|entry| entry.unwrap().path()).collect()
+        fs::read_dir(self.path("shared/state/simuboost"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.is_dir())
+            .collect()
     }
 
     /// No job, worker or key is left.

@@ -70,9 +70,9 @@ fn sizes_beyond_the_limits_are_refused_unread() {
     grow(run.packs()[2].clone());
     assert!(run.open().verify().unwrap().iter().any(|damage| damage.problem.contains("more than the limit")));
 
-    let attachments = (0..65).map(|name| (name.to_string(), json!({"bytes": 0, "root": "0"})));
+    let attachments = (0..4097).map(|name| (name.to_string(), json!({"bytes": 0, "root": "0"})));
     forger.edit(LAST, |manifest| manifest["attachments"] = attachments.collect());
-    assert_refused(run.open().checkpoint(last), "limit of 64 attachments");
+    assert_refused(run.open().checkpoint(last), "limit of 4096 attachments");
     grow(run.dir.path().join(LAST));
     assert_refused(run.open().checkpoint(last), "more than the limit of 16777216");
     forger.edit("store.json", |header| header["layout"]["disk_pages"] = json!(u64::MAX));

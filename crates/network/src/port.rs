@@ -1,0 +1,230 @@
+//! A guest's cable, and the account of the frames in it.
+//!
+//! A frame stays in the port's queue until the card's ring shows that the guest has it, wherever it is meanwhile: in
+//! the socket, or inside the emulator. No more frames are written than the ring has buffers, because an emulator
+//! that must queue a frame drops it when the machine stops.
+
+use crate::{Frames, lock};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+/// Beyond this, frames for a guest that does not keep up are dropped, as by any switch.
+const MAX_QUEUED: usize = 8192;
+/// An uplink has no ring, and gets so many frames between two clearings of the queue.
+const UPLINK_ROOM: u16 = 256;
+const READ_BYTES: usize = 1 << 16;
+/// A full ring is looked at again after the first of these, and then ever more seldom.
+const WAITS: [Duration; 2] = [Duration::from_micros(200), Duration::from_millis(10)];
+
+/// A card's receive ring. Its counts wrap around.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RingState {
+    /// Where the guest has put it; 0 while it has none.
+    pub address: u64,
+    /// Buffers that the guest has offered.
+    pub offered: u16,
+    /// Those that have been filled, each with one frame.
+    pub filled: u16,
+}
+
+/// Looks at the ring.
+pub type Ring = Box<dyn FnMut() -> io::Result<RingState> + Send>;
+
+/// A machine's frames since it started or was restored, as of a cut.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FrameCounts {
+    /// By the guest.
+    pub sent: u64,
+    /// By the guest.
+    pub received: u64,
+    /// On their way to it, and so part of the checkpoint.
+    pub in_flight: u64,
+    /// For their size, for a full queue, or because the guest reset its card.
+    pub dropped: u64,
+}
+
+impl std::iter::Sum for FrameCounts {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            sent: sum.sent + part.sent,
+            received: sum.received + part.received,
+            in_flight: sum.in_flight + part.in_flight,
+            dropped: sum.dropped + part.dropped,
+        })
+    }
+}
+
+/// Dropping it ends its threads.
+pub struct Port(Arc<Shared>);
+
+/// The locks are taken in the order of the fields.
+struct Shared {
+    socket: UnixStream,
+    outlet: Mutex<Outlet>,
+    /// `None` for an uplink, whose frames are beyond any checkpoint once they are written.
+    ring: Mutex<Option<Ring>>,
+    account: Mutex<Account>,
+    arrived: Condvar,
+}
+
+struct Outlet {
+    unfinished: Vec<u8>,
+    buffer: Box<[u8]>,
+    forward: Box<dyn Fn(Frames) + Send>,
+}
+
+#[derive(Default)]
+struct Account {
+    queue: VecDeque<Vec<u8>>,
+    /// So many at its front have been written to the socket.
+    written: usize,
+    /// As it was when the front of the queue was the next frame to reach the guest.
+    ring: RingState,
+    counts: FrameCounts,
+    closed: bool,
+}
+
+impl Account {
+    fn settle(&mut self, ring: RingState) {
+        let received = usize::from(ring.filled.wrapping_sub(self.ring.filled));
+        let was_reset = ring.address != self.ring.address || received > self.written;
+        let (gone, count) =
+            if was_reset { (self.written, &mut self.counts.dropped) } else { (received, &mut self.counts.received) };
+        *count += gone as u64;
+        self.queue.drain(..gone);
+        (self.written, self.ring) = (self.written - gone, ring);
+    }
+
+    /// The frames that the ring has room for, which count as written from now on.
+    fn take_writable(&mut self) -> Frames {
+        let room = usize::from(self.ring.offered.wrapping_sub(self.ring.filled));
+        let range = self.written..room.clamp(self.written, self.queue.len());
+        self.written = range.end;
+        self.queue.range(range).map(Vec::as_slice).collect()
+    }
+}
+
+impl Port {
+    /// `forward` gets what the guest sends. It may wait, but the guest then waits too.
+    pub fn start(
+        socket: UnixStream,
+        ring: Option<Ring>,
+        forward: impl Fn(Frames) + Send + 'static,
+    ) -> io::Result<Self> {
+        let outlet = Outlet { unfinished: Vec::new(), buffer: vec![0; READ_BYTES].into(), forward: Box::new(forward) };
+        let (outlet, ring, account) = (Mutex::new(outlet), Mutex::new(ring), Mutex::default());
+        let port = Self(Arc::new(Shared { socket, outlet, ring, account, arrived: Condvar::new() }));
+        type Work = fn(&Shared) -> io::Result<()>;
+        for (name, work) in [("frames out", Shared::listen as Work), ("frames in", Shared::feed)] {
+            let shared = Arc::clone(&port.0);
+            // They fail only with the emulator, whose owner reports that.
+            std::thread::Builder::new().name(name.into()).spawn(move || work(&shared))?;
+        }
+        Ok(port)
+    }
+
+    /// Takes frames for the guest. It never waits.
+    pub fn deliver(&self, frames: &Frames) {
+        let account = &mut *lock(&self.0.account);
+        for frame in frames.iter() {
+            if account.queue.len() < MAX_QUEUED {
+                account.queue.push_back(frame.into());
+            } else {
+                account.counts.dropped += 1;
+            }
+        }
+        self.0.arrived.notify_one();
+    }
+
+    /// With the guest stopped: forwards all that it has sent, and strikes off all that it has received.
+    pub fn settle(&self) -> io::Result<()> {
+        while self.0.forward_some()? {}
+        self.0.look()
+    }
+
+    /// After [`Port::settle`], with the guest still stopped: the frames that have yet to reach it.
+    pub fn in_flight(&self) -> (Frames, FrameCounts) {
+        let account = lock(&self.0.account);
+        let counts = FrameCounts { in_flight: account.queue.len() as u64, ..account.counts };
+        (account.queue.iter().map(Vec::as_slice).collect(), counts)
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        lock(&self.0.account).closed = true;
+        self.0.arrived.notify_one();
+        let _it_may_have_ended = self.0.socket.shutdown(Shutdown::Both);
+    }
+}
+
+impl Shared {
+    fn listen(&self) -> io::Result<()> {
+        loop {
+            rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], None))?;
+            self.forward_some()?;
+        }
+    }
+
+    /// Whether there was anything to read.
+    fn forward_some(&self) -> io::Result<bool> {
+        let Outlet { unfinished, buffer, forward } = &mut *lock(&self.outlet);
+        match rustix::io::retry_on_intr(|| recv(&self.socket, &mut buffer[..], RecvFlags::DONTWAIT)) {
+            Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok((length, _)) => unfinished.extend_from_slice(&buffer[..length]),
+            Err(Errno::AGAIN) => return Ok(false),
+            Err(errno) => return Err(errno.into()),
+        }
+        let (frames, dropped) = Frames::take(unfinished);
+        let mut account = lock(&self.account);
+        account.counts.sent += frames.iter().count() as u64 + dropped;
+        account.counts.dropped += dropped;
+        drop(account);
+        forward(frames);
+        Ok(true)
+    }
+
+    fn look(&self) -> io::Result<()> {
+        let mut ring = lock(&self.ring);
+        let state = ring.as_mut().map(|look| look()).transpose()?;
+        let account = &mut *lock(&self.account);
+        match state {
+            Some(state) => account.settle(state),
+            None => {
+                account.queue.drain(..std::mem::take(&mut account.written));
+                account.ring.offered = UPLINK_ROOM;
+            }
+        }
+        Ok(())
+    }
+
+    fn feed(&self) -> io::Result<()> {
+        let mut wait = Duration::ZERO;
+        loop {
+            let idle = |account: &mut Account| account.written == account.queue.len() && !account.closed;
+            let mut account =
+                self.arrived.wait_while(lock(&self.account), idle).unwrap_or_else(PoisonError::into_inner);
+            if account.closed {
+                return Ok(());
+            }
+            let frames = account.take_writable();
+            drop(account);
+            if frames.bytes().is_empty() {
+                std::thread::sleep(wait);
+                wait = (wait * 2).clamp(WAITS[0], WAITS[1]);
+                self.look()?;
+            } else {
+                wait = Duration::ZERO;
+                (&self.socket).write_all(frames.bytes())?;
+            }
+        }
+    }
+}
