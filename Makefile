@@ -9,7 +9,7 @@ $(error choose a benchmark with B=NAME, one of: $(BENCHMARKS))
 endif
 endif
 
-.PHONY: build demo test bench
+.PHONY: build demo dist test bench
 
 build:
 	@scripts/install.sh build
@@ -18,6 +18,9 @@ build:
 demo: build
 	@scripts/install.sh demo
 	@scripts/demo.sh
+
+dist: build
+	@scripts/dist.sh "$$SIMUBOOST" target/dist
 
 test:
 	@scripts/install.sh build demo test

@@ -168,7 +168,7 @@ def pauses(bed: Testbed, card: Scorecard) -> None:
 def main() -> None:
     parts = chosen_parts(__doc__, PARTS) or PARTS
     card, headline = Scorecard("cluster"), {}
-    with workspace("cluster") as directory, testbed(directory, NODES, PROCESSORS) as bed:
+    with workspace("cluster") as directory, testbed(directory, NODES, PROCESSORS, "gluster") as bed:
         if "targets" in parts or "peers" in parts:
             headline = transports(bed, card, peers="peers" in parts)
         if "pauses" in parts:

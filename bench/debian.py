@@ -32,7 +32,7 @@ case $(cat /proc/cmdline) in
 *job=database*)
     redis-server --save '' --enable-debug-command yes --daemonize yes
     until redis-cli debug populate 300000 key 4000; do sleep 1; done
-    redis-benchmark -q -P 64 -r 300000 -d 1000 -n 200000 -t set,get
+    redis-benchmark --csv -P 64 -r 300000 -d 1000 -n 200000 -t set,get
     redis-cli info memory | grep used_memory_human
     ;;
 esac
@@ -46,7 +46,8 @@ systemctl mask redis-server serial-getty@ttyS0
 """
 
 
-def _mirror() -> str:
+def mirror() -> str:
+    """Where this machine gets Debian."""
     targets = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
     sources = subprocess.run(targets, capture_output=True, text=True, check=True).stdout.split()
     return next(source for source in sources if source.rstrip("/").endswith("/debian"))
@@ -60,7 +61,7 @@ def _build(into: Path) -> None:
     shutil.rmtree(into, ignore_errors=True)
     into.mkdir(parents=True)
     bootstrap = ["mmdebstrap", "--quiet", "--variant=minbase", f"--include={PACKAGES}"]
-    subprocess.run([*bootstrap, release["VERSION_CODENAME"], str(root), _mirror()], check=True)
+    subprocess.run([*bootstrap, release["VERSION_CODENAME"], str(root), mirror()], check=True)
     (root / "etc/systemd/system/job.service").write_text(UNIT)
     (root / "job").write_text(JOB)
     subprocess.run(["chroot", root, "sh", "-ec", PREPARE], check=True, stdout=sys.stderr)

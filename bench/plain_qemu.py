@@ -3,8 +3,9 @@
 import json
 import socket
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,10 +56,13 @@ class Machine:
         self._control.sendall(b"\n")
         next(line for line in self._output.makefile("rb") if output in line)
 
-    def savevm(self) -> Save:
-        start = time.monotonic()
+    def save(self) -> None:
         if message := self.call("human-monitor-command", {"command-line": f"savevm {SNAPSHOT}"})["return"]:
             raise RefusedError(message)
+
+    def savevm(self) -> Save:
+        start = time.monotonic()
+        self.save()
         seconds = time.monotonic() - start
         return Save(self._last_pause(), seconds)
 
@@ -85,17 +89,31 @@ class Machine:
         return self._event_times.pop("RESUME") - self._event_times.pop("STOP")
 
 
+def _descriptions(run: Path) -> list[Document]:
+    contents = json.loads((run / "run.json").read_text())
+    return list(contents.get("machines", [contents]))
+
+
+def _create_overlay(directory: Path, base: Path) -> None:
+    subprocess.run(
+        ["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", base, directory / OVERLAY], check=True
+    )
+
+
 @contextmanager
-def _start(directory: Path, run: Path, memory: str, *extra: str) -> Iterator[Machine]:
-    described = json.loads((run / "run.json").read_text())["machine"]
+def _start(
+    directory: Path, run: Path, memory: str, *extra: str, member: int = 0, cables: Sequence[socket.socket] = ()
+) -> Iterator[Machine]:
+    description = _descriptions(run)[member]
+    described, (kernel, initrd) = description["machine"], (description[file]["path"] for file in ("kernel", "initrd"))
     # Here the guest's TSC is the host's and not a count of instructions, so the kernel has to calibrate it.
     append = " ".join(word for word in described["append"].split() if not word.startswith(("tsc_early_khz=", "lpj=")))
     command = [QEMU, "-nodefaults", "-display", "none", "-machine", "pc,hpet=off", "-accel", "tcg", "-m", memory]
-    command += ["-cpu", described["cpu"], "-kernel", str(run / "kernel"), "-initrd", str(run / "initrd")]
+    command += ["-cpu", described["cpu"], "-kernel", str(run / kernel), "-initrd", str(run / initrd)]
     command += ["-append", append, "-drive", f"file={OVERLAY},if=virtio", *extra]
     command += ["-mon", "monitor,mode=control", "-serial", "chardev:output", "-serial", "chardev:control"]
     with ExitStack() as stack:
-        ours, theirs = [], []
+        ours, theirs = [], list(cables)
         for name in ("monitor", "output", "control"):
             near, far = map(stack.enter_context, socket.socketpair())
             near.settimeout(PATIENCE_SECONDS)
@@ -112,10 +130,28 @@ def _start(directory: Path, run: Path, memory: str, *extra: str) -> Iterator[Mac
 @contextmanager
 def boot(directory: Path, run: Path, memory: str) -> Iterator[Machine]:
     """Boots the run's guest on a new overlay, which also takes the snapshots."""
-    create = ["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", str(run / "root.img"), OVERLAY]
-    subprocess.run(create, cwd=directory, check=True)
+    _create_overlay(directory, run / "root.img")
     with _start(directory, run, memory) as machine:
         yield machine
+
+
+@contextmanager
+def boot_group(directory: Path, run: Path, memory: str) -> Iterator[list[Machine]]:
+    """The same for each machine of a group. The first one's QEMU has the hub that joins them."""
+    descriptions = _descriptions(run)
+    pairs = [socket.socketpair() for _ in descriptions[1:]]
+    with ExitStack() as stack:
+        machines = []
+        for member, description in enumerate(descriptions):
+            home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=directory)))
+            _create_overlay(home, run / description["disk"]["path"])
+            cables = [pairs[member - 1][1]] if member else [near for near, _ in pairs]
+            mac = bytes(description["machine"]["cards"][0]).hex(":")
+            extra = ["-device", f"virtio-net-pci,netdev=own,mac={mac},romfile=", "-netdev", "hubport,id=own,hubid=0"]
+            for fd in (cable.fileno() for cable in cables):
+                extra += ["-netdev", f"socket,id=s{fd},fd={fd}", "-netdev", f"hubport,id=p{fd},hubid=0,netdev=s{fd}"]
+            machines.append(stack.enter_context(_start(home, run, memory, *extra, member=member, cables=cables)))
+        yield machines
 
 
 def loadvm_seconds(directory: Path, run: Path, memory: str) -> float:

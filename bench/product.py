@@ -69,7 +69,7 @@ def _sample_memory(pid: int, peaks: dict[str, int], done: threading.Event) -> No
 
 def simuboost(verb: str, *arguments: Argument, qemu: str = QEMU, check: bool = True) -> Outcome:
     """Runs one verb with --json."""
-    starts_qemu = verb in ("run", "record", "simulate")
+    starts_qemu = verb in ("run", "record", "simulate", "restore", "verify")
     command = [str(BINARY), verb, "--json", *(["--qemu", qemu] if starts_qemu else []), *map(str, arguments)]
     peaks, done = {"RssAnon": 0, "VmHWM": 0}, threading.Event()
     start = time.monotonic()

@@ -42,8 +42,8 @@ class Testbed:
 
 
 @contextmanager
-def testbed(parent: Path, nodes: int, processors: int) -> Iterator[Testbed]:
-    command = [str(ROOT / "scripts/cluster.sh"), str(nodes), str(processors), "1500", "gluster"]
+def testbed(parent: Path, nodes: int, processors: int, *extras: str) -> Iterator[Testbed]:
+    command = [str(ROOT / "scripts/cluster.sh"), str(nodes), str(processors), "1500", *extras]
     environment = {**os.environ, "TMPDIR": str(parent)}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as script:
         directory = script.stdout.readline().rstrip("\n") if script.stdout else ""

@@ -88,7 +88,7 @@ install_cluster() {
 # Debian starts a package's daemon unless policy-rc.d forbids it, and enables it for the next boot.
 install_without_daemons() (
     local policy=/usr/sbin/policy-rc.d packages=("${missing[@]}") package
-    if [[ ! -e $policy ]]; then
+    if [[ ! -e $policy ]] && ((EUID == 0)); then
         trap 'rm -f /usr/sbin/policy-rc.d' EXIT
         printf '#!/bin/sh\nexit 101\n' >"$policy"
         chmod +x "$policy"
@@ -96,7 +96,7 @@ install_without_daemons() (
     install_missing
     for package in "${packages[@]}"; do
         case $package in
-        munge | slurmctld | slurmd) systemctl disable "$package" &>/dev/null || true ;;
+        munge | redis-server | slurmctld | slurmd) systemctl disable "$package" &>/dev/null || true ;;
         glusterfs-server) systemctl disable glusterd glustereventsd &>/dev/null || true ;;
         esac
     done
@@ -121,6 +121,9 @@ for group; do
         need qemu-system-riscv64 qemu-system-misc
         [[ -e /usr/aarch64-linux-gnu/lib/libc.so.6 ]] || missing+=(libc6-arm64-cross)
         need gdb gdb
+        need mpicc.mpich mpich
+        [[ -e /usr/lib/$(uname -m)-linux-gnu/libmpich.so ]] || missing+=(libmpich-dev)
+        need tcpdump tcpdump
         [[ -e /usr/share/ovmf/OVMF.fd ]] || missing+=(ovmf)
         if [[ $(uname -m) == x86_64 && ! -d /usr/lib/memtest86+ ]]; then missing+=(memtest86+); fi
         need shellcheck shellcheck
@@ -146,8 +149,14 @@ for group; do
 done
 install_missing
 
+if [[ " $* " == *" test "* ]] && ! have redis-server; then
+    (missing=(redis-server) && install_without_daemons)
+fi
+
 if [[ " $* " == *" bench "* && ${B:-} == cluster ]]; then
     install_cluster glusterd glusterfs-server
+elif [[ " $* " == *" bench "* && ${B:-} =~ ^(kernel-build|install)$ ]]; then
+    install_cluster mmdebstrap mmdebstrap
 elif [[ " $* " == *" test "* ]]; then
     install_cluster
 fi

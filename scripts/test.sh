@@ -20,13 +20,19 @@ mapfile -t python < <(find bench crates examples -name '*.py')
 step ruff check "${python[@]}"
 step ruff format --check "${python[@]}"
 step mypy --strict --cache-dir .cache/mypy bench examples
-step cargo clippy --workspace --all-targets --locked -- -D warnings
+step cargo test --workspace --locked --no-run
 
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+log=$(mktemp) lints=$(mktemp)
+trap 'rm -f "$log" "$lints"' EXIT
+# Tests spend a quarter of their time waiting, which clippy fills. With a directory of its own it holds up no cargo.
+step nice -n 19 cargo clippy --workspace --all-targets --locked --target-dir "${CARGO_TARGET_DIR:-target}/clippy" \
+    -- -D warnings &>"$lints" &
+clippy=$!
 status=0
 # The output of passing tests goes only to the log, which is then searched for skipped ones.
 step cargo test --workspace --locked --no-fail-fast -- --show-output 2>&1 | tee "$log" |
     sed -u '/^successes:$/,/^\(failures:\|test result:\)/{/^\(failures:\|test result:\)/!d}' || status=$?
+wait "$clippy" || status=$?
+grep -v '^ *\(Checking\|Compiling\) ' "$lints"
 awk '/^---- .* stdout ----$/ { test = $2 ": " } /^test result:/ { test = "" } /SKIPPED/ { print test $0 }' "$log" | sort -u
 exit "$status"

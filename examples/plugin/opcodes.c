@@ -4,7 +4,7 @@
  *     cc -O2 -shared -fPIC -o opcodes.so opcodes.c
  *
  * Arguments: out=DIR, where opcodes.txt is written, and optionally skip=N, the instructions to leave out at the start.
- * It needs no QEMU header, loads on QEMU 7.2 and 10.0, and assumes one CPU.
+ * It needs no QEMU header, loads on QEMU 7.2, 10.0 and 11.1, and assumes one CPU.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,21 +15,23 @@
 /* The part of QEMU's plugin interface that is used here. */
 struct block;
 struct instruction;
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_t id, struct block *));
-void qemu_plugin_register_atexit_cb(uint64_t id, void (*callback)(uint64_t id, void *data), void *data);
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(void *, void *), void *data);
+void qemu_plugin_register_atexit_cb(uint64_t id, void (*callback)(void), void *data);
 void qemu_plugin_register_vcpu_insn_exec_cb(struct instruction *, void (*callback)(unsigned cpu, void *data),
                                             int flags, void *data);
 size_t qemu_plugin_tb_n_insns(const struct block *);
 struct instruction *qemu_plugin_tb_get_insn(const struct block *, size_t index);
 char *qemu_plugin_insn_disas(const struct instruction *);
 void *qemu_plugin_scoreboard_new(size_t size) __attribute__((weak));
+int64_t **qmp_query_version(void *error) __attribute__((weak));
 
-/* QEMU 7.2 accepts interface versions up to 1, and 10.0 those from 2, which brought scoreboards. */
+/* QEMU 7.2 accepts interface versions up to 1; 10.0 those from 2, which brought scoreboards; and 11.1 those from 7. */
 int qemu_plugin_version;
 
 __attribute__((constructor)) static void choose_version(void)
 {
-    qemu_plugin_version = qemu_plugin_scoreboard_new ? 2 : 1;
+    int64_t *release = qmp_query_version ? *qmp_query_version(NULL) : NULL;
+    qemu_plugin_version = release && release[0] * 100 + release[1] >= 1101 ? 7 : qemu_plugin_scoreboard_new ? 2 : 1;
 }
 
 struct opcode {
@@ -77,9 +79,9 @@ static void executed(unsigned cpu, void *opcode)
 }
 
 /* Runs once for each block of guest code that QEMU translates: the place for slow work. */
-static void translated(uint64_t id, struct block *block)
+static void translated(void *first, void *second)
 {
-    (void)id;
+    struct block *block = qemu_plugin_version >= 7 ? first : second;
     for (size_t i = 0; i < qemu_plugin_tb_n_insns(block); i++) {
         struct instruction *instruction = qemu_plugin_tb_get_insn(block, i);
         char *text = qemu_plugin_insn_disas(instruction);
@@ -90,9 +92,8 @@ static void translated(uint64_t id, struct block *block)
     }
 }
 
-static void exiting(uint64_t id, void *data)
+static void exiting(void)
 {
-    (void)id, (void)data;
     for (struct opcode *opcode = opcodes; opcode; opcode = opcode->next) {
         if (opcode->count > 0) {
             fprintf(output, "%s %" PRIu64 "\n", opcode->mnemonic, opcode->count);
@@ -119,7 +120,7 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
         perror(*path ? path : "opcodes: the argument out=DIR is missing");
         return 1;
     }
-    qemu_plugin_register_vcpu_tb_trans_cb(id, translated);
+    qemu_plugin_register_vcpu_tb_trans_cb(id, translated, NULL);
     qemu_plugin_register_atexit_cb(id, exiting, NULL);
     return 0;
 }

@@ -79,6 +79,27 @@ pub trait GuestImage: Send + Sync {
     fn read_disk(&self, offset: u64, buf: &mut [u8]) -> io::Result<()>;
 }
 
+/// For a merge with no guest behind it, which therefore finds no symbols.
+pub struct NoGuest;
+
+impl GuestImage for NoGuest {
+    fn ram_size(&self) -> u64 {
+        0
+    }
+
+    fn read_ram(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+
+    fn disk_size(&self) -> u64 {
+        0
+    }
+
+    fn read_disk(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+}
+
 /// The parts of the event stream that cost time to collect. Instructions are always reported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {

@@ -9,6 +9,7 @@
 mod analyses;
 mod bbv;
 mod cache;
+mod changes;
 mod count;
 mod error;
 mod estimate;
@@ -28,9 +29,10 @@ mod words;
 mod workingset;
 
 pub use analyses::{Analyses, help, summary};
+pub use changes::Changes;
 pub use error::Error;
 pub use estimate::{Estimate, Sample};
-pub use interface::{Analysis, GuestImage, Merge, Needs, Observer, Place, Setting};
+pub use interface::{Analysis, GuestImage, Merge, Needs, NoGuest, Observer, Place, Setting};
 pub use job::Job;
 pub use merger::{Merged, Merger};
 pub use options::Options;

@@ -32,6 +32,8 @@ pub(crate) const FACTS: Facts = Facts {
         saves_too_little: false,
         ram_start: 1 << 30,
         pci_hole: None,
+        // adr x0, . + 256; 1: add x1, x1, 1; str x1, [x0]; b 1b
+        counting_loop: b"\x00\x08\x00\x10\x21\x04\x00\x91\x01\x00\x00\xf9\xfe\xff\xff\x17",
     },
     code: Code {
         can_follow_itself: |bytes| can_follow_itself(word(bytes)),

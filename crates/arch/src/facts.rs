@@ -51,6 +51,9 @@ pub struct Board {
     pub ram_start: u64,
     /// Where RAM is interrupted.
     pub pci_hole: Option<PciHole>,
+    /// Code that counts in memory for ever: a boot sector if the board has a BIOS, and otherwise a kernel. The count is
+    /// in the code's own page, so that QEMU runs few instructions in a second, and a replay has few to analyse.
+    pub counting_loop: &'static [u8],
 }
 
 /// The range below 4 GiB that a PC keeps for devices. What RAM would lie in it or beyond starts at 4 GiB instead.

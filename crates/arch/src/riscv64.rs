@@ -33,6 +33,8 @@ pub(crate) const FACTS: Facts = Facts {
         saves_too_little: true,
         ram_start: RAM_START,
         pci_hole: None,
+        // auipc t0, 0; 1: addi t1, t1, 1; sd t1, 256(t0); j 1b
+        counting_loop: b"\x97\x02\x00\x00\x13\x03\x13\x00\x23\xb0\x62\x10\x6f\xf0\x9f\xff",
     },
     code: Code {
         can_follow_itself,

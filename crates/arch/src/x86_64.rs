@@ -30,6 +30,8 @@ pub(crate) const FACTS: Facts = Facts {
         saves_too_little: false,
         ram_start: 0,
         pci_hole: Some(PciHole { from_bytes: 0xe000_0000, start: 3 << 30 }),
+        // sti; 1: incl 0x7d00; jmp 1b
+        counting_loop: b"\xfb\x66\xff\x06\x00\x7d\xeb\xf9",
     },
     code: Code {
         can_follow_itself,

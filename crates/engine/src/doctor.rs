@@ -1,6 +1,6 @@
 //! What this machine can do, and how to fix what it cannot.
 
-use crate::embedded;
+use crate::{embedded, self_test};
 use serde::Serialize;
 use simuboost_memory::{Abilities, TrackerKind};
 use simuboost_qemu::{Arch, KvmAbilities, Plugin, Program, find_uefi};
@@ -48,10 +48,11 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
     };
     match Program::find(qemu, arch) {
         Ok(program) => {
-            let tested =
-                if program.version.is_tested() { "" } else { " (untested; every interval is verified all the same)" };
-            add("QEMU", true, Ok(format!("{} {}{tested}", program.path.display(), program.version)));
+            add("QEMU", true, Ok(format!("{} {}", program.path.display(), program.version)));
             add("TCG plugins", true, try_plugin(&program).map(|()| "the built-in analyses load".into()));
+            if !program.version.is_tested() {
+                add("replay", true, self_test::verdict(&program));
+            }
         }
         Err(error) => add("QEMU", true, Err(error.to_string())),
     }

@@ -2,6 +2,7 @@
 //!
 //! [`record`], [`simulate`] and [`record_and_simulate`] do the work; a [`Run`] lists, verifies and exports it.
 //! [`restore`] and [`debug`] step into one, and [`control`] steers one that is being recorded.
+//! `examples/misses.rs` is a whole program.
 #![forbid(unsafe_code)]
 
 mod context;
@@ -14,6 +15,7 @@ mod overlap;
 mod pace;
 mod record;
 mod run;
+mod self_test;
 mod servant;
 mod served_disk;
 mod simulate;

@@ -33,10 +33,21 @@ pub struct Info {
     pub max_cpus: c_int,
 }
 
-/// The interface version to declare. It is needed before QEMU says which it has, and no number suits both 7.2 and 10.0.
+/// The interface version to declare. It is needed before QEMU says which it has, and no number suits two of 7.2, 10.0
+/// and 11.1.
 pub fn version_to_declare() -> c_int {
     // SAFETY: the pointer is only tested for presence.
-    if unsafe { find::<Handle>(c"qemu_plugin_scoreboard_new") }.is_ok() { 2 } else { 1 }
+    match unsafe { find::<Handle>(c"qemu_plugin_scoreboard_new") } {
+        Ok(_) if release() >= Some((11, 1)) => 7,
+        Ok(_) => 2,
+        Err(_) => 1,
+    }
+}
+
+/// The block among the arguments of a translation's callback, whose user data must be 0. Before interface version 7
+/// they are the plugin's id and the block, and since then the block and the user data.
+pub fn translated_block(first: Handle, second: Handle) -> Handle {
+    if second.is_null() { first } else { second }
 }
 
 /// Looks a symbol up in the process. `T` must be a pointer of the symbol's real type.
@@ -53,7 +64,7 @@ pub unsafe fn find<T: Copy>(name: &CStr) -> Result<T, String> {
 
 macro_rules! functions {
     ($($field:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The functions that have one signature in all versions.
+        /// The functions that one signature serves in all versions. In C, further arguments are ignored.
         pub struct Functions {
             $(pub $field: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
         }
@@ -68,9 +79,9 @@ macro_rules! functions {
 }
 
 functions! {
-    on_translation = c"qemu_plugin_register_vcpu_tb_trans_cb": fn(u64, unsafe extern "C" fn(u64, Handle));
-    on_exit = c"qemu_plugin_register_atexit_cb": fn(u64, unsafe extern "C" fn(u64, u64), u64);
-    reset = c"qemu_plugin_reset": fn(u64, unsafe extern "C" fn(u64));
+    on_translation = c"qemu_plugin_register_vcpu_tb_trans_cb": fn(u64, unsafe extern "C" fn(Handle, Handle), u64);
+    on_exit = c"qemu_plugin_register_atexit_cb": fn(u64, unsafe extern "C" fn(), u64);
+    reset = c"qemu_plugin_reset": fn(u64, unsafe extern "C" fn(), u64);
     on_block = c"qemu_plugin_register_vcpu_tb_exec_cb": fn(Handle, BlockCallback, c_int, u64);
     on_access = c"qemu_plugin_register_vcpu_mem_cb": fn(Handle, AccessCallback, c_int, c_int, u64);
     block_length = c"qemu_plugin_tb_n_insns": fn(Handle) -> usize;
@@ -105,11 +116,12 @@ impl Quirks {
 }
 
 /// QEMU's major and minor version, where its build exports them.
-fn release() -> Option<(u32, u32)> {
-    // SAFETY: the function takes nothing and returns a static C string.
-    let text = unsafe { CStr::from_ptr(find::<unsafe extern "C" fn() -> *const c_char>(c"qemu_get_version").ok()?()) };
-    let mut numbers = text.to_str().ok()?.split('.').map(|number| number.parse().ok());
-    Some((numbers.next()??, numbers.next()??))
+fn release() -> Option<(i64, i64)> {
+    // SAFETY: the function cannot fail, and needs nothing to be set up. Its result starts with a pointer to the numbers.
+    unsafe {
+        let query = find::<unsafe extern "C" fn(Handle) -> *const *const [i64; 2]>(c"qmp_query_version").ok()?;
+        Some((**query(null_mut())).into())
+    }
 }
 
 /// Reads an instruction's bytes.
@@ -254,7 +266,7 @@ pub struct Register {
     name: &'static CStr,
     list: unsafe extern "C" fn() -> *mut Array<u8>,
     element_size: unsafe extern "C" fn(*mut Array<u8>) -> c_uint,
-    read: unsafe extern "C" fn(Handle, *mut Array<u8>) -> c_int,
+    read: unsafe extern "C" fn(Handle, *mut Array<u8>),
     buffer: *mut Array<u8>,
     register: Handle,
 }

@@ -3,7 +3,7 @@
 //! Each vCPU adds to the first word of its own 128 bytes of the file, which the supervisor reads. A block counts in
 //! full even if a fault cuts it short.
 
-use crate::api::{Functions, Handle, Info, NO_REGISTERS};
+use crate::api::{Functions, Handle, Info, NO_REGISTERS, translated_block};
 use std::ffi::c_uint;
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -38,12 +38,13 @@ pub fn install(id: u64, info: &Info, path: &Path) -> Result<(), String> {
             return Err(format!("cannot map {path:?}: {}", std::io::Error::last_os_error()));
         }
         COUNTERS.store(counters.cast(), Relaxed);
-        (QEMU.get_or_init(|| functions).on_translation)(id, translated);
+        (QEMU.get_or_init(|| functions).on_translation)(id, translated, 0);
     }
     Ok(())
 }
 
-unsafe extern "C" fn translated(_: u64, block: Handle) {
+unsafe extern "C" fn translated(first: Handle, second: Handle) {
+    let block = translated_block(first, second);
     let Some(qemu) = QEMU.get() else { return };
     // SAFETY: the handle is valid during this call.
     unsafe { (qemu.on_block)(block, entered, NO_REGISTERS, (qemu.block_length)(block) as u64) }

@@ -103,7 +103,7 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
     }
     // SAFETY: `id` is this plugin's, and the probe that the callbacks use is in place.
     unsafe {
-        on_translation(id, if skip_until > 0 { translated_to_skip } else { translated });
+        on_translation(id, if skip_until > 0 { translated_to_skip } else { translated }, 0);
         on_exit(id, exiting, 0);
     }
     Ok(())
@@ -144,7 +144,8 @@ impl Probe {
 }
 
 /// While skipping, a block only adds its length to a sum.
-unsafe extern "C" fn translated_to_skip(_id: u64, block: Handle) {
+unsafe extern "C" fn translated_to_skip(first: Handle, second: Handle) {
+    let block = api::translated_block(first, second);
     // SAFETY: this is a running callback, and QEMU's handle is valid during it.
     unsafe {
         let probe = probe();
@@ -160,22 +161,23 @@ unsafe extern "C" fn skipping(_cpu: c_uint, length: u64) {
         probe.skipped += length;
         if probe.skipped >= probe.skip_until {
             probe.skip_until = u64::MAX;
-            (probe.qemu.reset)(probe.id, skipped);
+            (probe.qemu.reset)(probe.id, skipped, 0);
         }
     }
 }
 
 /// QEMU has thrown away its translations and this plugin's callbacks.
-unsafe extern "C" fn skipped(id: u64) {
-    // SAFETY: QEMU makes this callback between blocks on the CPU thread, with this plugin's `id`.
+unsafe extern "C" fn skipped() {
+    // SAFETY: QEMU makes this callback between blocks on the CPU thread.
     unsafe {
-        let qemu = &probe().qemu;
-        (qemu.on_translation)(id, translated);
-        (qemu.on_exit)(id, exiting, 0);
+        let Probe { qemu, id, .. } = probe();
+        (qemu.on_translation)(*id, translated, 0);
+        (qemu.on_exit)(*id, exiting, 0);
     }
 }
 
-unsafe extern "C" fn translated(_id: u64, block: Handle) {
+unsafe extern "C" fn translated(first: Handle, second: Handle) {
+    let block = api::translated_block(first, second);
     // SAFETY: QEMU's handles are valid during this callback, which it makes on a running CPU. A page of guest RAM stays
     // mapped, and in a replay devices write to it only under the replay lock, which this thread holds.
     unsafe {
@@ -299,7 +301,7 @@ unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const V
     }
 }
 
-unsafe extern "C" fn exiting(_id: u64, _: u64) {
+unsafe extern "C" fn exiting() {
     // SAFETY: QEMU makes this callback once and last; the pointer came from a box.
     let probe = unsafe { Box::from_raw(PROBE.swap(null_mut(), Ordering::Acquire)) };
     let count = probe.started::<true>();

@@ -2,10 +2,8 @@
 
 use crate::{Error, Program, failed};
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 /// A library and its `name=value` arguments. Commas in either stay text.
 #[derive(Clone, Debug)]
@@ -35,31 +33,9 @@ impl Plugin {
 
     /// Loads it into a QEMU that runs nothing, to find out early whether it can be loaded at all.
     pub fn try_out(&self, program: &Program) -> Result<(), Error> {
-        let mut child = Command::new(&program.path)
-            .args([
-                "-machine",
-                program.arch.board().name,
-                "-accel",
-                "tcg",
-                "-nodefaults",
-                "-display",
-                "none",
-                "-S",
-                "-qmp",
-                "stdio",
-                "-plugin",
-            ])
-            .arg(self.option())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(failed("start QEMU"))?;
-        let mut commands = child.stdin.take();
-        if let Some(commands) = &mut commands {
-            let _its_status_tells = commands.write_all(b"{\"execute\":\"qmp_capabilities\"}{\"execute\":\"quit\"}\n");
-        }
-        let output = child.wait_with_output().map_err(failed("wait for QEMU"))?;
+        let option = self.option();
+        let arguments = ["-machine".as_ref(), program.arch.board().name.as_ref(), "-plugin".as_ref(), &*option];
+        let output = Program::start_and_quit(&program.path, &arguments).map_err(failed("start QEMU"))?;
         if output.status.success() {
             return Ok(());
         }

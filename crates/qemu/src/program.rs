@@ -1,12 +1,16 @@
 //! Which QEMU, and everything that depends on its version.
 
-use crate::{Arch, Error};
+use crate::{Arch, Error, memory_file};
 use serde::{Deserialize, Serialize};
+use std::ffi::OsStr;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 const OLDEST: (u32, u32) = (7, 2);
 const TESTED: [(u32, u32); 2] = [OLDEST, (10, 0)];
+const TESTED_LOG_VERSION: [u8; 4] = 0x00e0_200c_u32.to_be_bytes();
 
 /// A QEMU release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +41,11 @@ impl Version {
     pub fn is_tested(self) -> bool {
         TESTED.contains(&self.series())
     }
+
+    /// Those series, for a message.
+    pub fn tested() -> String {
+        TESTED.map(|(major, minor)| format!("{major}.{minor}")).join(" and ")
+    }
 }
 
 impl std::fmt::Display for Version {
@@ -54,6 +63,8 @@ pub struct Program {
     pub version: Version,
     /// What it emulates.
     pub arch: Arch,
+    /// What its replay logs start with.
+    pub(crate) log_version: [u8; 4],
 }
 
 impl Program {
@@ -72,8 +83,34 @@ impl Program {
         if version.series() < OLDEST {
             return Err(unusable(format!("it is version {version}")));
         }
-        Ok(Self { path, version, arch })
+        let asked = (!version.is_tested()).then(|| ask_log_version(&path)).flatten();
+        Ok(Self { path, version, arch, log_version: asked.unwrap_or(TESTED_LOG_VERSION) })
     }
+
+    /// Starts it paused, with no devices but those of `arguments`, and has it quit at once.
+    pub(crate) fn start_and_quit(path: &Path, arguments: &[&OsStr]) -> io::Result<Output> {
+        let mut child = Command::new(path)
+            .args(["-accel", "tcg", "-nodefaults", "-display", "none", "-S", "-qmp", "stdio"])
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let mut commands = child.stdin.take();
+        if let Some(commands) = &mut commands {
+            let _its_status_tells = commands.write_all(b"{\"execute\":\"qmp_capabilities\"}{\"execute\":\"quit\"}\n");
+        }
+        child.wait_with_output()
+    }
+}
+
+/// QEMU writes it only as it exits. The number changes with fixes that leave the events as they are.
+fn ask_log_version(program: &Path) -> Option<[u8; 4]> {
+    let mut log = memory_file("simuboost-log").ok()?;
+    let icount = format!("shift=0,rr=record,rrfile=/proc/{}/fd/{}", std::process::id(), log.as_raw_fd());
+    Program::start_and_quit(program, &["-machine", "none", "-icount", &icount].map(OsStr::new)).ok()?;
+    let mut version = [0; 4];
+    log.read_exact(&mut version).ok().map(|()| version)
 }
 
 #[cfg(test)]

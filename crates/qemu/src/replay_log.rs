@@ -1,10 +1,9 @@
 //! QEMU's replay log: cutting it into pieces that stand alone, and joining pieces into a log to replay.
 
-use crate::{Error, failed};
+use crate::{Error, Program, failed};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-const VERSION: u32 = 0x00e0_200c;
 const INSTRUCTION: u8 = 0;
 const INPUT_SYNC: u8 = 6;
 const SHUTDOWNS: std::ops::RangeInclusive<u8> = 10..=21;
@@ -131,9 +130,9 @@ impl ReplayLog {
     pub const FIRST_EVENT: u64 = 17;
 
     /// Starts one in an empty file.
-    pub fn new(file: File) -> Result<Self, Error> {
+    pub fn new(file: File, reader: &Program) -> Result<Self, Error> {
         let mut log = Self(BufWriter::new(file));
-        log.write(&VERSION.to_be_bytes())?;
+        log.write(&reader.log_version)?;
         log.write(&[0; 13])?;
         // A paused QEMU reads on in the log, and drops a clock warp that falls due there. Only a running one takes
         // this event, which does nothing.

@@ -5,7 +5,7 @@ mod args;
 mod commands;
 mod show;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use show::Output;
 use std::io::Write;
 use std::process::ExitCode;
@@ -59,6 +59,8 @@ enum Verb {
     Doctor(commands::doctor::Args),
     /// Copy a run between directories and S3 stores, sending only what is missing
     Copy(commands::copy::Args),
+    /// Write man pages, and completions for bash, zsh and fish
+    Manual(commands::manual::Args),
     /// Simulate intervals on a cluster node; the jobs of `--on slurm` run this
     #[command(hide = true)]
     Node(commands::node::Args),
@@ -98,6 +100,7 @@ fn main() -> ExitCode {
         Verb::Plan(args) => commands::plan::run(&args, output),
         Verb::Doctor(args) => commands::doctor::run(&args, output),
         Verb::Copy(args) => commands::copy::run(args, output),
+        Verb::Manual(args) => commands::manual::run(&args, Cli::command(), output),
         Verb::Node(args) => commands::node::run(args, output),
     };
     let status = outcome.unwrap_or_else(|error| {

@@ -96,6 +96,11 @@ impl Checkpoint {
         Ok(entry.location.place() == Place::Zero)
     }
 
+    /// Whether a page is kept as a copy of a block of the base image.
+    pub fn is_from_base(&self, plane: Plane, index: PageIndex) -> Result<bool> {
+        Ok(matches!(self.entry(plane, index)?.location.place(), Place::Base(_)))
+    }
+
     /// Whether a page holds `content`. This compares digests, and decompresses no page.
     pub fn matches(&self, plane: Plane, index: PageIndex, content: &Page) -> Result<bool> {
         let entry = self.entry(plane, index)?;

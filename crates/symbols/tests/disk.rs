@@ -35,6 +35,7 @@ fn disk() -> Option<Medium> {
 }
 
 #[test]
+#[inline(never)]
 fn code_is_named_by_its_content() {
     let Some(disk) = disk() else { return };
     let bytes = fs::read(std::env::current_exe().unwrap()).unwrap();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, Step};
-use simuboost_analysis::{Analyses, Arch, GuestImage, Job, Merger, Observer};
+use simuboost_analysis::{Analyses, Arch, Job, Merger, NoGuest, Observer};
 use simuboost_tracefile::{Error, Format, export, holds_trace};
 use tempfile::TempDir;
 
@@ -24,26 +24,6 @@ const INTERVALS: [&[Executed]; 2] = [
     ],
     &[(0x1018, b"\x55", &[(0x7ff8, 8, true, 0xabc)]), (KERNEL, b"\x90", &[])],
 ];
-
-struct NoGuest;
-
-impl GuestImage for NoGuest {
-    fn ram_size(&self) -> u64 {
-        0
-    }
-
-    fn read_ram(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
-        unreachable!("a trace needs no RAM")
-    }
-
-    fn disk_size(&self) -> u64 {
-        0
-    }
-
-    fn read_disk(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
-        unreachable!("a trace needs no disk")
-    }
-}
 
 /// With two vCPUs, the second runs the last instruction.
 fn trace(cpus: u32) -> TempDir {

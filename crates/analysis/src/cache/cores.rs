@@ -25,17 +25,18 @@ impl Cores {
         Cores { waiting: (0..cpus).map(levels).collect(), running: 0, turn: 1, written }
     }
 
-    /// Makes the private ones of `levels` those of `cpu`.
-    pub fn switch_to(&mut self, cpu: u32, levels: &mut [Sets]) {
+    /// Makes the private ones of `levels` those of `cpu`, and says whether they were another's.
+    pub fn switch_to(&mut self, cpu: u32, levels: &mut [Sets]) -> bool {
         let cpu = cpu as usize;
         if cpu == self.running {
-            return;
+            return false;
         }
         for slot in [self.running, cpu] {
             self.waiting[slot].iter_mut().for_each(|(level, sets)| std::mem::swap(sets, &mut levels[*level as usize]));
         }
         self.running = cpu;
         self.turn += 1;
+        true
     }
 
     /// Applies the running vCPU's stores to the others, and returns how many lines they lost.

@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::geometry::{Geometry, Hierarchy, Level};
 use super::journal::{Counts, Reader, Record};
-use super::sets::{Outcome, Sets};
-use crate::{Error, GuestImage, Merge, Place};
+use super::sets::{Outcome, Sets, line_tag};
+use crate::{Changes, Error, GuestImage, Merge, Place};
 
 pub struct Settler {
     hierarchy: Hierarchy,
@@ -46,6 +46,11 @@ impl Merge for Settler {
                         let (unknown, missed) =
                             (&mut decided.unknown[Level::Llc as usize], counts.misses[Level::Llc as usize]);
                         decided.carried_hits = std::mem::replace(unknown, missed).saturating_sub(missed);
+                        let (llc, shift) = (&mut self.levels[Level::Llc as usize], self.hierarchy.line_shift);
+                        let write = |first, last| {
+                            (first >> shift..=last >> shift).for_each(|line| _ = llc.access(line_tag(line)))
+                        };
+                        Changes::read(&interval.dir, write)?;
                     }
                     counts.add(decided);
                     self.total.add(counts);

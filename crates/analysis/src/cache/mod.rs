@@ -13,7 +13,7 @@
 //!
 //! An interval that [stands alone](Setting::stands_alone) starts cold, and a miss in a set that is not full yet
 //! counts as a miss, and as unknown. No affordable warm-up fills the LLC, so there the merge looks such an access up in
-//! what the earlier intervals left.
+//! what the earlier intervals left, with the [changes](crate::Changes) that they did not see.
 
 mod cores;
 mod geometry;
@@ -21,6 +21,7 @@ mod journal;
 mod merge;
 mod observer;
 mod sets;
+mod sieve;
 
 use std::fmt::Write;
 use std::sync::Arc;

@@ -1,10 +1,13 @@
 //! Simulates one interval without knowing the caches' initial contents.
 
+use std::hint::select_unpredictable;
+
 use super::cores::Cores;
 use super::geometry::{Hierarchy, Level, Policy};
 use super::journal::{Counts, Record, Writer};
 use super::sets::{Outcome, Sets, Tag, line_tag, translation_tag};
-use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
+use super::sieve::{CAPACITY, Sieve};
+use crate::event::{Access, Batch, Block, BlockId, PAGE_SIZE, Step};
 use crate::{Error, Observer, Place, Setting};
 
 /// A block's first use of a line.
@@ -38,6 +41,8 @@ pub struct Simulator {
     hierarchy: Hierarchy,
     /// For each level under LRU, the ways that this interval knows; an empty way is an unknown one.
     levels: [Sets; Level::ALL.len()],
+    /// Before the L1I, the L1D, the ITLB and the DTLB.
+    sieves: Box<[Sieve; 4]>,
     stands_alone: bool,
     /// With several vCPUs, `levels` are those of the one that is running.
     cores: Option<Cores>,
@@ -52,6 +57,10 @@ impl Simulator {
         Ok(Simulator {
             hierarchy: hierarchy.clone(),
             levels: Level::ALL.map(|level| Sets::new(hierarchy.levels[level as usize])),
+            sieves: Box::new(
+                [Level::L1i, Level::L1d, Level::Itlb, Level::Dtlb]
+                    .map(|level| Sieve::new(hierarchy.levels[level as usize])),
+            ),
             stands_alone: setting.stands_alone,
             cores: (setting.cpus > 1).then(|| Cores::new(hierarchy, setting.cpus)),
             code: Vec::new(),
@@ -63,10 +72,13 @@ impl Simulator {
 
     fn simulate(&mut self, batch: &Batch) {
         if let Some(cores) = &mut self.cores {
-            cores.switch_to(batch.cpu, &mut self.levels);
+            if cores.switch_to(batch.cpu, &mut self.levels) {
+                self.sieves.iter_mut().for_each(Sieve::forget);
+            }
             self.counts.invalidations += cores.invalidate(&self.hierarchy, batch.accesses);
         }
-        self.first_levels(batch);
+        self.fetch(batch.steps);
+        self.load_and_store(batch.accesses);
         let mut no_hits = std::mem::take(&mut self.no_hits);
         no_hits.sort_by_key(|no_hit| no_hit.time);
         if self.stands_alone {
@@ -77,48 +89,49 @@ impl Simulator {
         self.no_hits = no_hits;
     }
 
-    /// Runs a batch through the first levels. They are independent, so each side gets a tight loop of its own.
-    fn first_levels(&mut self, batch: &Batch) {
-        let [l1i, l1d, _, _, itlb, dtlb] = &mut self.levels;
-        let no_hits = &mut self.no_hits;
-        let mut access = |sets: &mut Sets, level, tag, time| {
-            let outcome = sets.access(tag);
-            if outcome != Outcome::Hit {
-                no_hits.push(NoHit { time, level, tag, outcome });
-            }
-        };
-
-        // Repeating a level's latest access changes nothing under any policy, so the loops may skip it or not.
-        let (mut instruction, mut translation) = (0, 0);
-        for step in batch.steps {
-            let code = &self.code[step.block.index()];
-            if code.translation != translation {
-                translation = code.translation;
-                access(itlb, Level::Itlb, translation, 2 * instruction);
-            }
-            access(l1i, Level::L1i, code.first_line, 2 * instruction);
-            if code.second_line.position < step.executed {
-                access(l1i, Level::L1i, code.second_line.line, 2 * (instruction + code.second_line.position));
-                for fetch in code.further_lines.iter().take_while(|fetch| fetch.position < step.executed) {
-                    access(l1i, Level::L1i, fetch.line, 2 * (instruction + fetch.position));
+    // The first levels are independent, so each side gets a tight loop of its own.
+    fn fetch(&mut self, steps: &[Step]) {
+        let ([l1i, _, _, _, itlb, _], [lines, _, pages, _]) = (&mut self.levels, &mut *self.sieves);
+        let (mut instruction, mut kept_lines, mut kept_pages) = (0, 0, 0);
+        for chunk in steps.chunks(CAPACITY / 2) {
+            for step in chunk {
+                let Code { translation, first_line, second_line, further_lines } = &self.code[step.block.index()];
+                pages.offer(&mut kept_pages, *translation, 2 * instruction);
+                lines.offer(&mut kept_lines, *first_line, 2 * instruction);
+                let line = select_unpredictable(second_line.position < step.executed, second_line.line, *first_line);
+                lines.offer(&mut kept_lines, line, instruction.wrapping_add(second_line.position).wrapping_mul(2));
+                for fetch in further_lines.iter().take_while(|fetch| fetch.position < step.executed) {
+                    lines.offer(&mut kept_lines, fetch.line, 2 * (instruction + fetch.position));
+                    look_up(l1i, Level::L1i, lines.take(&mut kept_lines), &mut self.no_hits);
                 }
+                instruction += step.executed;
             }
-            instruction += step.executed;
+            look_up(itlb, Level::Itlb, pages.take(&mut kept_pages), &mut self.no_hits);
+            look_up(l1i, Level::L1i, lines.take(&mut kept_lines), &mut self.no_hits);
         }
         self.counts.fetches += u64::from(instruction);
+    }
 
-        let mut data_accesses = 0;
-        for data in batch.accesses.iter().filter(|data| !data.io) {
-            let time = 2 * data.instruction + 1;
-            access(dtlb, Level::Dtlb, translation_tag(data.vaddr, data.paddr), time);
-            let (first, last) = self.hierarchy.lines(data.paddr, data.size);
-            access(l1d, Level::L1d, line_tag(first), time);
-            if last != first {
-                access(l1d, Level::L1d, line_tag(last), time);
+    fn load_and_store(&mut self, accesses: &[Access]) {
+        let ([_, l1d, _, _, _, dtlb], [_, lines, _, pages]) = (&mut self.levels, &mut *self.sieves);
+        let (shift, mut to_devices, mut kept_lines, mut kept_pages) = (self.hierarchy.line_shift, 0, 0, 0);
+        for chunk in accesses.chunks(CAPACITY / 2) {
+            for data in chunk {
+                if data.io {
+                    to_devices += 1;
+                    continue;
+                }
+                let (time, first) = (2 * data.instruction + 1, data.paddr >> shift);
+                pages.offer(&mut kept_pages, translation_tag(data.vaddr, data.paddr), time);
+                lines.offer(&mut kept_lines, line_tag(first), time);
+                if data.paddr.wrapping_add(data.size.into()).wrapping_sub(1) >> shift != first {
+                    lines.offer(&mut kept_lines, line_tag(self.hierarchy.lines(data.paddr, data.size).1), time);
+                }
             }
-            data_accesses += 1;
+            look_up(dtlb, Level::Dtlb, pages.take(&mut kept_pages), &mut self.no_hits);
+            look_up(l1d, Level::L1d, lines.take(&mut kept_lines), &mut self.no_hits);
         }
-        self.counts.data_accesses += data_accesses;
+        self.counts.data_accesses += accesses.len() as u64 - to_devices;
     }
 
     /// Follows an access down from the first level that did not hit.
@@ -168,6 +181,11 @@ impl Simulator {
         }
         ways[..known].fill(0);
     }
+}
+
+#[inline(never)]
+fn look_up(sets: &mut Sets, level: Level, accesses: &[(Tag, u32)], no_hits: &mut Vec<NoHit>) {
+    sets.access_all(accesses, |tag, time, outcome| no_hits.push(NoHit { time, level, tag, outcome }));
 }
 
 impl Observer for Simulator {

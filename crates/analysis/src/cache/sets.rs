@@ -1,5 +1,7 @@
 //! The contents of one set-associative cache or TLB.
 
+use std::hint::select_unpredictable;
+
 use super::geometry::{Geometry, Policy};
 use crate::event::PAGE_SHIFT;
 
@@ -94,6 +96,42 @@ impl Sets {
             }
         }
         if displaced == 0 { Outcome::Filled } else { Outcome::Replaced }
+    }
+
+    /// Makes accesses that each have a time, and reports those that are no hits.
+    #[inline(always)]
+    pub fn access_all(&mut self, accesses: &[(Tag, u32)], mut report: impl FnMut(Tag, u32, Outcome)) {
+        match (self.geometry, self.mask) {
+            (Geometry { ways: 4, policy: Policy::Lru, .. }, Some(mask)) => self.shift_all::<4>(mask, accesses, report),
+            (Geometry { ways: 8, policy: Policy::Lru, .. }, Some(mask)) => self.shift_all::<8>(mask, accesses, report),
+            _ => accesses.iter().for_each(|&(tag, time)| match self.access(tag) {
+                Outcome::Hit => {}
+                outcome => report(tag, time, outcome),
+            }),
+        }
+    }
+
+    /// For a small set, going through all ways costs less than one wrong guess at where the tag is.
+    #[inline(always)]
+    #[expect(clippy::cast_possible_truncation, reason = "the mask leaves only low bits")]
+    fn shift_all<const WAYS: usize>(
+        &mut self,
+        mask: usize,
+        all: &[(Tag, u32)],
+        mut report: impl FnMut(Tag, u32, Outcome),
+    ) {
+        let sets = self.tags.as_chunks_mut::<WAYS>().0;
+        for &(tag, time) in all {
+            let (mut displaced, mut found) = (tag, false);
+            for way in &mut sets[tag as usize & mask] {
+                let held = *way;
+                *way = select_unpredictable(found, held, displaced);
+                (displaced, found) = (held, found | (held == tag));
+            }
+            if !found {
+                report(tag, time, if displaced == 0 { Outcome::Filled } else { Outcome::Replaced });
+            }
+        }
     }
 
     /// Removes a line, so that its way is the next to be replaced. Says whether it was there.

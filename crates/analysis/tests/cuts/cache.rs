@@ -8,7 +8,7 @@ use simuboost_analysis::event::Instruction;
 
 use simuboost_analysis::{Phases, Window};
 
-use crate::program::{Event, analyse, analyse_twice, config, programs};
+use crate::program::{Event, analyse, analyse_twice, analyse_twice_with, config, programs};
 
 const LEVELS: [&str; 6] = ["l1i", "l1d", "l2", "llc", "itlb", "dtlb"];
 
@@ -273,6 +273,26 @@ fn a_window_finds_what_the_last_one_left_in_the_llc() {
     let figures =
         |misses, carried| json!({"accesses": 200, "misses": misses, "unknown": misses, "carried_hits": carried});
     assert_eq!(llc, [figures(200, 0), figures(0, 200)]);
+}
+
+#[test]
+fn what_changed_between_two_windows_takes_room_in_the_llc() {
+    let events = fetches(0..256);
+    let turns: Vec<_> = events.chunks(1).map(|events| (0, events)).collect();
+    let carried = |first_page: u64, new: u8, from_device| {
+        let change = |dir: &std::path::Path| {
+            let mut changes = simuboost_analysis::Changes::create(dir).unwrap();
+            for page in first_page..first_page + 4 {
+                changes.page(page << 12, [&[0; 4096], &[new; 4096]], from_device).unwrap();
+            }
+            changes.finish().unwrap();
+        };
+        let window = Some(Window { skip: 0, warm: 0, measure: 256 });
+        let outcome = analyse_twice_with(&["cache:l1i=1K,l2=4K,llc=16K"], 1, &turns, window, change);
+        outcome.intervals[1].1["cache"]["llc"]["carried_hits"].clone()
+    };
+    assert_eq!([carried(4, 0, false), carried(0, 1, false)], [256, 256], "nothing new, or the same lines");
+    assert_eq!([carried(4, 1, false), carried(0, 0, true)], [0, 0], "other lines, or a device's");
 }
 
 #[test]

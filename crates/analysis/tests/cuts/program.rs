@@ -1,6 +1,5 @@
 //! Random executions, and a stand-in for the plugin that feeds them to the analyses in pieces.
 
-use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, Step};
-use simuboost_analysis::{Analyses, Arch, GuestImage, Job, Merger, Observer, Window};
+use simuboost_analysis::{Analyses, Arch, Job, Merger, NoGuest, Observer, Window};
 
 /// An executed instruction with its accesses.
 pub type Event = (Instruction, Vec<Access>);
@@ -116,11 +115,22 @@ pub fn analyse(specs: &[&str], events: &[Event], cuts: &[usize]) -> Outcome {
         simulate(&analyses, &events[pair[0]..pair[1]], &interval);
         intervals.push((pair[0]..pair[1], merger.absorb(&interval).unwrap().into()));
     }
-    Outcome { results: merger.finish(Arc::new(EmptyGuest)).unwrap().results.into(), intervals, dir }
+    Outcome { results: merger.finish(Arc::new(NoGuest)).unwrap().results.into(), intervals, dir }
 }
 
 /// Simulates and merges the same turns of `cpus` vCPUs twice over, as two intervals.
 pub fn analyse_twice(specs: &[&str], cpus: u32, turns: &[(u32, &[Event])], window: Option<Window>) -> Outcome {
+    analyse_twice_with(specs, cpus, turns, window, |_| {})
+}
+
+/// `more` can add to each interval's directory before the merge.
+pub fn analyse_twice_with(
+    specs: &[&str],
+    cpus: u32,
+    turns: &[(u32, &[Event])],
+    window: Option<Window>,
+    more: impl Fn(&Path),
+) -> Outcome {
     let (analyses, dir) = (parse(specs).unwrap(), tempfile::tempdir().unwrap());
     let mut merger = Merger::new(&analyses, dir.path()).unwrap();
     let mut intervals = Vec::new();
@@ -128,27 +138,8 @@ pub fn analyse_twice(specs: &[&str], cpus: u32, turns: &[(u32, &[Event])], windo
         std::fs::create_dir(&interval).unwrap();
         window.map_or_else(|| analyses.prepare(&interval, 0), |it| analyses.prepare_window(&interval, 0, it)).unwrap();
         feed(&interval, cpus, turns.iter().copied());
+        more(&interval);
         intervals.push((0..0, merger.absorb(&interval).unwrap().into()));
     }
-    Outcome { results: merger.finish(Arc::new(EmptyGuest)).unwrap().results.into(), intervals, dir }
-}
-
-struct EmptyGuest;
-
-impl GuestImage for EmptyGuest {
-    fn ram_size(&self) -> u64 {
-        0
-    }
-
-    fn read_ram(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
-        Err(io::ErrorKind::UnexpectedEof.into())
-    }
-
-    fn disk_size(&self) -> u64 {
-        0
-    }
-
-    fn read_disk(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
-        Err(io::ErrorKind::UnexpectedEof.into())
-    }
+    Outcome { results: merger.finish(Arc::new(NoGuest)).unwrap().results.into(), intervals, dir }
 }

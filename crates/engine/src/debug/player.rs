@@ -67,7 +67,7 @@ impl Player {
             LogPiece::parse(end.attachment(LOG)?, span.end - span.start)?
         };
         let scratch = std::env::temp_dir();
-        let mut log = ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", &scratch))?)?;
+        let mut log = ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", &scratch))?, &origin.program)?;
         log.push(&piece)?;
         let machine = &origin.run.description.machine;
         let memory = Arc::new(MemoryFile::new(machine.memory_bytes)?);

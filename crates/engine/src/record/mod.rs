@@ -35,9 +35,10 @@ pub use restore::{RestoreOptions, Restored, RestoredMachine, restore};
 pub(crate) use watch::Watch;
 
 use crate::pace::Pace;
-use crate::{CheckpointId, Context, Result, Retention, Run};
+use crate::{CheckpointId, Context, Error, Result, Retention, Run, self_test};
 use keeper::Keeper;
 use session::Session;
+use simuboost_qemu::{Arch, Program};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// The first serial port: the command's output, or a disk guest's console.
@@ -54,6 +55,18 @@ pub fn record(options: RecordOptions, context: &Context) -> Result<Run> {
     let pace = &Pace::new(crate::simulate::processors());
     recorder.record(&Follower { pace, stored: &|_| {}, needs: &context.needs })?;
     Ok(run)
+}
+
+fn try_untested_qemus(options: &RecordOptions, context: &Context) -> Result<()> {
+    let wanted = options.architectures();
+    let programs = Arch::ALL.into_iter().filter(|arch| wanted.contains(arch));
+    // One that cannot be found is refused later, in its turn.
+    for program in programs.filter_map(|arch| Program::find(options.qemu.as_deref(), arch).ok()) {
+        if !program.version.is_tested() {
+            context.note(self_test::verdict(&program).map_err(Error::Run)?);
+        }
+    }
+    Ok(())
 }
 
 /// Whoever works on checkpoints as they appear.
@@ -79,6 +92,9 @@ enum Course {
 
 impl Recorder {
     pub(crate) fn start(options: RecordOptions, context: &Context) -> Result<Self> {
+        if options.tests_qemu && options.mode == Mode::Exact && !matches!(options.guest, GuestSource::Checkpoint(_)) {
+            try_untested_qemus(&options, context)?;
+        }
         let retention = options.retention;
         let (dir, course) = if options.guest.is_group() {
             let session = group::Session::start(options, context)?;

@@ -199,6 +199,8 @@ pub struct RecordOptions {
     pub input: Option<File>,
     /// What its network reaches.
     pub network: NetworkOptions,
+    /// Whether exact mode first tries out a QEMU of an untested version.
+    pub(crate) tests_qemu: bool,
 }
 
 impl RecordOptions {
@@ -220,6 +222,7 @@ impl RecordOptions {
             retention: Retention::default(),
             input: None,
             network: NetworkOptions::default(),
+            tests_qemu: true,
         }
     }
 

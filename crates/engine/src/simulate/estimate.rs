@@ -11,11 +11,11 @@ use crate::served_disk::ServedDisk;
 use crate::{Error, Event, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use simuboost_analysis::{Phases, Sample, Window};
+use simuboost_analysis::{Changes, Phases, Sample, Window};
 use simuboost_guest::PROCEED;
 use simuboost_memory::Replica;
 use simuboost_qemu::{Accelerator, Qemu, Role, idle_nanoseconds, memory_file};
-use simuboost_store::{Checkpoint, CheckpointId, Plane};
+use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, Plane};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -78,6 +78,9 @@ pub(super) fn attempt(
         simulator.options.analyses.prepare_window(&dir, counts.start, window).map_err(on("write in", &dir))?;
         estimated.distance = stretch.run(replica, window, *sampling == Sampling::Whole, &dir)?;
         estimated.windows.push(Sample { weight, phases: Phases::read(&dir)?, results: serde_json::Map::new() });
+    }
+    if let Sampling::Windows { .. } = sampling {
+        stretch.note_changes(dir)?;
     }
     results::write(&dir.join(FILE), &estimated)?;
     simulator.context.report(Event::Simulated(counts.end.saturating_sub(counts.start)));
@@ -164,6 +167,23 @@ impl Stretch<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The checkpoints show what the rest of the interval wrote, which the next window would find in its cache.
+    fn note_changes(&self, dir: &Path) -> Result<()> {
+        let machine = &self.simulator.run.description.machine;
+        let (ram, mut changes) = (machine.arch.ram(machine.memory_bytes), Changes::create(dir)?);
+        let (mut old, mut new) = ([0; PAGE_SIZE], [0; PAGE_SIZE]);
+        for page in self.start.diff(&self.end, Plane::Ram)? {
+            let Some(address) = ram.physical(page.0 * PAGE_SIZE as u64) else { continue };
+            let from_disk = self.end.is_from_base(Plane::Ram, page)?;
+            if !from_disk {
+                self.start.read_page(Plane::Ram, page, &mut old)?;
+                self.end.read_page(Plane::Ram, page, &mut new)?;
+            }
+            changes.page(address, [&old, &new], from_disk)?;
+        }
+        Ok(changes.finish()?)
     }
 
     fn distance(&self, differing_pages: usize, disk: &ServedDisk) -> Result<Distance> {

@@ -63,7 +63,8 @@ impl<'a> Replay<'a> {
     }
 
     fn write_log(&mut self, span: &Span) -> Result<File> {
-        let mut log = ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", std::env::temp_dir()))?)?;
+        let file = tempfile::tempfile().map_err(on("create a file in", std::env::temp_dir()))?;
+        let mut log = ReplayLog::new(file, &self.simulator.tools.program)?;
         let mut before = Cut::of(self.start.manifest())?;
         for index in span.start + 1..=span.end {
             let checkpoint = self.simulator.store.checkpoint(CheckpointId(index))?;

@@ -106,7 +106,8 @@ impl Source {
         if text.len() as u64 > MAX_BYTES {
             return Err(usage(format!("{path:?} is larger than 1 MiB, so it is no configuration file")));
         }
-        Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').into() })
+        // A carriage return in a string of several lines would reach the guest's shell.
+        Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") })
     }
 
     pub(super) fn parse(&self) -> Result<Config, Error> {

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod doctor;
 pub mod export;
 pub mod list;
+pub mod manual;
 pub mod node;
 pub mod plan;
 pub mod prune;

@@ -2,6 +2,7 @@ use super::record::{finish_upload, start_upload};
 use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, RecordingArgs, ReplayArgs, StoreArg};
 use crate::show::{Output, Progress, tables};
+use serde_json::Value;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,11 +32,7 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     drop(progress);
     let listing = run.list()?;
     let mut document = serde_json::json!(simulation);
-    if let (Some(document), serde_json::Value::Object(recording)) =
-        (document.as_object_mut(), serde_json::json!(listing))
-    {
-        document.extend(recording);
-    }
+    join(&mut document, serde_json::json!(listing));
     output.print(&document, || {
         format!("\n{}{uploaded}{}", tables::recording(&listing), tables::simulation(&simulation))
     })?;
@@ -44,4 +41,17 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     } else {
         super::simulate::failure(&simulation, output)
     })
+}
+
+/// Both documents describe each machine of a group, so those are joined too.
+fn join(document: &mut Value, more: Value) {
+    match (document, more) {
+        (Value::Object(fields), Value::Object(more)) => {
+            more.into_iter().for_each(|(name, value)| join(fields.entry(name).or_insert(Value::Null), value));
+        }
+        (Value::Array(items), Value::Array(more)) => {
+            items.iter_mut().zip(more).for_each(|(item, more)| join(item, more))
+        }
+        (document, more) => *document = more,
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::machines::qemus;
 use simuboost_analysis::trace::Trace;
-use simuboost_analysis::{Analyses, Error, GuestImage, Merger, Phases, Window};
+use simuboost_analysis::{Analyses, Error, Merger, NoGuest, Phases, Window};
 use simuboost_engine::{ANALYSIS_PLUGIN, Arch};
 use std::io;
 use std::path::Path;
@@ -24,26 +24,6 @@ const PROGRAM: [u32; 8] = [
     0xff1f_f06f, // j loop
 ];
 const WINDOW: Window = Window { skip: 2_000_000, warm: 500_000, measure: 1_000_003 };
-
-struct NoGuest;
-
-impl GuestImage for NoGuest {
-    fn ram_size(&self) -> u64 {
-        0
-    }
-
-    fn read_ram(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
-        Err(io::ErrorKind::UnexpectedEof.into())
-    }
-
-    fn disk_size(&self) -> u64 {
-        0
-    }
-
-    fn read_disk(&self, _: u64, _: &mut [u8]) -> io::Result<()> {
-        Err(io::ErrorKind::UnexpectedEof.into())
-    }
-}
 
 /// Leaves the analyses' files in `dir`.
 fn simulate(qemu: &str, accelerator: &str, dir: &Path) -> Output {

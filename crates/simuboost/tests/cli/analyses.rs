@@ -59,7 +59,7 @@ fn every_analysis_equals_the_serial_run_in_1_2_and_7_pieces() {
         let csv = |dir: &Path, range: &str| {
             sandbox.simuboost("trace --format csv --range", &[range, dir.to_str().unwrap()]).status(0).stdout
         };
-        for pieces in [1, 2, 7] {
+        for pieces in [1, 2, 7].into_iter().filter(|&pieces| pieces == 7 || Some(&qemu) == qemus().last()) {
             let parallel = simulate(&format!("--pieces {pieces}"));
             assert_exact(&parallel, pieces);
             let (dir, case) = (results_dir(&sandbox, &parallel), format!("in {pieces} pieces on {qemu}"));

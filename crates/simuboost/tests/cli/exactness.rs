@@ -59,6 +59,8 @@ fn a_guest_short_of_memory_verifies() {
     let run = sandbox.json("run --memory 112M --interval 150ms --copy reclaim -o r -- sh -c", &[script]);
     assert!(sandbox.read("r/console.log").contains("pgsteal_file"));
     assert_exact(&run, 4);
+    let flushes = !sandbox.read("r/run.json").contains("pti=on");
+    assert!(flushes || !sandbox.read("/etc/os-release").contains("bookworm"), "Debian 12's kernel was not patched");
 }
 
 #[test]
@@ -87,11 +89,11 @@ fn a_guest_that_outruns_the_budget_slows_down_and_loses_nothing() {
     for tracker in ["log", "cow"].into_iter().filter(|tracker| sandbox.has(&format!("{tracker} tracker"))) {
         let run = sandbox.json(
             &format!(
-                "record --memory 256M --buffer 4M --interval 300ms --tracker {tracker} -o {tracker} -- ./dirty 64 400"
+                "record --memory 256M --buffer 4M --interval 300ms --tracker {tracker} -o {tracker} -- ./dirty 64 100"
             ),
             &[],
         );
-        assert_eq!(sandbox.read(format!("{tracker}/console.log")), sandbox.sh("./dirty 64 400"));
+        assert_eq!(sandbox.read(format!("{tracker}/console.log")), sandbox.sh("./dirty 64 100"));
         assert!(items(&run, "checkpoints")[1..].iter().any(|cut| cut["dirty_pages"].as_u64() > Some(4096)));
         let waited = if tracker == "cow" { "cow_faults" } else { "pages_copied_in_pause" };
         assert!(total(&run, "checkpoints", waited) > 0);

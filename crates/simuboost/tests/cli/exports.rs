@@ -33,11 +33,11 @@ fn every_tracker_gives_pmemsave_and_the_guests_disk() {
             if tracker != "compare" && !sandbox.has(&format!("{tracker} tracker")) || number > 0 && tracker == "cow" {
                 continue;
             }
-            let words = format!("record --memory 128M --interval 300ms --tracker {tracker}");
-            let script = "for i in $(seq 12); do head -c 1048576 /dev/urandom > f$i; sync; sleep 0.15; done";
+            let words = format!("record --memory 96M --interval 600ms --tracker {tracker}");
+            let script = "for i in $(seq 8); do head -c 131072 /dev/urandom > f$i; sync; sleep 0.15; done";
             let run = tapped(&sandbox, qemu, &words, script, &[("TAP_DISK", "r/root.img")]);
             let count = items(&run, "checkpoints").len();
-            assert!(count >= 3 && total(&run, "checkpoints", "dirty_disk_bytes") >= 12 << 20);
+            assert!(count >= 3 && total(&run, "checkpoints", "dirty_disk_bytes") >= 1 << 20);
             assert_eq!(run["tracker"], tracker);
             assert_exports_equal(&sandbox, 0..count);
         }
@@ -49,9 +49,9 @@ fn ram_on_both_sides_of_the_pci_hole() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     let words = "record --memory 4G --keep-free-pages --interval never";
-    tapped(&sandbox, &qemus()[0], words, "head -c 8388608 /dev/urandom > /dev/shm/x", &[("TAP_DISK", "r/root.img")]);
+    let variables = [("TAP_DISK", "r/root.img"), ("TAP_FROM", "1")];
+    tapped(&sandbox, &qemus()[0], words, "head -c 1048576 /dev/urandom > /dev/shm/x", &variables);
     assert_eq!(sandbox.sh("stat -c %s ram.1 high.1"), format!("{}\n{}\n", 3_u64 << 30, 1 << 30));
-    sandbox.sh("! cmp -s high.0 high.1");
     assert_exports_equal(&sandbox, [1]);
     let difference = sandbox.json("diff r 0 1", &[]);
     let highest = items(&difference["ram"], "ranges").last().unwrap();

@@ -10,8 +10,13 @@ mod exactness;
 mod exports;
 mod failures;
 mod keeping;
+
+mod manual;
+mod packages;
+mod pages;
 mod plugins;
 mod refusals;
 mod rights;
 mod sandbox;
 mod strangers;
+mod versions;

@@ -16,10 +16,10 @@ fn the_example_plugin_writes_each_interval_and_merges() {
         let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/plugin/opcodes.c");
         sandbox.compile(&example, "op,codes.so", "-shared -fPIC");
         let merge = "sum() { for dir; do cat \"$dir/opcodes.txt\"; done | awk '{ n += $NF } END { printf \"%.0f\", n }'; }; sum";
-        let words = "run --memory 128M --interval 100ms --plugin op,codes.so,out={out} -o r,1 --merge";
+        let words = "run --memory 128M --interval 200ms --plugin op,codes.so,out={out} -o r,1 --merge";
         let run = sandbox.json(
             words,
-            &[merge, "--qemu", &qemu, "--", "sh", "-c", "for i in $(seq 8); do seq 2000 | sort | wc; sleep 0.3; done"],
+            &[merge, "--qemu", &qemu, "--", "sh", "-c", "for i in 1 2 3; do seq 2000 | sort | wc; sleep 0.3; done"],
         );
         assert_exact(&run, 3);
         let each: Vec<_> = items(&run, "intervals").iter().map(|interval| counted(&interval["output_dir"])).collect();

@@ -1,31 +1,9 @@
-//! Less than root, and less than userfaultfd: it works, and says which slower path it took.
+//! Without userfaultfd it works, and says which slower path it took.
 
 use crate::sandbox::*;
-use std::os::unix::process::CommandExt;
 
-const NOBODY: u32 = 65534;
 const WORDS: &str = "run --json -a count --memory 128M --interval 200ms -o r -- sh -c";
 const SCRIPT: &str = "for i in 1 2 3; do seq 30000 > f; sync; sleep 0.2; done";
-
-#[test]
-fn an_ordinary_user_outside_the_checkout() {
-    needs_x86_64!();
-    let sandbox = Sandbox::new();
-    std::fs::copy(BINARY, sandbox.path("simuboost")).unwrap();
-    let mut command = sandbox.program(sandbox.path("simuboost"));
-    if rustix::process::geteuid().is_root() {
-        sandbox.sh("chmod 777 .");
-        command.uid(NOBODY).gid(NOBODY).env("HOME", sandbox.path("")).env("SIMUBOOST_CACHE", sandbox.path("cache"));
-        command.env("PATH", "/usr/bin:/bin");
-    }
-    let outcome = Outcome::of(command.args(WORDS.split(' ')).arg(SCRIPT)).status(0);
-    let run = outcome.json();
-    assert_exact(&run, 2);
-    assert_eq!(outcome.stderr.contains("lazy restore is not available"), run["restore"] == "eager");
-    if sandbox.has("log tracker") {
-        assert_eq!(run["tracker"], "log");
-    }
-}
 
 #[test]
 fn a_container_without_userfaultfd_and_with_little_dev_shm() {

@@ -8,6 +8,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_simuboost");
+/// An ordinary user.
+pub const NOBODY: u32 = 65534;
 /// Keeps the processor busy for ever.
 pub const SPIN: &str = "while :; do :; done";
 /// Keeps several disk requests in flight for ever.
@@ -184,6 +186,17 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Waits until a guest that prints without a pause has stopped doing so.
+#[allow(dead_code, reason = "only the tests of groups use it")]
+pub fn await_standstill(console: &Path) {
+    let length = || console.metadata().unwrap().len();
+    wait_for("the guest to stand still", || {
+        let before = length();
+        std::thread::sleep(Duration::from_secs(1));
+        (length() == before).then_some(())
+    });
 }
 
 #[track_caller]

@@ -70,7 +70,7 @@ impl Lab {
 /// Commands run on the producer, in a directory that no node sees, where `r` is a fresh copy of the recording.
 pub struct Scene {
     lab: MutexGuard<'static, Lab>,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     work: tempfile::TempDir,
 }
 
@@ -137,7 +137,7 @@ impl Scene {
         command.arg("env").args(std::iter::from_fn(|| words.next_if(|word| word.contains('='))));
         let verb = words.next().unwrap();
         command.args([BINARY, verb, "--json"]).env("SIMUBOOST_CACHE", self.work("cache"));
-        if ["run", "record", "simulate"].contains(&verb) && !more.contains(&"--qemu") {
+        if ["run", "record", "simulate", "restore"].contains(&verb) && !more.contains(&"--qemu") {
             command.args(["--qemu", &qemus()[0]]);
         }
         command.args(words).args(more);

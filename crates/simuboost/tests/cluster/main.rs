@@ -4,11 +4,17 @@
 
 mod copies;
 mod faults;
+mod hosts;
 mod jobs;
 mod lab;
+mod manual;
+#[path = "../cli/pages.rs"]
+mod pages;
 #[allow(dead_code, reason = "the other test binary uses the rest")]
 #[path = "../cli/sandbox.rs"]
 mod sandbox;
 mod security;
 mod stores;
 mod transports;
+#[path = "../live/trio.rs"]
+mod trio;

@@ -1,6 +1,7 @@
 //! Real gdb, forwards and backwards.
 
 use crate::*;
+use std::os::unix::process::CommandExt;
 
 /// Runs gdb's commands against `restore r ...`, and gives its output.
 fn debug(sandbox: &Sandbox, qemu: &str, start: &str, script: &str) -> String {
@@ -10,6 +11,11 @@ fn debug(sandbox: &Sandbox, qemu: &str, start: &str, script: &str) -> String {
         assert!(server.child.try_wait().unwrap().is_none(), "{said}");
         Some(said.split_once("type: ")?.1.split_once('\n')?.0.to_owned())
     });
+    if rustix::process::geteuid().is_root() {
+        let call = format!("exec 3<>/dev/tcp/127.0.0.1/{}; cat <&3", connect.rsplit(':').next().unwrap());
+        Outcome::of(sandbox.program("bash").args(["-c", &call]).uid(NOBODY)).status(0);
+        assert!(sandbox.read("stderr").contains("not this user's"));
+    }
     let mut gdb = sandbox.program("gdb");
     gdb.args(["-batch", "-nx", "landmarks", "-ex", &connect]);
     for line in script.lines() {

@@ -1,15 +1,19 @@
-//! End-to-end tests of guests that go on from a checkpoint: restore, gdb, control, fast mode and estimates.
+//! End-to-end tests of guests that go on from a checkpoint: restore, gdb, control, fast mode, estimates and groups.
 
 mod control;
 mod estimates;
 mod fast;
 mod gdb;
+mod groups;
 mod kvm;
 mod machines;
 mod restore;
 #[path = "../cli/sandbox.rs"]
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod sandbox;
+mod topology;
+mod trio;
+mod uplinks;
 
 use sandbox::*;
 use serde_json::Value;

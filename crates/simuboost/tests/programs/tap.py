@@ -2,7 +2,8 @@
 """Stands in for QEMU: runs the real one, and listens in on its monitor and its disk while it records.
 
 At cut N it leaves TAP_DIR/ram.N, made by pmemsave, and TAP_DIR/disk.N, made by applying the guest's writes to a
-copy of TAP_DISK. TAP_DISCARD=N punches a hole in RAM before cut N. TAP_SPOIL=N puts a stray byte in checkpoint N.
+copy of TAP_DISK; TAP_FROM=N leaves out the cuts before N. TAP_DISCARD=N punches a hole in RAM before cut N.
+TAP_SPOIL=N puts a stray byte in checkpoint N.
 """
 
 import json
@@ -104,7 +105,7 @@ def relay_monitor(supervisor, qemu, ram, folder):
                     memory.seek(KERNEL_SPARE)
                     memory.write(b"!" if name != "cont" and os.environ["TAP_SPOIL"] == str(cut) else b"\0")
             if name == "xen-save-devices-state":
-                if "TAP_DISK" in os.environ:
+                if "TAP_DISK" in os.environ and cut >= int(os.environ.get("TAP_FROM", 0)):
                     dump(0, low, f"{folder}/ram.{cut}")
                     dump(4 * GIB, size - low, f"{folder}/high.{cut}")
                     copy(f"{folder}/disk", f"{folder}/disk.{cut}")

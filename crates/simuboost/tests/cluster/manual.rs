@@ -1,0 +1,24 @@
+//! The commands of the manual's page on clusters, with the names of this cluster.
+
+use crate::lab::*;
+use crate::pages::{commands, run};
+
+#[test]
+fn from_login_to_result() {
+    let scene = scene!();
+    let shared = scene.path("shared/sort").display().to_string();
+    let names = [
+        ("s3://lab/", "s3://runs/manual-"),
+        ("/shared/sort", &shared),
+        ("/scratch/sort", "./scratch"),
+        ("96 --partition batch", "3 --partition main"),
+        (" -- sort", " --memory 128M -- sort"),
+    ];
+    for line in commands("docs/cluster.md").into_iter().filter(|line| !line.contains("s3:") || scene.has_s3()) {
+        let mut shell = scene.on("producer");
+        shell.env("SIMUBOOST_CACHE", scene.work("cache"));
+        run(shell, &names.iter().fold(line, |line, (theirs, ours)| line.replace(theirs, ours)));
+    }
+    assert!(scene.work("sort.run/results").exists() && scene.path("shared/sort/run.json").exists());
+    scene.await_tidy();
+}

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# usage: dist.sh BINARY DIRECTORY
+#
+# Packs the binary with its man pages, completions and manual as a tarball and a .deb. Use it through `make dist`.
+set -euo pipefail
+binary=$(realpath "$1")
+out=$(realpath -m "$2")
+cd "$(dirname "$0")/.."
+umask 022
+
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+version=$("$binary" --version | cut -d' ' -f2)
+name=simuboost-$version-$(uname -m)-linux
+prefix=$stage/$name
+mkdir -p "$out" "$prefix"/{bin,share/doc/simuboost}
+
+install --strip "$binary" "$prefix/bin/simuboost"
+"$binary" manual "$prefix/share" >/dev/null
+gzip -9n "$prefix"/share/man/man1/*
+tar --exclude=__pycache__ -c README.md docs examples | tar --no-same-owner --no-same-permissions -xC "$prefix/share/doc/simuboost"
+tar --owner=0 --group=0 --sort=name -C "$stage" -czf "$out/$name.tar.gz" "$name"
+echo "$out/$name.tar.gz"
+
+if ! command -v dpkg-deb >/dev/null; then
+    echo "SKIPPED: the .deb, because this machine has no dpkg-deb" >&2
+    exit
+fi
+arch=$(dpkg --print-architecture)
+case $arch in
+arm64) qemu='qemu-system-arm' ;;
+riscv64) qemu='qemu-system-misc' ;;
+*) qemu='qemu-system-x86' ;;
+esac
+# The libraries inside the binary need this machine's glibc as much as the binary does.
+glibc=$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)
+mkdir -p "$stage/deb/DEBIAN"
+mv "$prefix" "$stage/deb/usr"
+mv "$stage"/deb/usr/share/zsh/{site-functions,vendor-completions}
+cat >"$stage/deb/DEBIAN/control" <<CONTROL
+Package: simuboost
+Version: $version
+Architecture: $arch
+Maintainer: The simuboost project
+Section: devel
+Priority: optional
+Installed-Size: $(du -sk "$stage/deb/usr" | cut -f1)
+Depends: libc6 (>= $glibc), libgcc-s1, $qemu (>= 1:7.2), e2fsprogs
+Recommends: busybox-static
+Suggests: gdb, ovmf, slurm-client
+Description: exact parallel full-system simulation on stock QEMU
+ Runs a workload once in QEMU and takes small checkpoints as it goes. It then
+ simulates all intervals at once, on local cores or a Slurm cluster, and proves
+ that each one repeated the recording.
+CONTROL
+dpkg-deb --root-owner-group -Zgzip --build "$stage/deb" "$out/simuboost_${version}_$arch.deb" >/dev/null
+echo "$out/simuboost_${version}_$arch.deb"
