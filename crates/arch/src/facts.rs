@@ -51,8 +51,8 @@ pub struct Board {
     pub ram_start: u64,
     /// Where RAM is interrupted.
     pub pci_hole: Option<PciHole>,
-    /// Code that counts in memory for ever: a boot sector if the board has a BIOS, and otherwise a kernel. The count is
-    /// in the code's own page, so that QEMU runs few instructions in a second, and a replay has few to analyse.
+    /// Code that counts in memory for ever: a boot sector if the board has a BIOS, and otherwise a kernel. It keeps a
+    /// timer set, without which QEMU answers only every 2^31 ns of guest time. It is slow, so a replay has little to do.
     pub counting_loop: &'static [u8],
 }
 

@@ -6,9 +6,9 @@ use simuboost_analysis::Analyses;
 use simuboost_qemu::{Machine, Program, Version};
 use std::time::Duration;
 
-const INTERVAL: Duration = Duration::from_millis(60);
-const INTERVALS: u32 = 4;
-const PATIENCE: Duration = Duration::from_secs(10);
+const INTERVAL: Duration = Duration::from_millis(100);
+const INTERVALS: u32 = 6;
+const PATIENCE: Duration = Duration::from_secs(4);
 const IMAGE_BYTES: usize = 1 << 20;
 const BOOT_SIGNATURE: (usize, [u8; 2]) = (510, [0x55, 0xaa]);
 
@@ -34,7 +34,7 @@ fn attempt(program: &Program) -> Result<()> {
     let mut machine = Machine::new(program.arch);
     machine.memory_bytes = 64 << 20;
 
-    let (qemu, quiet) = (Some(program.path.clone()), &Context::new(|_| {}));
+    let qemu = Some(program.path.clone());
     let recording = RecordOptions {
         qemu: qemu.clone(),
         interval: Interval::Every(INTERVAL),
@@ -42,9 +42,12 @@ fn attempt(program: &Program) -> Result<()> {
         tests_qemu: false,
         ..RecordOptions::new(GuestSource::Disk(guest), machine, dir.path().join("run"))
     };
-    let run = crate::record(recording, quiet)?;
+    let run = crate::record(recording, &Context::new(|_| {}))?;
     let analyses = Analyses::parse(&["cache".into()])?;
     let replay = SimulateOptions { qemu, stall_timeout: PATIENCE, ..SimulateOptions::new(analyses) };
-    let failure = crate::simulate(&run, &replay, quiet)?.intervals.into_iter().find_map(|interval| interval.error);
-    failure.map_or(Ok(()), |error| Err(Error::Replay(error)))
+    let intervals = crate::simulate(&run, &replay, &Context::new(|_| {}))?.intervals;
+    match intervals.into_iter().find(|interval| !interval.verified || interval.attempts > 1) {
+        Some(failed) => Err(Error::Replay(failed.error.unwrap_or("a replay hung or differed at its first try".into()))),
+        None => Ok(()),
+    }
 }

@@ -103,6 +103,8 @@ pub struct Quirks {
     pub reports_interrupt_delivery: bool,
     /// Before 8.2, the "physical address" of an access to RAM is its offset in RAM plus the address of RAM's start.
     pub gives_ram_offsets: bool,
+    /// Whether it is known how an access's description shows the privilege, which the interface does not offer.
+    shows_privilege: bool,
 }
 
 impl Quirks {
@@ -111,7 +113,15 @@ impl Quirks {
         Quirks {
             reports_interrupt_delivery: old && arch == Arch::X86_64,
             gives_ram_offsets: old && release().is_none_or(|it| it < (8, 2)),
+            shows_privilege: arch == Arch::X86_64 && release() == Some((10, 0)),
         }
+    }
+
+    /// Whether an access is known to be made without privilege.
+    pub fn is_user(&self, info: MemInfo) -> bool {
+        const MMU_INDEX: MemInfo = 0xf;
+        const USER_INDICES: [MemInfo; 2] = [2, 3];
+        self.shows_privilege && USER_INDICES.contains(&(info & MMU_INDEX))
     }
 }
 

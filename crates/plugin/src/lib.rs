@@ -10,6 +10,7 @@ mod probe;
 mod program_counter;
 mod ram;
 mod stream;
+mod targets;
 mod turns;
 mod x86;
 

@@ -17,6 +17,7 @@ use crate::api::{
 use crate::program_counter::ProgramCounter;
 use crate::ram::Ram;
 use crate::stream::{Stop, Stream, Translation};
+use crate::targets::Targets;
 use crate::turns::Turns;
 
 /// The one probe. QEMU makes the running callbacks from its one CPU thread, none inside another, and the exit callback
@@ -49,6 +50,7 @@ struct Probe {
     /// Found at the first translation.
     program_counter: Option<ProgramCounter>,
     ram: Ram,
+    targets: Targets,
     /// Decoded access descriptions by hash, which saves two calls into QEMU for each access.
     shapes: [Shape; 256],
 }
@@ -58,6 +60,7 @@ struct Shape {
     info: MemInfo,
     size: u8,
     store: bool,
+    user: bool,
 }
 
 /// Reports a failure and ends QEMU at once, since its exit handlers would call back into the plugin.
@@ -95,7 +98,8 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
         page_table_root: needs.address_space.then(|| Register::find(arch.code().page_table_register)).flatten(),
         program_counter: None,
         ram: Ram::new(arch),
-        shapes: [Shape { info: MemInfo::MAX, size: 0, store: false }; 256],
+        targets: Targets::new(),
+        shapes: [Shape { info: MemInfo::MAX, size: 0, store: false, user: false }; 256],
     });
     let (on_translation, on_exit) = (probe.qemu.on_translation, probe.qemu.on_exit);
     if !PROBE.swap(Box::into_raw(probe), Ordering::Release).is_null() {
@@ -229,6 +233,7 @@ fn callbacks<const SEVERAL: bool>(flat: bool, physical: bool, value: bool) -> (B
     let accessed = match (physical, value) {
         (false, false) => accessed::<SEVERAL, false, false>,
         (false, true) => accessed::<SEVERAL, false, true>,
+        (true, false) if !SEVERAL => accessed_again,
         (true, false) => accessed::<SEVERAL, true, false>,
         (true, true) => accessed::<SEVERAL, true, true>,
     };
@@ -250,7 +255,10 @@ unsafe extern "C" fn entered<const SEVERAL: bool, const FLAT: bool>(slot: c_uint
         }
         let started = probe.started::<SEVERAL>();
         let pc = if FLAT { probe.program_counter.as_mut().and_then(|counter| counter.read()) } else { None };
-        let address_space = || probe.page_table_root.as_mut()?.read().map(probe.arch.code().page_table_root);
+        let address_space = || {
+            probe.targets.forget();
+            probe.page_table_root.as_mut()?.read().map(probe.arch.code().page_table_root)
+        };
         if let Err(why) = probe.stream.enter(Translation(token), pc, started, address_space) {
             stop(why);
         }
@@ -268,6 +276,30 @@ unsafe fn stop(why: Stop) -> ! {
     }
 }
 
+#[inline(always)]
+fn shape_slot(info: MemInfo) -> usize {
+    (info.wrapping_mul(0x9e37_79b1) >> 24) as usize
+}
+
+/// The commonest case by itself. It calls nothing, and so saves no registers.
+unsafe extern "C" fn accessed_again(cpu: c_uint, info: MemInfo, vaddr: u64, token: u64) {
+    // SAFETY: as for `accessed`, which takes over any other case.
+    unsafe {
+        let probe = probe();
+        let shape = probe.shapes[shape_slot(info)];
+        if (shape.info == info) & shape.user
+            && let Some(paddr) = probe.targets.physical(vaddr)
+        {
+            let access = Access { vaddr, paddr, size: shape.size, store: shape.store, ..Access::default() };
+            if probe.stream.try_plain_access(Translation(token), probe.started::<false>(), access) {
+                return;
+            }
+        }
+        accessed::<false, true, false>(cpu, info, vaddr, token);
+    }
+}
+
+#[inline(never)]
 unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const VALUE: bool>(
     _: c_uint,
     info: MemInfo,
@@ -282,9 +314,10 @@ unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const V
             return;
         }
         let qemu = &probe.qemu;
-        let shape = &mut probe.shapes[(info.wrapping_mul(0x9e37_79b1) >> 24) as usize];
+        let shape = &mut probe.shapes[shape_slot(info)];
         if shape.info != info {
-            *shape = Shape { info, size: 1 << (qemu.size_shift)(info), store: (qemu.is_store)(info) };
+            let (size, store) = (1 << (qemu.size_shift)(info), (qemu.is_store)(info));
+            *shape = Shape { info, size, store, user: probe.quirks.is_user(info) };
         }
         let mut access = Access { vaddr, size: shape.size, store: shape.store, ..Access::default() };
         if PHYSICAL {
@@ -294,6 +327,11 @@ unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const V
             access.paddr = (qemu.target_address)(target);
             if probe.quirks.gives_ram_offsets && !access.io {
                 access.paddr = probe.ram.around_hole(access.paddr);
+            }
+            if shape.user && !access.io {
+                probe.targets.remember(vaddr, access.paddr);
+            } else {
+                probe.targets.forget();
             }
         }
         let value = probe.values.as_ref().filter(|_| VALUE).map(|values| values.read(info, access.size));

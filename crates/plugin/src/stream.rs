@@ -218,6 +218,17 @@ impl Stream {
         }
     }
 
+    /// The same without a value, if that takes nothing unusual. Says whether it did.
+    #[inline(always)]
+    pub fn try_plain_access(&mut self, translation: Translation, counter: u64, access: Access) -> bool {
+        let is_plain = translation == self.running && self.accesses.len() != self.accesses.capacity();
+        if is_plain {
+            let (instruction, kernel) = (self.instructions + self.started(counter) - 1, self.running_outline.kernel);
+            self.accesses.push(Access { instruction, kernel, ..access });
+        }
+        is_plain
+    }
+
     /// The running vCPU.
     pub fn cpu(&self) -> u32 {
         self.cpu

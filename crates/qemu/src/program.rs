@@ -37,6 +37,11 @@ impl Version {
         self.series() == recorded.series()
     }
 
+    /// From 11.1 on, a timer that is set to the past fires at once, also when it is loaded.
+    pub(crate) fn fires_timers_on_load(self) -> bool {
+        self.series() >= (11, 1)
+    }
+
     /// Whether the test suite runs on this series.
     pub fn is_tested(self) -> bool {
         TESTED.contains(&self.series())

@@ -8,6 +8,8 @@ const INSTRUCTION: u8 = 0;
 const INPUT_SYNC: u8 = 6;
 const SHUTDOWNS: std::ops::RangeInclusive<u8> = 10..=21;
 const GUEST_SHUTDOWN: u8 = 16;
+const WARP_ACCOUNT: u8 = 31;
+const TIMERS: u8 = 34;
 const END: u8 = 39;
 
 /// The length of the event at the start of `bytes`.
@@ -123,7 +125,11 @@ fn miscounted(logged: u64, instructions: u64) -> Error {
 }
 
 /// A log for a replaying QEMU to read.
-pub struct ReplayLog(BufWriter<File>);
+pub struct ReplayLog {
+    file: BufWriter<File>,
+    /// Until the first piece, if the reader runs the timers that were due at the cut without looking in the log.
+    omits_due_timers: bool,
+}
 
 impl ReplayLog {
     /// Where a replay starts. Before that stands an event that a starting QEMU cannot consume.
@@ -131,7 +137,7 @@ impl ReplayLog {
 
     /// Starts one in an empty file.
     pub fn new(file: File, reader: &Program) -> Result<Self, Error> {
-        let mut log = Self(BufWriter::new(file));
+        let mut log = Self { file: BufWriter::new(file), omits_due_timers: reader.version.fires_timers_on_load() };
         log.write(&reader.log_version)?;
         log.write(&[0; 13])?;
         // A paused QEMU reads on in the log, and drops a clock warp that falls due there. Only a running one takes
@@ -142,18 +148,22 @@ impl ReplayLog {
 
     /// Adds the next interval.
     pub fn push(&mut self, piece: &LogPiece) -> Result<(), Error> {
-        self.write(&piece.0)
+        let is_leading = |event: &&u8| self.omits_due_timers && [WARP_ACCOUNT, TIMERS].contains(event);
+        let (head, rest) = piece.0.split_at(piece.0.iter().take_while(is_leading).count());
+        self.omits_due_timers = false;
+        self.write(&Vec::from_iter(head.iter().copied().filter(|&event| event != TIMERS)))?;
+        self.write(rest)
     }
 
     /// Ends it with a shutdown, which pauses the machine exactly there. `replay-break` would race with an
     /// interrupt at the same instruction.
     pub fn finish(mut self) -> Result<File, Error> {
         self.write(&[GUEST_SHUTDOWN, END, END, END])?;
-        self.0.into_inner().map_err(|error| failed("write a replay log in TMPDIR")(error.into_error()))
+        self.file.into_inner().map_err(|error| failed("write a replay log in TMPDIR")(error.into_error()))
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.0.write_all(bytes).map_err(failed("write a replay log in TMPDIR"))
+        self.file.write_all(bytes).map_err(failed("write a replay log in TMPDIR"))
     }
 }
 

@@ -90,6 +90,7 @@ impl Simulator {
     }
 
     // The first levels are independent, so each side gets a tight loop of its own.
+    #[inline(never)]
     fn fetch(&mut self, steps: &[Step]) {
         let ([l1i, _, _, _, itlb, _], [lines, _, pages, _]) = (&mut self.levels, &mut *self.sieves);
         let (mut instruction, mut kept_lines, mut kept_pages) = (0, 0, 0);
@@ -112,6 +113,7 @@ impl Simulator {
         self.counts.fetches += u64::from(instruction);
     }
 
+    #[inline(never)]
     fn load_and_store(&mut self, accesses: &[Access]) {
         let ([_, l1d, _, _, _, dtlb], [_, lines, _, pages]) = (&mut self.levels, &mut *self.sieves);
         let (shift, mut to_devices, mut kept_lines, mut kept_pages) = (self.hierarchy.line_shift, 0, 0, 0);

@@ -12,6 +12,9 @@ use std::sync::{Arc, OnceLock};
 #[derive(Clone, Default)]
 pub(super) struct Cards(Arc<OnceLock<Vec<Port>>>);
 
+/// Takes what a card, by its number, has sent.
+pub(super) type Outlet = Arc<dyn Fn(usize, Frames) + Send + Sync>;
+
 /// What is on its way to a machine at a cut.
 #[derive(Default)]
 pub(super) struct InFlight {
@@ -23,12 +26,7 @@ pub(super) struct InFlight {
 
 impl Cards {
     /// The frames that were in flight at `start` are the first to arrive.
-    pub(super) fn connect(
-        &self,
-        qemu: &mut Qemu,
-        start: Option<&Checkpoint>,
-        outlet: &Arc<dyn Fn(usize, Frames) + Send + Sync>,
-    ) -> Result<()> {
+    pub(super) fn connect(&self, qemu: &mut Qemu, start: Option<&Checkpoint>, outlet: &Outlet) -> Result<()> {
         let connect = |(number, Card { socket, ring })| {
             let outlet = Arc::clone(outlet);
             let port = Port::start(socket, Some(ring), move |frames| outlet(number, frames));

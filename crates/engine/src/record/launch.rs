@@ -1,6 +1,6 @@
 //! Brings one machine to the point where it can run: QEMU, RAM, disk, tracker and network cards.
 
-use super::cards::Cards;
+use super::cards::{Cards, Outlet};
 use super::live::{Live, Parts};
 use crate::origin::Origin;
 use crate::run::Description;
@@ -8,7 +8,6 @@ use crate::served_disk::ServedDisk;
 use crate::{Context, Result};
 use serde::{Deserialize, Serialize};
 use simuboost_memory::{Activation, MemoryFile, Tracker, TrackerKind, Tracking, start_tracker};
-use simuboost_network::Frames;
 use simuboost_qemu::Program;
 use simuboost_store::{BaseImage, Checkpoint};
 use std::fs::File;
@@ -42,7 +41,7 @@ pub(super) struct Blueprint<'a> {
     pub input: Option<File>,
     pub cards: Cards,
     /// Takes what each card sends.
-    pub outlet: Arc<dyn Fn(usize, Frames) + Send + Sync>,
+    pub outlet: Outlet,
 }
 
 impl Blueprint<'_> {

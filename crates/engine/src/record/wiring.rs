@@ -1,7 +1,7 @@
 //! The supervisor's switch, with a plug for each card of a run, and its ways to the outside.
 
 use super::NetworkOptions;
-use super::cards::Cards;
+use super::cards::{Cards, Outlet};
 use crate::error::on;
 use crate::run::Contents;
 use crate::{Context, Error, Result, embedded};
@@ -92,7 +92,7 @@ impl Wiring {
         machine: usize,
         options: &NetworkOptions,
         qemu: Option<&Path>,
-    ) -> Result<(Self, Cards, Arc<dyn Fn(usize, Frames) + Send + Sync>)> {
+    ) -> Result<(Self, Cards, Outlet)> {
         if options.hosts.is_some() {
             return Err(Error::Usage("only the machines of a group run on Slurm; --config describes one".into()));
         }

@@ -4,7 +4,6 @@ use crate::machines::qemus;
 use simuboost_analysis::trace::Trace;
 use simuboost_analysis::{Analyses, Error, Merger, NoGuest, Phases, Window};
 use simuboost_engine::{ANALYSIS_PLUGIN, Arch};
-use std::io;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
