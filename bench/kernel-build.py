@@ -55,7 +55,8 @@ def simulate(card: Scorecard, run: Path, middle: int) -> float:
     progress("simulating a stretch serially, on local workers, and on Slurm")
     serial, local = (simuboost("simulate", *stretch, way).document for way in ("--serial", f"--jobs={JOBS}"))
     with testbed(run.parent, JOBS, 1) as bed:
-        slurm = bed.simuboost("simulate", *stretch, "--on", "slurm", "--nodes", JOBS, "--jobs", JOBS)
+        # The cluster's user is another, for whom the run's image is a stranger's.
+        slurm = bed.simuboost("simulate", *stretch, "--trust", "--on", "slurm", "--nodes", JOBS, "--jobs", JOBS)
     rows: list[dict[str, Cell]] = [
         {
             "where": name,
@@ -79,12 +80,16 @@ def simulate(card: Scorecard, run: Path, middle: int) -> float:
 
 def restore_and_prune(card: Scorecard, run: Path, middle: int) -> None:
     progress("restoring and pruning")
-    restored = simuboost("restore", run, middle, "--duration", "20s")
+    restored, child = simuboost("restore", run, middle, "--duration", "1s"), run.with_name("child.run")
+    simuboost("restore", run, middle, "--duration", "5s", "-o", child)
     pruning = simuboost("prune", run, "--keep-last", KEPT)
     before, after = (pruning.document[field] / MIB for field in ("bytes_before", "bytes_after"))
     row = {"load_seconds": restored.document["load_seconds"], "MiB_before": before, "MiB_after": after}
     card.table("keeping", f"Restored, then pruned to {KEPT}", [row | {"prune_seconds": pruning.wall_seconds}])
-    card.target("the restored build goes on", int("  CC  " in restored.messages), "==", 1)
+    went_on = simuboost("verify", child, "--replay", check=False).document
+    card.target(
+        "the restored build goes on, and verifies", int(went_on["ok"] and len(went_on["intervals"]) > 2), "==", 1
+    )
     card.target("the pruned run is whole", int(simuboost("verify", run, check=False).document["ok"]), "==", 1)
 
 

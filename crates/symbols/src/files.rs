@@ -12,9 +12,11 @@ const MOST_ENTRIES: usize = 2_000_000;
 const MOST_DEPTH: usize = 40;
 const LARGEST_FILE: u64 = 2 << 30;
 
-/// A byte of the superblock and a bit in it: "the journal needs replaying", and "metadata has checksums", which
-/// would give the first change away.
-const MOUNTED_FLAGS: [(u64, u8); 2] = [(1024 + 0x60, 0x04), (1024 + 0x65, 0x04)];
+/// A byte of the superblock and a bit in it, which is hidden: "metadata has checksums". Checking those for each
+/// look-up of a path is slow, and they would give the next change away.
+const CHECKSUMS: (u64, u8) = (1024 + 0x65, 0x04);
+/// Likewise, "the journal needs replaying".
+const MOUNTED: (u64, u8) = (1024 + 0x60, 0x04);
 
 struct Partition {
     disk: Medium,
@@ -27,7 +29,7 @@ struct Partition {
 impl Ext4Read for Partition {
     fn read(&mut self, offset: u64, buffer: &mut [u8]) -> Result<(), Box<dyn Error + Send + Sync>> {
         self.disk.fill(self.start.saturating_add(offset), buffer).ok_or("the disk cannot be read there")?;
-        for (at, bit) in MOUNTED_FLAGS.into_iter().filter(|_| self.skip_journal) {
+        for (at, bit) in [CHECKSUMS].into_iter().chain(self.skip_journal.then_some(MOUNTED)) {
             if let Some(byte) = at.checked_sub(offset).and_then(|at| buffer.get_mut(usize::try_from(at).ok()?)) {
                 *byte &= !bit;
             }
