@@ -30,6 +30,7 @@ pub(crate) const FACTS: Facts = Facts {
         second_port_on_pci: true,
         flash_bytes: Some(64 << 20),
         saves_too_little: false,
+        has_lazy_flags: false,
         ram_start: 1 << 30,
         pci_hole: None,
         // mov x0, 0x40800000; mov x2, 0x4000; mov x3, 1

@@ -47,6 +47,8 @@ pub struct Board {
     pub flash_bytes: Option<u64>,
     /// Whether QEMU's saved state lacks the timer and some registers, so the preloaded library keeps them.
     pub saves_too_little: bool,
+    /// Whether the flags of floating-point exceptions reach the saved state only once someone has read them.
+    pub has_lazy_flags: bool,
     /// The guest-physical address of RAM.
     pub ram_start: u64,
     /// Where RAM is interrupted.

@@ -31,6 +31,7 @@ pub(crate) const FACTS: Facts = Facts {
         second_port_on_pci: true,
         flash_bytes: Some(32 << 20),
         saves_too_little: true,
+        has_lazy_flags: false,
         ram_start: RAM_START,
         pci_hole: None,
         // auipc t0, 1; 1: rdtime a0; addi a0, a0, 2000; li a7, 0; ecall; addi t1, t1, 1; sd t1, 0(t0); j 1b

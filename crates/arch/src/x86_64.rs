@@ -28,6 +28,7 @@ pub(crate) const FACTS: Facts = Facts {
         second_port_on_pci: false,
         flash_bytes: None,
         saves_too_little: false,
+        has_lazy_flags: true,
         ram_start: 0,
         pci_hole: Some(PciHole { from_bytes: 0xe000_0000, start: 3 << 30 }),
         // Sets the timer to 256 ticks through ports 0x43 and 0x40. Then: sti; 1: incl 0x7d00; jmp 1b

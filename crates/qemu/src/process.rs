@@ -29,6 +29,7 @@ pub struct Qemu {
     counters: File,
     accelerator: Accelerator,
     disk_bus: DiskBus,
+    has_lazy_flags: bool,
     /// A replay's stay open and silent, so that its links are up.
     cards: Vec<Sockets>,
     scratch: Option<tempfile::TempDir>,
@@ -72,6 +73,7 @@ impl Qemu {
             counters,
             accelerator,
             disk_bus,
+            has_lazy_flags: launch.machine.arch.board().has_lazy_flags && accelerator != Accelerator::Kvm,
             cards,
             scratch: Some(scratch),
             seeds,
@@ -119,12 +121,18 @@ impl Qemu {
     /// `migrate` cannot do this: it aborts a QEMU that records.
     pub fn request_devices(&mut self) -> Result<(), Error> {
         let save = json!({"filename": DEVICE_STATE_PATH, "live": false});
-        self.qmp.send(&[("xen-save-devices-state", save), ("query-replay", json!({}))])
+        // Printing the registers brings MXCSR up to date.
+        let look = ("human-monitor-command", json!({"command-line": "info registers -a"}));
+        let commands = [look, ("xen-save-devices-state", save), ("query-replay", json!({}))];
+        self.qmp.send(&commands[usize::from(!self.has_lazy_flags)..])
     }
 
     /// Waits until the device state is saved, and returns the instructions run so far. KVM does not count them, so
     /// there each nanosecond of processor time stands for one.
     pub fn await_devices(&mut self) -> Result<u64, Error> {
+        if self.has_lazy_flags {
+            self.qmp.reply()?;
+        }
         self.qmp.reply()?;
         let counted = self.qmp.reply()?["icount"].as_u64().unwrap_or(0);
         match self.accelerator {

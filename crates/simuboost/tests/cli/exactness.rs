@@ -76,7 +76,9 @@ fn a_loop_in_vector_and_x87_registers_survives_cuts() {
                 .len(),
             2
         );
-        assert!(sandbox.read("cut/console.log").starts_with("0x"));
+        assert!(
+            sandbox.read("cut/console.log").starts_with("0x") && sandbox.read("cut/console.log").ends_with(" 3000\n")
+        );
         assert_eq!(sandbox.read("cut/console.log"), sandbox.read("whole/console.log"));
     }
 }

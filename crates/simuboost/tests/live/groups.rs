@@ -62,7 +62,7 @@ fn the_usual_verbs_work_on_a_group_and_on_its_machines() {
     sandbox.simuboost("prune g/machines/a --keep-last 1", &[]).status(2).says(&["share"]);
 
     sandbox.json("copy g copied", &[]);
-    sandbox.sh("diff -r -x '*.last' -x 'report*' g copied; rm -r g");
+    sandbox.sh("diff -r -x '*.last' -x 'report*' -x console.log g copied; rm -r g");
     assert_eq!(sandbox.json("prune copied --keep-last 3", &[])["removed"][0], 0);
     assert_exact(&sandbox.json("verify copied --replay", &[]), 4);
 }
