@@ -19,6 +19,6 @@ fn from_login_to_result() {
         shell.env("SIMUBOOST_CACHE", scene.work("cache"));
         run(shell, &names.iter().fold(line, |line, (theirs, ours)| line.replace(theirs, ours)));
     }
-    assert!(scene.work("sort.run/results").exists() && scene.path("shared/sort/run.json").exists());
+    assert!(scene.work("scratch.run/results").exists() && scene.path("shared/sort/run.json").exists());
     scene.await_tidy();
 }
