@@ -1,6 +1,7 @@
 //! The files on the guest's disk that may hold code.
 
 use std::error::Error;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ext4_view::{Ext4, Ext4Read, PathBuf};
 
@@ -11,6 +12,8 @@ const SECTOR: u64 = 512;
 const MOST_ENTRIES: usize = 2_000_000;
 const MOST_DEPTH: usize = 40;
 const LARGEST_FILE: u64 = 2 << 30;
+/// Each holds a file's code in memory.
+const MOST_THREADS: usize = 8;
 
 /// A byte of the superblock and a bit in it, which is hidden: "metadata has checksums". Checking those for each
 /// look-up of a path is slow, and they would give the next change away.
@@ -54,7 +57,7 @@ fn starts(disk: &Medium) -> Vec<u64> {
 }
 
 /// The ext2, ext3 and ext4 file systems of a disk.
-pub(crate) fn file_systems(disk: &Medium) -> Vec<Ext4> {
+fn file_systems(disk: &Medium) -> Vec<Ext4> {
     let load = |sector: u64, skip_journal| {
         Ext4::load(Box::new(Partition { disk: disk.clone(), start: sector.saturating_mul(SECTOR), skip_journal })).ok()
     };
@@ -62,7 +65,7 @@ pub(crate) fn file_systems(disk: &Medium) -> Vec<Ext4> {
 }
 
 /// The regular files that are executable or named like a library, sorted. What cannot be read is passed over.
-pub(crate) fn candidates(file_system: &Ext4) -> Vec<PathBuf> {
+fn candidates(file_system: &Ext4) -> Vec<PathBuf> {
     let (mut files, mut pending, mut budget) = (Vec::new(), vec![(PathBuf::new("/"), 0)], MOST_ENTRIES);
     while let Some((directory, depth)) = pending.pop() {
         for entry in file_system.read_dir(&directory).into_iter().flatten().map_while(Result::ok).take(budget) {
@@ -81,6 +84,28 @@ pub(crate) fn candidates(file_system: &Ext4) -> Vec<PathBuf> {
     }
     files.sort();
     files
+}
+
+/// What `look` finds in the files that may hold code, in the order of their paths.
+pub(crate) fn search<T: Send>(disk: &Medium, look: impl Fn(&Ext4, &PathBuf) -> Option<T> + Sync) -> Vec<T> {
+    let files_of = |(number, file_system)| candidates(file_system).into_iter().map(move |path| (number, path));
+    let (files, next) = (Vec::from_iter(file_systems(disk).iter().enumerate().flat_map(files_of)), AtomicUsize::new(0));
+    let work = || {
+        // Threads cannot share these.
+        let file_systems = file_systems(disk);
+        let share = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).map_while(|at| Some((at, files.get(at)?)));
+        Vec::from_iter(share.filter_map(|(at, (number, path))| Some((at, look(file_systems.get(*number)?, path)?))))
+    };
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+    let mut found: Vec<_> = std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..threads).map(|_| scope.spawn(work)));
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    found.sort_unstable_by_key(|&(at, _)| at);
+    found.into_iter().map(|(_, found)| found).collect()
 }
 
 #[cfg(test)]

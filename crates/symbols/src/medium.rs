@@ -1,10 +1,9 @@
 //! The guest's RAM or disk.
 
-use std::cell::Cell;
 use std::io;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-type Read = dyn Fn(u64, &mut [u8]) -> io::Result<()>;
+type Read = dyn Fn(u64, &mut [u8]) -> io::Result<()> + Send + Sync;
 
 /// Bytes that can be read at any offset.
 ///
@@ -13,14 +12,14 @@ type Read = dyn Fn(u64, &mut [u8]) -> io::Result<()>;
 #[derive(Clone)]
 pub struct Medium {
     size: u64,
-    read: Rc<Read>,
-    error: Rc<Cell<Option<io::Error>>>,
+    read: Arc<Read>,
+    error: Arc<Mutex<Option<io::Error>>>,
 }
 
 impl Medium {
     /// `read` fills its buffer from an offset, and is asked only for bytes below `size`.
-    pub fn new(size: u64, read: impl Fn(u64, &mut [u8]) -> io::Result<()> + 'static) -> Self {
-        Self { size, read: Rc::new(read), error: Rc::default() }
+    pub fn new(size: u64, read: impl Fn(u64, &mut [u8]) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        Self { size, read: Arc::new(read), error: Arc::default() }
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -29,7 +28,7 @@ impl Medium {
 
     pub(crate) fn fill(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
         offset.checked_add(buffer.len() as u64).filter(|&end| end <= self.size)?;
-        (self.read)(offset, buffer).map_err(|error| self.error.set(Some(error))).ok()
+        (self.read)(offset, buffer).map_err(|error| *self.error() = Some(error)).ok()
     }
 
     /// Up to `length` bytes: fewer at the end, and none on failure.
@@ -43,7 +42,11 @@ impl Medium {
     }
 
     pub(crate) fn take_error(&self) -> io::Result<()> {
-        self.error.take().map_or(Ok(()), Err)
+        self.error().take().map_or(Ok(()), Err)
+    }
+
+    fn error(&self) -> MutexGuard<'_, Option<io::Error>> {
+        self.error.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[cfg(test)]

@@ -80,6 +80,53 @@ impl UserCode {
         page.marks.insert(Mark::of(executed));
         page.mapped_at.insert(page_of(executed.pc));
     }
+
+    /// `None` if none of it is from this file.
+    fn seen_in<'a>(
+        &self,
+        path: String,
+        data: impl ReadRef<'a>,
+        home: Option<&Ext4>,
+        sieve: &Sieve,
+    ) -> Option<Sighting> {
+        let elf = Elf::parse(data)?;
+        let (code, mut pages, mut biases) = (elf.code(), Vec::new(), BTreeMap::new());
+        for segment in &code {
+            for offset in (0..segment.bytes.len()).step_by(PAGE) {
+                let bytes = &segment.bytes[offset..];
+                for (page, votes) in sieve.sift(bytes) {
+                    let fingerprint = &self.0[&page];
+                    // Chance gives a busy page a vote or two from nearly every file.
+                    let score = if votes * 64 >= fingerprint.marks.len() { fingerprint.score(bytes) } else { 0 };
+                    if score >= TELLING_BYTES {
+                        pages.push(page);
+                        for vpage in &fingerprint.mapped_at {
+                            *biases.entry(vpage.wrapping_sub(segment.address + offset as u64)).or_default() += score;
+                        }
+                    }
+                }
+            }
+        }
+        if pages.is_empty() {
+            return None;
+        }
+        let mut entries = elf.named_functions();
+        if let Some(debug_file) = home.zip(elf.debug_path()).and_then(|(home, path)| home.open(path.as_str()).ok()) {
+            entries.extend(Elf::parse(&ReadCache::new(debug_file)).iter().flat_map(Elf::named_functions));
+        }
+        entries.extend(elf.unnamed_functions());
+        let image = Image { path, is_program: elf.is_program(), functions: Table::new(entries), code };
+        Some(Sighting { image, pages, biases })
+    }
+}
+
+/// A file, and what shows that code ran from it.
+struct Sighting {
+    image: Image,
+    /// The physical pages that it explains.
+    pages: Vec<u64>,
+    /// The bytes of instructions that speak for each bias.
+    biases: BTreeMap<u64, usize>,
 }
 
 /// Finds the physical pages that may hold a given page of a file, by the offsets and first four bytes of instructions.
@@ -159,66 +206,38 @@ pub(crate) struct UserImages {
 
 impl UserImages {
     pub fn find(arch: Arch, code: UserCode, ram: &Medium, disk: &Medium) -> Self {
-        let sieve = Sieve::new(&code);
         let mut found =
             Self { code, images: Vec::new(), placements: BTreeMap::new(), explanations: FxHashMap::default() };
         if found.code.0.is_empty() {
             return found;
         }
-        let mut unexplained: BTreeSet<u64> = found.code.0.keys().copied().collect();
-        for file_system in files::file_systems(disk) {
-            for path in files::candidates(&file_system) {
-                if let Ok(file) = file_system.open(&path) {
-                    let name = printable(&path.display().to_string());
-                    for page in found.consider(name, &ReadCache::new(file), Some(&file_system), &sieve) {
-                        unexplained.remove(&page);
-                    }
-                }
-            }
+        let (sieve, mut unexplained) = (Sieve::new(&found.code), BTreeSet::from_iter(found.code.0.keys().copied()));
+        let sightings = files::search(disk, |file_system, path| {
+            let (name, file) = (printable(&path.display().to_string()), file_system.open(path).ok()?);
+            found.code.seen_in(name, &ReadCache::new(file), Some(file_system), &sieve)
+        });
+        for sighting in sightings {
+            sighting.pages.iter().for_each(|page| _ = unexplained.remove(page));
+            found.keep(sighting);
         }
         // The vDSO is an ELF file of two or three pages inside the kernel, and on no disk.
         let offsets = unexplained.iter().filter_map(|&page| arch.ram(ram.size()).offset(page));
         let starts: BTreeSet<u64> = offsets.flat_map(|page| [page.saturating_sub(PAGE_SIZE), page]).collect();
         for start in starts.into_iter().filter(|&start| ram.bytes(start, 4) == b"\x7fELF") {
             let bytes = ram.bytes(start, 4 * PAGE);
-            if memchr::memmem::find(&bytes, b"linux-vdso.so.1").is_some() {
-                found.consider("[vdso]".to_owned(), bytes.as_slice(), None, &sieve);
+            if memchr::memmem::find(&bytes, b"linux-vdso.so.1").is_some()
+                && let Some(sighting) = found.code.seen_in("[vdso]".to_owned(), bytes.as_slice(), None, &sieve)
+            {
+                found.keep(sighting);
             }
         }
         found
     }
 
-    /// Keeps a file if code ran from it, and returns the physical pages that it explains.
-    fn consider<'a>(&mut self, path: String, data: impl ReadRef<'a>, home: Option<&Ext4>, sieve: &Sieve) -> Vec<u64> {
-        let Some(elf) = Elf::parse(data) else { return Vec::new() };
-        let (code, image, mut explained) = (elf.code(), self.images.len(), Vec::new());
-        for segment in &code {
-            for offset in (0..segment.bytes.len()).step_by(PAGE) {
-                let bytes = &segment.bytes[offset..];
-                for (page, votes) in sieve.sift(bytes) {
-                    let fingerprint = &self.code.0[&page];
-                    // Chance gives a busy page a vote or two from nearly every file.
-                    let score = if votes * 64 >= fingerprint.marks.len() { fingerprint.score(bytes) } else { 0 };
-                    if score >= TELLING_BYTES {
-                        explained.push(page);
-                        for vpage in &fingerprint.mapped_at {
-                            let bias = vpage.wrapping_sub(segment.address + offset as u64);
-                            *self.placements.entry(Placement { image, bias }).or_default() += score;
-                        }
-                    }
-                }
-            }
-        }
-        if !explained.is_empty() {
-            let mut entries = elf.named_functions();
-            if let Some(debug_file) = home.zip(elf.debug_path()).and_then(|(home, path)| home.open(path.as_str()).ok())
-            {
-                entries.extend(Elf::parse(&ReadCache::new(debug_file)).iter().flat_map(Elf::named_functions));
-            }
-            entries.extend(elf.unnamed_functions());
-            self.images.push(Image { path, is_program: elf.is_program(), functions: Table::new(entries), code });
-        }
-        explained
+    fn keep(&mut self, sighting: Sighting) {
+        let image = self.images.len();
+        self.placements.extend(sighting.biases.into_iter().map(|(bias, score)| (Placement { image, bias }, score)));
+        self.images.push(sighting.image);
     }
 
     pub fn image(&self, image: usize) -> &Image {
