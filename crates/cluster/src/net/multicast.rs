@@ -18,7 +18,7 @@ const HEADER_BYTES: usize = 28;
 const MAX_BATCH_BYTES: usize = 65535 - HEADER_BYTES;
 const MAX_BATCH_DATAGRAMS: usize = 64;
 const JUMBO_MTU: u32 = 9000;
-const RECEIVE_TIMEOUT: Duration = Duration::from_millis(100);
+const RECEIVE_TIMEOUT: Duration = Duration::from_millis(20);
 
 pub(crate) struct Sender {
     socket: UdpSocket,

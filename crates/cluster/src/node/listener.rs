@@ -31,6 +31,8 @@ pub(super) struct Listener(Arc<Heard>);
 struct Heard {
     /// One more than the highest number.
     through: AtomicU64,
+    /// Looks at the socket that brought nothing new; the maximum once nobody looks any more.
+    vain_looks: AtomicU64,
     lost: AtomicU64,
     bytes: AtomicU64,
     foreign: AtomicU64,
@@ -71,14 +73,16 @@ impl Listener {
         )))
     }
 
-    /// Whether the push got as far as `datagrams` before it was quiet for so long.
+    /// Whether the push got as far as `datagrams` before it was quiet for so long. On a busy node the quiet may be only
+    /// that of a thread that has not run, so a whole look at the socket must have been in vain too.
     fn wait(&self, datagrams: u64, quiet: Duration) -> bool {
-        let mut last = (0, Instant::now());
+        let vain_looks = || self.0.vain_looks.load(Relaxed);
+        let mut last = (0, Instant::now(), vain_looks());
         loop {
             match self.0.through.load(Relaxed) {
                 through if through >= datagrams => return true,
-                through if through > last.0 => last = (through, Instant::now()),
-                _ if last.1.elapsed() > quiet => return false,
+                through if through > last.0 => last = (through, Instant::now(), vain_looks()),
+                _ if last.1.elapsed() > quiet && vain_looks() >= last.2.saturating_add(2) => return false,
                 _ => std::thread::sleep(Duration::from_millis(1)),
             }
         }
@@ -118,6 +122,7 @@ fn report(heard: &Weak<Heard>, link: &Link, buffer_bytes: u64) {
 
 fn listen(mut receiver: Receiver, heard: &Weak<Heard>, supply: &Supply) {
     while let Some(heard) = heard.upgrade() {
+        let before = heard.through.load(Relaxed);
         let received = receiver.receive(|datagram| {
             let through = heard.through.load(Relaxed);
             let Some((number, piece)) = datagram.filter(|(number, _)| number.saturating_add(MAX_DELAY) >= through)
@@ -139,7 +144,26 @@ fn listen(mut receiver: Receiver, heard: &Weak<Heard>, supply: &Supply) {
         });
         // The workers notice the silence, say so, and pull.
         if received.is_err() {
-            return;
+            return heard.vain_looks.store(u64::MAX, Relaxed);
         }
+        heard.vain_looks.fetch_add((heard.through.load(Relaxed) == before).into(), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_that_has_not_run_is_no_silence() {
+        let listener = Listener(Arc::default());
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| listener.wait(5, Duration::ZERO));
+            std::thread::sleep(Duration::from_millis(50));
+            listener.0.through.store(5, Relaxed);
+            assert!(waiting.join().unwrap());
+        });
+        listener.0.vain_looks.store(u64::MAX, Relaxed);
+        assert!(!listener.wait(6, Duration::ZERO));
     }
 }

@@ -12,7 +12,13 @@ fn simulate(scene: &Scene, how: &str) -> serde_json::Value {
 #[test]
 fn multicast_sends_each_pack_once_in_jumbo_frames() {
     let scene = scene!();
-    let simulation = simulate(&scene, "");
+    // Otherwise a node that starts late may find nothing left to do.
+    scene.hold(&NODES);
+    let simulation = scene.spawn("simulate r --on slurm", &[]);
+    scene.await_held(&NODES);
+    scene.release(&NODES);
+    let simulation = simulation.finish().status(0).json();
+    scene.assert_local(&simulation);
     let (cluster, stored) = (&simulation["cluster"], number(&scene.json("list r", &[])["stored_bytes"]));
     assert_eq!((&cluster["transport"], &cluster["mtu"]), (&"multicast".into(), &9000.into()));
     let inputs: u64 =
