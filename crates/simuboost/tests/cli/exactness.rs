@@ -5,11 +5,11 @@ use crate::sandbox::*;
 #[test]
 fn intervals_add_up_to_the_serial_run() {
     needs_x86_64!();
-    let script = "for i in 1 2 3 4 5 6; do seq 20000 | sort -r | gzip > f$i; sync; sleep 0.05; done";
+    let script = "for i in 1 2 3 4 5 6; do seq 2000 | sort -r | gzip > f$i; sync; sleep 0.1; done";
     for qemu in qemus() {
         let sandbox = Sandbox::new();
         let parallel =
-            sandbox.json("run -a count --memory 128M --interval 150ms -o r --qemu", &[&qemu, "--", "sh", "-c", script]);
+            sandbox.json("run -a count --memory 128M --interval 100ms -o r --qemu", &[&qemu, "--", "sh", "-c", script]);
         let serial = sandbox.json("simulate r -a count --serial --qemu", &[&qemu]);
         assert_exact(&parallel, 4);
         assert_exact(&serial, 1);

@@ -18,9 +18,10 @@ fn has_gdb(sandbox: &Sandbox) -> bool {
 fn assert_exports_equal(sandbox: &Sandbox, checkpoints: impl IntoIterator<Item = usize>) {
     for index in checkpoints {
         sandbox.json(&format!("export r {index} --ram ram --disk image"), &[]);
-        sandbox.sh(&format!(
-            "cat ram.{index} high.{index} | cmp - ram; qemu-img compare -q -f raw -F raw disk.{index} image"
-        ));
+        // Unlike cmp, it does not read holes.
+        let compare = "qemu-img compare -q -f raw -F raw";
+        sandbox.sh(&format!("{compare} ram.{index} ram; {compare} disk.{index} image"));
+        assert_eq!(sandbox.sh(&format!("stat -c %s ram.{index}")), sandbox.sh("stat -c %s ram"));
     }
 }
 
@@ -30,11 +31,12 @@ fn every_tracker_gives_pmemsave_and_the_guests_disk() {
     for (number, qemu) in qemus().iter().enumerate() {
         for tracker in ["compare", "log", "cow"] {
             let sandbox = Sandbox::new();
-            if tracker != "compare" && !sandbox.has(&format!("{tracker} tracker")) || number > 0 && tracker == "cow" {
+            if tracker != "compare" && !sandbox.has(&format!("{tracker} tracker")) || number > 0 && tracker == "compare"
+            {
                 continue;
             }
-            let words = format!("record --memory 96M --interval 600ms --tracker {tracker}");
-            let script = "for i in $(seq 8); do head -c 131072 /dev/urandom > f$i; sync; sleep 0.15; done";
+            let words = format!("record --memory 96M --interval 400ms --tracker {tracker}");
+            let script = "for i in $(seq 4); do head -c 262144 /dev/urandom > f$i; sync; sleep 0.15; done";
             let run = tapped(&sandbox, qemu, &words, script, &[("TAP_DISK", "r/root.img")]);
             let count = items(&run, "checkpoints").len();
             assert!(count >= 3 && total(&run, "checkpoints", "dirty_disk_bytes") >= 1 << 20);
@@ -51,7 +53,7 @@ fn ram_on_both_sides_of_the_pci_hole() {
     let words = "record --memory 4G --keep-free-pages --interval never";
     let variables = [("TAP_DISK", "r/root.img"), ("TAP_FROM", "1")];
     tapped(&sandbox, &qemus()[0], words, "head -c 1048576 /dev/urandom > /dev/shm/x", &variables);
-    assert_eq!(sandbox.sh("stat -c %s ram.1 high.1"), format!("{}\n{}\n", 3_u64 << 30, 1 << 30));
+    assert_eq!(sandbox.path("ram.1").metadata().unwrap().len(), 4 << 30);
     assert_exports_equal(&sandbox, [1]);
     let difference = sandbox.json("diff r 0 1", &[]);
     let highest = items(&difference["ram"], "ranges").last().unwrap();

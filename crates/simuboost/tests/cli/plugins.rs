@@ -19,7 +19,7 @@ fn the_example_plugin_writes_each_interval_and_merges() {
         let words = "run --memory 128M --interval 200ms --plugin op,codes.so,out={out} -o r,1 --merge";
         let run = sandbox.json(
             words,
-            &[merge, "--qemu", &qemu, "--", "sh", "-c", "for i in 1 2 3; do seq 2000 | sort | wc; sleep 0.3; done"],
+            &[merge, "--qemu", &qemu, "--", "sh", "-c", "for i in 1 2 3; do seq 500 | sort | wc; sleep 0.3; done"],
         );
         assert_exact(&run, 3);
         let each: Vec<_> = items(&run, "intervals").iter().map(|interval| counted(&interval["output_dir"])).collect();

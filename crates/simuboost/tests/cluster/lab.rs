@@ -13,7 +13,7 @@ pub const NODES: [&str; 3] = ["n1", "n2", "n3"];
 pub const PRODUCER: &str = "192.0.2.1";
 pub const ANALYSES: &str = "-a count -a cache -a bbv:window=500k";
 /// By the clock, so that a busy machine makes the intervals smaller rather than more.
-pub const RECORDING: &str = "--memory 128M --interval 80ms --duration 1200ms";
+pub const RECORDING: &str = "--memory 128M --interval 60ms --duration 720ms";
 pub const WORKLOAD: [&str; 4] =
     ["--", "sh", "-c", "while :; do head -c 200k /dev/urandom >f$((i += 1)); seq 500 | sort -r >>g; sync; done"];
 const MIN_INTERVALS: usize = 8;

@@ -34,7 +34,11 @@ fn assert_all_finish(sandbox: &Sandbox, run: &str, options: &[&str]) {
     for checkpoint in items(&sandbox.json("list", &[run]), "checkpoints") {
         let restored =
             sandbox.simuboost(&format!("restore {run} {} --duration 100s", checkpoint["index"]), options).status(0);
-        assert_eq!(restored.stdout, output_after(sandbox, run, checkpoint), "{checkpoint}");
+        let (whole, after) = (sandbox.read(format!("{run}/console.log")), output_after(sandbox, run, checkpoint));
+        // A disk guest's unfinished line is shown again, since it may be a prompt.
+        let unfinished = whole[..whole.len() - after.len()].rsplit('\n').next().unwrap();
+        let again = if sandbox.path(run).join("root.img").exists() { "" } else { unfinished };
+        assert_eq!(restored.stdout, again.to_owned() + &after, "{checkpoint}");
     }
 }
 

@@ -21,8 +21,9 @@ fn what_comes_from_outside_is_recorded_and_a_replay_sends_nothing() {
 
         assert_exact(&sandbox.json("verify r --replay --qemu", &[&qemu]), 4);
         assert_exact(&sandbox.json("simulate r --serial --qemu", &[&qemu]), 1);
-        sandbox.json("restore r 0 --duration 700ms --pcap tried --qemu", &[&qemu]);
-        assert!(sandbox.sh("PATH=$PATH:/usr/sbin tcpdump -nr - <tried 2>/dev/null").contains("who-has 10.0.2.2"));
+        let _restored = sandbox.spawn(sandbox.command("restore r 0 --pcap tried --qemu", &[&qemu]));
+        let sent = || sandbox.sh("PATH=$PATH:/usr/sbin tcpdump -nr - <tried 2>/dev/null || true");
+        wait_for("the guest to ask in vain", || (sent().matches("who-has 10.0.2.2").count() > 1).then_some(()));
         assert!(server.accept().is_err(), "a replay, or a restore without --network, reached the host");
     }
 }

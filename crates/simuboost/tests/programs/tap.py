@@ -85,8 +85,12 @@ def relay_monitor(supervisor, qemu, ram, folder):
         qemu.sendall(json.dumps(command).encode())
         answered.acquire()
 
-    def dump(address, size, path):
-        call({"execute": "pmemsave", "arguments": {"val": address, "size": size, "filename": path}, "id": "tap"})
+    def dump(address, size, path, offset):
+        """Through a pipe, so that zeros become holes."""
+        sparse = ["dd", f"of={path}", f"seek={offset}", "oflag=seek_bytes", "bs=64K", "conv=sparse", "status=none"]
+        with subprocess.Popen(sparse, stdin=subprocess.PIPE) as writer:
+            pipe = f"/proc/{writer.pid}/fd/0"
+            call({"execute": "pmemsave", "arguments": {"val": address, "size": size, "filename": pipe}, "id": "tap"})
 
     in_background(forward)
     size = os.path.getsize(ram)
@@ -106,8 +110,8 @@ def relay_monitor(supervisor, qemu, ram, folder):
                     memory.write(b"!" if name != "cont" and os.environ["TAP_SPOIL"] == str(cut) else b"\0")
             if name == "xen-save-devices-state":
                 if "TAP_DISK" in os.environ and cut >= int(os.environ.get("TAP_FROM", 0)):
-                    dump(0, low, f"{folder}/ram.{cut}")
-                    dump(4 * GIB, size - low, f"{folder}/high.{cut}")
+                    dump(0, low, f"{folder}/ram.{cut}", 0)
+                    dump(4 * GIB, size - low, f"{folder}/ram.{cut}", low)
                     copy(f"{folder}/disk", f"{folder}/disk.{cut}")
                 cut += 1
             call(command)
