@@ -1,4 +1,4 @@
-"""Real work in Debian with systemd and 2 GiB, booted from a disk image. It takes root, and about half an hour.
+"""Real work in Debian with systemd and 2 GiB, booted from a disk image. It takes root, and about 40 minutes.
 
 kernel    ten minutes of a kernel's build: verified, a stretch simulated here and on Slurm, restored and pruned
 database  Redis fills 1.2 GB and serves random requests: recorded and verified
@@ -17,6 +17,7 @@ PARTS = ["kernel", "database"]
 JOBS = 2
 SECONDS = {"kernel": 600, "database": 300}
 STRETCH = 20
+ROUNDS = 3
 KEPT = 60
 
 
@@ -53,7 +54,9 @@ def simulate(card: Scorecard, run: Path, middle: int) -> float:
     """Gives the speedup."""
     stretch: list[Argument] = [run, "--intervals", f"{middle}..{middle + STRETCH}", "-a", "cache", "-a", "profile"]
     progress("simulating a stretch serially, on local workers, and on Slurm")
-    serial, local = (simuboost("simulate", *stretch, way).document for way in ("--serial", f"--jobs={JOBS}"))
+    ways = [["--serial"], [f"--jobs={JOBS}"], [f"--jobs={JOBS}", f"--pieces={JOBS}"]]
+    rounds = [[simuboost("simulate", *stretch, *way).document for way in ways] for _ in range(ROUNDS)]
+    serial, local, pieces = (min(runs, key=lambda run: run["wall_seconds"]) for runs in zip(*rounds, strict=True))
     with testbed(run.parent, JOBS, 1) as bed:
         # The cluster's user is another, for whom the run's image is a stranger's.
         slurm = bed.simuboost("simulate", *stretch, "--trust", "--on", "slurm", "--nodes", JOBS, "--jobs", JOBS)
@@ -67,14 +70,14 @@ def simulate(card: Scorecard, run: Path, middle: int) -> float:
             },
             "merge_seconds": simulation["merge_seconds"],
         }
-        for name, simulation in {"serial": serial, "local": local, "Slurm": slurm}.items()
+        for name, simulation in {"serial": serial, "local": local, f"{JOBS} pieces": pieces, "Slurm": slurm}.items()
     ]
-    card.table("stretch", f"{STRETCH} intervals under cache and profile, summed over {JOBS} workers", rows)
+    card.table("stretch", f"{STRETCH} intervals under cache and profile; local runs are the fastest of {ROUNDS}", rows)
     speedup = float(serial["wall_seconds"] / local["wall_seconds"])
     card.target("serial time / parallel time", speedup, ">=", 1.8)
-    card.target(
-        "results that equal the serial ones", sum(it["results"] == serial["results"] for it in (local, slurm)), "==", 2
-    )
+    card.target(f"the same in {JOBS} pieces", serial["wall_seconds"] / pieces["wall_seconds"], ">=", 1.8)
+    equal = sum(other["results"] == serial["results"] for other in (local, pieces, slurm))
+    card.target("results that equal the serial ones", equal, "==", 3)
     return speedup
 
 

@@ -12,8 +12,7 @@
 //!
 //! Several vCPUs take turns. A turn can end anywhere, and ends the running block and the batch.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE, Step};
 use simuboost_analysis::{Error, Observer};
 use simuboost_arch::Arch;
@@ -74,9 +73,9 @@ pub struct Stream {
     drop_interrupt_delivery: bool,
 
     blocks: Vec<Block>,
-    ids: HashMap<Block, BlockId>,
+    ids: FxHashMap<Block, BlockId>,
     /// Blocks at other addresses than they were translated for.
-    moved: HashMap<(BlockId, u64), BlockId>,
+    moved: FxHashMap<(BlockId, u64), BlockId>,
     outlines: Vec<Outline>,
     /// For each instruction its pc, or `NO_PC` if it can follow itself without having been abandoned.
     restart_pcs: Vec<u64>,
@@ -104,8 +103,8 @@ impl Stream {
             arch,
             drop_interrupt_delivery,
             blocks: Vec::new(),
-            ids: HashMap::new(),
-            moved: HashMap::new(),
+            ids: FxHashMap::default(),
+            moved: FxHashMap::default(),
             outlines: Vec::new(),
             restart_pcs: Vec::new(),
             translations: 0,
