@@ -22,16 +22,21 @@ step ruff format --check "${python[@]}"
 step mypy --strict --cache-dir .cache/mypy bench examples
 step cargo test --workspace --locked --no-run
 
-log=$(mktemp) lints=$(mktemp)
-trap 'rm -f "$log" "$lints"' EXIT
-# Tests spend a quarter of their time waiting, which clippy fills. With a directory of its own it holds up no cargo.
-step nice -n 19 cargo clippy --workspace --all-targets --locked --target-dir "${CARGO_TARGET_DIR:-target}/clippy" \
-    -- -D warnings &>"$lints" &
+scratch=$(mktemp -d) status=0
+log=$scratch/tests lints=$scratch/lints
+trap 'rm -rf "$scratch"' EXIT
+
+# The cluster's tests leave half the processor idle, which clippy fills.
+lint_beside_cluster() {
+    until grep -qs 'Running.*tests/cluster' "$log" || [[ -e $scratch/ended || ! -d $scratch ]]; do sleep 1; done
+    step nice -n 19 cargo clippy --workspace --all-targets --locked -- -D warnings
+}
+lint_beside_cluster &>"$lints" &
 clippy=$!
-status=0
 # The output of passing tests goes only to the log, which is then searched for skipped ones.
 step cargo test --workspace --locked --no-fail-fast -- --show-output 2>&1 | tee "$log" |
     sed -u '/^successes:$/,/^\(failures:\|test result:\)/{/^\(failures:\|test result:\)/!d}' || status=$?
+touch "$scratch/ended"
 wait "$clippy" || status=$?
 grep -v '^ *\(Checking\|Compiling\) ' "$lints"
 awk '/^---- .* stdout ----$/ { test = $2 ": " } /^test result:/ { test = "" } /SKIPPED/ { print test $0 }' "$log" | sort -u

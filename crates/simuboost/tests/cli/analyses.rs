@@ -19,7 +19,7 @@ const PROGRAM: &str = r#"
     volatile unsigned long mark;
     int main(void) { countdown(); mark = 0x5eed0fca11ab1e; return printf("%p\n", (void *)&mark) < 0; }"#;
 
-const SCRIPT: &str = "for i in 1 2 3; do ./known; seq 700 | sort -r | gzip > f$i; sync; done";
+const SCRIPT: &str = "for i in 1 2 3; do ./known; seq 300 | sort -r | gzip > f$i; sync; done";
 
 fn results_dir(sandbox: &Sandbox, simulation: &Value) -> PathBuf {
     sandbox.path(simulation["output_dir"].as_str().unwrap())

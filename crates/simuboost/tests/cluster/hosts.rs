@@ -58,8 +58,10 @@ fn a_host_that_dies_in_a_cut_is_named_and_leaves_the_last_checkpoint_whole() {
     scene.signal(&host, "rr=record", Signal::STOP);
     let mut control = scene.command("control g checkpoint", &[]).spawn().unwrap();
     await_standstill(&scene.work("g/machines/a/console.log"));
+    let qemus = scene.processes(&host, "rr=record");
     scene.signal(&host, "--workers", Signal::KILL);
-    scene.signal(&host, "rr=record", Signal::KILL);
+    // They may have ended with their parent.
+    qemus.into_iter().for_each(|qemu| _ = rustix::process::kill_process(qemu, Signal::KILL));
     recorder.finish().status(1).says(&["after 2 checkpoints", &format!("host {host}, with b, is gone")]);
     assert!(!control.wait().unwrap().success());
     scene.await_tidy();
