@@ -85,6 +85,8 @@ pub struct Listing {
 impl Run {
     /// Reads every manifest.
     pub fn list(&self) -> Result<Listing> {
+        // A run that was opened before its first checkpoint has no lease of its own.
+        let _no_prune_meanwhile = self.index.lease_all()?;
         let mut checkpoints: Vec<CheckpointInfo> = Vec::new();
         let mut savings = Savings::default();
         for index in self.index.durable_checkpoints()? {

@@ -70,7 +70,8 @@ fn a_store_that_stands_still_does_not_stall_the_recorder_or_lose_to_retention() 
     if !scene.has_s3() {
         return;
     }
-    let mut recorder = scene.spawn_plain(&format!("record {RECORDING} --keep-last 2 -o s3://runs/stalled"), &WORKLOAD);
+    let words = "record --memory 128M --interval 80ms --duration 2s --keep-last 2 -o s3://runs/stalled";
+    let mut recorder = scene.spawn_plain(words, &WORKLOAD);
     let working_copy = || scene.sh("producer", "find cache/runs -name run.json -printf %h 2>/dev/null || true");
     let dir = wait_for("the recording to begin", || Some(working_copy()).filter(|dir| !dir.is_empty()));
     scene.signal("store", "minio", Signal::STOP);
