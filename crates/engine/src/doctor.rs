@@ -1,9 +1,10 @@
 //! What this machine can do, and how to fix what it cannot.
 
-use crate::{embedded, self_test};
+use crate::self_test;
 use serde::Serialize;
 use simuboost_memory::{Abilities, TrackerKind};
 use simuboost_qemu::{Arch, KvmAbilities, Plugin, Program, find_uefi};
+use simuboost_vm::embedded;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
@@ -77,7 +78,7 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
     Diagnosis {
         ok: checks.iter().all(|check| check.ok || !check.required),
         tracker: abilities.tracker(None).unwrap_or(TrackerKind::Compare),
-        processors: crate::simulate::processors(),
+        processors: simuboost_run::processors(),
         checks,
     }
 }

@@ -2,37 +2,43 @@
 //!
 //! [`record`], [`simulate`] and [`record_and_simulate`] do the work; a [`Run`] lists, verifies and exports it.
 //! [`restore`] and [`debug`] step into one, and [`control`] steers one that is being recorded.
+//!
+//! This crate is a facade over `run`, `record`, `simulate` and `debug`, and holds only what needs several of them.
 //! `examples/misses.rs` is a whole program.
 #![forbid(unsafe_code)]
 
-mod context;
-mod debug;
 pub mod doctor;
-mod embedded;
-mod error;
-mod origin;
 mod overlap;
-mod pace;
-mod record;
-mod run;
 mod self_test;
-mod servant;
-mod served_disk;
-mod simulate;
 
-pub use context::{Context, Event};
-pub use debug::{DebugOptions, Moment, Whereabouts, debug};
-pub use embedded::ANALYSES as ANALYSIS_PLUGIN;
-pub use error::Error;
-pub use overlap::*;
-pub use record::*;
-pub use run::*;
+pub use overlap::record_and_simulate;
 pub use simuboost_analysis::Analyses;
+pub use simuboost_debug::{DebugOptions, Moment, Whereabouts, debug};
 pub use simuboost_memory::{Activation, RestoreKind, TrackerKind};
 pub use simuboost_network::{FrameCounts, Interface, Ipv4Net, Network, check_name as check_host_name};
 pub use simuboost_qemu::{Accelerator, Arch, DiskBus, Firmware, Machine, Outside, Plugin};
+pub use simuboost_record::{
+    CheckpointGuest, Checkpointing, CommandGuest, DiskGuest, GroupGuest, GroupMachine, GuestSource, Host, Hosts,
+    Interval, Letter, Link, Mode, NetworkOptions, Post, RecordOptions, RecorderStatus, Request, RestoreOptions,
+    Restored, RestoredMachine, Task, control, restore,
+};
+pub use simuboost_run::{
+    Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, InputImage, Inputs, Listing,
+    MAX_MACHINES, MachineInfo, Member, Problem, Pruned, RegisterChange, Remote, Repair, Result, Retention, Run,
+    Stretch, prune,
+};
+pub use simuboost_simulate::{
+    Crew, Distance, IntervalReport, MachineResults, Pieces, Replayed, Replayer, Sampling, SimulateOptions, Simulation,
+    Site, simulate,
+};
 pub use simuboost_store::CheckpointId;
-pub use simulate::*;
+pub use simuboost_vm::embedded::ANALYSES as ANALYSIS_PLUGIN;
 
-/// The result of the engine's operations.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+/// Records a guest or a group until it ends, its duration is over or the user interrupts. A QEMU of an untested version
+/// has to pass a short test first.
+///
+/// After a failure the checkpoints stored so far remain; if there are none, neither does the directory.
+pub fn record(options: RecordOptions, context: &Context) -> Result<Run> {
+    self_test::try_untested_qemus(&options, context)?;
+    simuboost_record::record(options, context)
+}

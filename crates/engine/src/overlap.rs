@@ -1,9 +1,9 @@
 //! `run`: simulating each interval as soon as the checkpoint that ends it is stored.
 
-use crate::pace::Pace;
-use crate::record::{Follower, Recorder};
-use crate::simulate::{Simulator, Tools, hire, join};
 use crate::{Context, Error, RecordOptions, Result, Run, Sampling, SimulateOptions, Simulation};
+use simuboost_record::{Follower, Recorder};
+use simuboost_run::Pace;
+use simuboost_simulate::{Simulator, Tools, hire, join};
 use simuboost_store::CheckpointId;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::channel;
@@ -25,6 +25,7 @@ pub fn record_and_simulate(
     }
     let tools = record.architectures().into_iter().map(|arch| Tools::new(simulate, arch, context));
     let tools = tools.collect::<Result<Vec<_>>>()?;
+    crate::self_test::try_untested_qemus(&record, context)?;
     let (options, recorder) = (&simulate.shared_by(tools.len().max(1)), Recorder::start(record, context)?);
     let run = recorder.run.clone();
     let machines: Vec<_> = run.machines().into_iter().map(|machine| (machine, AtomicU32::new(0))).collect();

@@ -1,9 +1,9 @@
 //! A short record and replay, for a QEMU of a version that the tests do not run.
 
-use crate::error::on;
-use crate::{Context, DiskGuest, Error, GuestSource, Interval, RecordOptions, Result, SimulateOptions};
+use crate::{Context, DiskGuest, Error, GuestSource, Interval, Mode, RecordOptions, Result, SimulateOptions};
 use simuboost_analysis::Analyses;
-use simuboost_qemu::{Machine, Program, Version};
+use simuboost_qemu::{Arch, Machine, Program, Version};
+use simuboost_run::on;
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -11,6 +11,22 @@ const INTERVALS: u32 = 6;
 const PATIENCE: Duration = Duration::from_secs(4);
 const IMAGE_BYTES: usize = 1 << 20;
 const BOOT_SIGNATURE: (usize, [u8; 2]) = (510, [0x55, 0xaa]);
+
+/// Tries out each QEMU of an untested version with which `options` would boot a guest in exact mode.
+pub(crate) fn try_untested_qemus(options: &RecordOptions, context: &Context) -> Result<()> {
+    if options.mode != Mode::Exact || matches!(options.guest, GuestSource::Checkpoint(_)) {
+        return Ok(());
+    }
+    let wanted = options.architectures();
+    let programs = Arch::ALL.into_iter().filter(|arch| wanted.contains(arch));
+    // One that cannot be found is refused later, in its turn.
+    for program in programs.filter_map(|arch| Program::find(options.qemu.as_deref(), arch).ok()) {
+        if !program.version.is_tested() {
+            context.note(verdict(&program).map_err(Error::Run)?);
+        }
+    }
+    Ok(())
+}
 
 /// Says in a sentence whether exact mode works with `program`.
 pub(crate) fn verdict(program: &Program) -> Result<String, String> {
@@ -30,21 +46,20 @@ fn attempt(program: &Program) -> Result<()> {
     bytes.resize(IMAGE_BYTES, 0);
     bytes[BOOT_SIGNATURE.0..][..2].copy_from_slice(&BOOT_SIGNATURE.1);
     std::fs::write(&image, bytes).map_err(on("write", &image))?;
-    let guest = DiskGuest { kernel: (!board.has_bios).then(|| image.clone()), image, initrd: None };
+    let mut guest = DiskGuest::default();
+    guest.kernel = (!board.has_bios).then(|| image.clone());
+    guest.image = image;
     let mut machine = Machine::new(program.arch);
     machine.memory_bytes = 64 << 20;
 
-    let qemu = Some(program.path.clone());
-    let recording = RecordOptions {
-        qemu: qemu.clone(),
-        interval: Interval::Every(INTERVAL),
-        duration: Some(INTERVAL * INTERVALS),
-        tests_qemu: false,
-        ..RecordOptions::new(GuestSource::Disk(guest), machine, dir.path().join("run"))
-    };
-    let run = crate::record(recording, &Context::new(|_| {}))?;
-    let analyses = Analyses::parse(&["cache".into()])?;
-    let replay = SimulateOptions { qemu, stall_timeout: PATIENCE, ..SimulateOptions::new(analyses) };
+    let mut recording = RecordOptions::new(GuestSource::Disk(guest), machine, dir.path().join("run"));
+    recording.qemu = Some(program.path.clone());
+    recording.interval = Interval::Every(INTERVAL);
+    recording.duration = Some(INTERVAL * INTERVALS);
+    let run = simuboost_record::record(recording, &Context::new(|_| {}))?;
+    let mut replay = SimulateOptions::new(Analyses::parse(&["cache".into()])?);
+    replay.qemu = Some(program.path.clone());
+    replay.stall_timeout = PATIENCE;
     let intervals = crate::simulate(&run, &replay, &Context::new(|_| {}))?.intervals;
     match intervals.into_iter().find(|interval| !interval.verified || interval.attempts > 1) {
         Some(failed) => Err(Error::Replay(failed.error.unwrap_or("a replay hung or differed at its first try".into()))),

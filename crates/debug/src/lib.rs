@@ -1,0 +1,80 @@
+//! Time-travel debugging. gdb talks to us, and we talk to the gdb stub of a QEMU that replays one interval.
+//! Going back means replaying again from the checkpoint before.
+
+#![forbid(unsafe_code)]
+
+mod listener;
+mod player;
+mod session;
+mod timeline;
+
+use serde::Serialize;
+use simuboost_memory::RestoreKind;
+use simuboost_run::{Context, Error, Result, Run};
+use simuboost_store::CheckpointId;
+use simuboost_vm::Origin;
+use std::path::PathBuf;
+
+/// A point in a recording.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Moment {
+    /// At a checkpoint.
+    Checkpoint(CheckpointId),
+    /// After this many instructions since checkpoint 0.
+    Instruction(u64),
+}
+
+/// A debugging session to offer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DebugOptions {
+    /// Where the guest stands when gdb connects.
+    pub start: Moment,
+    /// The TCP port on loopback; 0 takes any free one.
+    pub port: u16,
+    /// A QEMU other than the one on `PATH`.
+    pub qemu: Option<PathBuf>,
+    /// `None` picks the best that works.
+    pub restore: Option<RestoreKind>,
+}
+
+impl DebugOptions {
+    /// With the usual QEMU.
+    pub fn new(start: Moment, port: u16) -> Self {
+        Self { start, port, qemu: None, restore: None }
+    }
+}
+
+/// Where a debugged guest stands.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Whereabouts {
+    /// Instructions since checkpoint 0.
+    pub instructions: u64,
+    /// The latest checkpoint that is not after that.
+    pub checkpoint: CheckpointId,
+}
+
+impl std::fmt::Display for Whereabouts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "instruction {}, checkpoint {}", self.instructions, self.checkpoint)
+    }
+}
+
+/// Serves one gdb of this user until it leaves, and says where the guest then stood.
+pub fn debug(run: Run, options: &DebugOptions, context: &Context) -> Result<Whereabouts> {
+    if !run.is_exact() {
+        return Err(Error::Usage(format!(
+            "--gdb replays, and {:?} was recorded in fast mode, with no replay log",
+            run.dir
+        )));
+    }
+    let listener = listener::Listener::bind(options.port)?;
+    let origin = Origin::open(run, options.qemu.as_deref(), options.restore, context)?;
+    let mut timeline = timeline::Timeline::new(&origin, options.start)?;
+    context.note(format!("at {}; in gdb, type: target remote {}", timeline.whereabouts(), listener.address()));
+    let gdb = listener.accept(context)?;
+    session::serve(gdb, &mut timeline, context)?;
+    Ok(timeline.whereabouts())
+}

@@ -1,0 +1,205 @@
+//! One QEMU that replays one interval under its gdb stub. It can only go forwards.
+
+use serde_json::json;
+use simuboost_memory::{MemoryFile, Resumed};
+use simuboost_qemu::{DeviceState, GdbLink, Launch, LogPiece, Packet, Qemu, ReplayLog, Role};
+use simuboost_run::{DEVICES, Error, LOG, Result, on};
+use simuboost_store::CheckpointId;
+use simuboost_vm::{Origin, ServedDisk, embedded, load_firmware};
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(50);
+/// A replay that runs no instruction for this long has hung.
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+
+/// Breakpoints and watchpoints, each as `TYPE,ADDRESS,KIND` of gdb's protocol.
+pub(super) type Points = BTreeSet<String>;
+
+/// Says whether the user wants the guest to stop.
+pub(super) type Impatience<'a> = &'a mut dyn FnMut() -> bool;
+
+/// Why the guest stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Stop {
+    /// After a step, or at a breakpoint.
+    Trap,
+    /// At a watchpoint, named as in a stop reply: `watch:ADDRESS`.
+    Watch(String),
+    /// At the limit, or at the end of the interval.
+    Limit,
+}
+
+pub(super) struct Player {
+    qemu: Qemu,
+    stub: GdbLink<UnixStream>,
+    ram: Resumed,
+    disk: ServedDisk,
+    pub checkpoint: CheckpointId,
+    /// The interval, in instructions since checkpoint 0.
+    pub span: Range<u64>,
+    pub now: u64,
+    /// QEMU's own count at the start of the interval.
+    first: u64,
+    /// The counts at which the log has no event.
+    quiet: Vec<Range<u64>>,
+    points: Points,
+}
+
+fn gone(_: std::io::Error) -> Error {
+    simuboost_qemu::Error::Gone.into()
+}
+
+impl Player {
+    /// An empty `span` needs no following checkpoint.
+    pub(super) fn open(origin: &Origin, checkpoint: CheckpointId, span: Range<u64>) -> Result<Self> {
+        let start = origin.store.checkpoint(checkpoint)?;
+        let piece = if span.is_empty() {
+            LogPiece::default()
+        } else {
+            let end = origin.store.checkpoint(CheckpointId(checkpoint.0 + 1))?;
+            LogPiece::parse(end.attachment(LOG)?, span.end - span.start)?
+        };
+        let scratch = std::env::temp_dir();
+        let mut log = ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", &scratch))?, &origin.program)?;
+        log.push(&piece)?;
+        let machine = &origin.run.description.machine;
+        let memory = Arc::new(MemoryFile::new(machine.memory_bytes)?);
+        let (disk, disk_socket) = simuboost_vm::serve_disk(&origin.run, &start, &scratch)?;
+        let (ours, stub) = UnixStream::pair().map_err(on("create a socket for", "QEMU's gdb stub"))?;
+        let [kernel, initrd] = &origin.boot_files;
+        let qemu = Qemu::spawn(Launch {
+            program: &origin.program,
+            machine,
+            kernel: kernel.as_deref(),
+            initrd: initrd.as_deref(),
+            preload: &embedded::preload()?,
+            ram: memory.file(),
+            log: &log.finish()?,
+            disk: disk_socket,
+            role: Role::Debug { stub },
+        })?;
+        let devices = DeviceState::parse(start.attachment(DEVICES)?)?;
+        let mut player = Self {
+            qemu,
+            stub: GdbLink::new(ours),
+            ram: origin.fill(memory, &start)?,
+            disk,
+            checkpoint,
+            now: span.start,
+            first: devices.log_position().instructions,
+            quiet: piece.quiet_counts(span.start),
+            span,
+            points: Points::new(),
+        };
+        player.explained(|player| {
+            player.ram.serve(player.qemu.ready()?)?;
+            load_firmware(&start, &player.qemu.firmware)?;
+            player.qemu.load_devices(devices.bytes())?;
+            // QEMU 7.2 serves single registers only to a gdb that has read their description.
+            player.ask(b"qXfer:features:read:target.xml:0,1")
+        })?;
+        Ok(player)
+    }
+
+    fn explained<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        work(self).map_err(|error| error.explained_by(&mut self.qemu))
+    }
+
+    /// The stub's answer to a packet that does not run the guest.
+    pub(super) fn ask(&mut self, packet: &[u8]) -> Result<Vec<u8>> {
+        self.stub.send(packet).map_err(gone)?;
+        let answer = self.stub.receive(STALL_LIMIT).map_err(gone)?;
+        self.ram.check()?;
+        match answer {
+            Some(Packet::Data(answer)) => Ok(answer),
+            _ => Err(simuboost_qemu::Error::Silent(STALL_LIMIT.as_secs()).into()),
+        }
+    }
+
+    /// Says whether the stub took them all.
+    pub(super) fn set_points(&mut self, points: &Points) -> Result<bool> {
+        let before = std::mem::replace(&mut self.points, points.clone());
+        let mut all = true;
+        for (verb, changed) in [('z', before.difference(points)), ('Z', points.difference(&before))] {
+            for point in changed {
+                all &= self.ask(format!("{verb}{point}").as_bytes())? == b"OK";
+            }
+        }
+        Ok(all)
+    }
+
+    /// At the end of the interval the machine has shut down, and must not be resumed.
+    pub(super) fn ended(&self) -> bool {
+        self.now >= self.span.end
+    }
+
+    /// The last count before `count` at which a run can safely be stopped. Where the log has an event, a stop races
+    /// with an interrupt, or drops an idle guest's clock warp.
+    pub(super) fn quiet_before(&self, count: u64) -> Option<u64> {
+        let earlier = &self.quiet[..self.quiet.partition_point(|range| range.start < count)];
+        earlier.last().map(|range| range.end.min(count) - 1)
+    }
+
+    /// The first such count from `count` on.
+    pub(super) fn quiet_from(&self, count: u64) -> Option<u64> {
+        self.quiet.get(self.quiet.partition_point(|range| range.end <= count)).map(|range| range.start.max(count))
+    }
+
+    /// Runs one instruction, or enters the handler of an interrupt or exception. Breakpoints do not stop it.
+    pub(super) fn step(&mut self) -> Result<Stop> {
+        self.explained(|player| player.resume(b"s", None, &mut || false))
+    }
+
+    /// Runs up to a breakpoint, a watchpoint or `limit`. After [`Error::Interrupted`], only `now` is of any use.
+    pub(super) fn run(&mut self, limit: Option<u64>, impatient: Impatience<'_>) -> Result<Stop> {
+        self.explained(|player| player.resume(b"c", limit, impatient))
+    }
+
+    fn resume(&mut self, how: &[u8], limit: Option<u64>, impatient: Impatience<'_>) -> Result<Stop> {
+        self.qemu.qmp.call([match limit {
+            Some(limit) => ("replay-break", json!({"icount": limit - self.span.start + self.first})),
+            None => ("replay-delete-break", json!({})),
+        }])?;
+        self.stub.send(how).map_err(gone)?;
+        let mut moved = Instant::now();
+        loop {
+            let (reply, before) = (self.stub.receive(POLL).map_err(gone)?, self.now);
+            let [position] = self.qemu.qmp.call([("query-replay", json!({}))])?;
+            self.now = position["icount"].as_u64().unwrap_or(0).saturating_sub(self.first) + self.span.start;
+            while self.qemu.qmp.poll(Duration::ZERO)?.is_some() {}
+            self.ram.check()?;
+            self.disk.check()?;
+            if self.now != before {
+                moved = Instant::now();
+            }
+            match reply {
+                Some(Packet::Data(reply)) => return self.stop(&String::from_utf8_lossy(&reply)),
+                _ if impatient() => return Err(Error::Interrupted),
+                _ if moved.elapsed() > STALL_LIMIT => return Err(self.astray("hangs")),
+                _ => {}
+            }
+        }
+    }
+
+    fn stop(&self, reply: &str) -> Result<Stop> {
+        let watch = reply.split(';').find(|part| part.contains("watch:"));
+        match (reply.get(..3), watch) {
+            (Some("T05"), Some(watch)) => Ok(Stop::Watch(watch.into())),
+            (Some("T05"), None) => Ok(Stop::Trap),
+            (Some("T02"), _) => Ok(Stop::Limit),
+            _ if self.ended() => Ok(Stop::Limit),
+            _ => Err(self.astray("ended")),
+        }
+    }
+
+    fn astray(&self, how: &str) -> Error {
+        Error::Replay(format!(
+            "the replay of interval {} {how} at instruction {}; `simuboost verify --replay` checks the run",
+            self.checkpoint, self.now
+        ))
+    }
+}

@@ -1,0 +1,251 @@
+//! Moves through a whole recording in both directions, with one player at a time.
+
+use super::player::{Impatience, Player, Points, Stop};
+use super::{Moment, Whereabouts};
+use simuboost_run::{Error, Result};
+use simuboost_store::CheckpointId;
+use simuboost_vm::Origin;
+use std::ops::Range;
+
+/// Instructions that are stepped through to learn what came before a position.
+const TRAIL: u64 = 32;
+/// After this many hits, a search for the last one skips ahead.
+const HITS_BEFORE_HALVING: u32 = 8;
+
+/// Interrupts and faults move the guest without counting an instruction, so its registers are needed too.
+#[derive(Clone, PartialEq, Eq)]
+struct Position {
+    count: u64,
+    registers: Option<Vec<u8>>,
+}
+
+impl From<u64> for Position {
+    fn from(count: u64) -> Self {
+        Self { count, registers: None }
+    }
+}
+
+/// Why a move ended.
+pub(super) enum Arrival {
+    Stepped,
+    Breakpoint,
+    Watchpoint(String),
+    Interrupted,
+    Beginning,
+    End,
+}
+
+pub(super) struct Timeline<'a> {
+    origin: &'a Origin,
+    /// Each checkpoint, with its instruction count.
+    cuts: Vec<(CheckpointId, u64)>,
+    pub player: Player,
+    pub points: Points,
+    /// Positions that follow each other by single steps.
+    trail: Vec<Position>,
+}
+
+/// The player that starts at `cuts[index]`.
+fn open(origin: &Origin, cuts: &[(CheckpointId, u64)], index: usize) -> Result<Player> {
+    let (checkpoint, start) = cuts[index];
+    Player::open(origin, checkpoint, start..cuts.get(index + 1).map_or(start, |next| next.1))
+}
+
+impl<'a> Timeline<'a> {
+    pub(super) fn new(origin: &'a Origin, start: Moment) -> Result<Self> {
+        let count = |id| Ok((id, origin.run.cut(id)?.instructions.0));
+        let ids = (origin.run.first()?.0..=origin.run.last()?.0).map(CheckpointId);
+        let cuts = ids.map(count).collect::<Result<Vec<_>>>()?;
+        if !cuts.is_sorted_by_key(|cut| cut.1) {
+            return Err(Error::Run(format!("the instruction counts of {:?} go backwards", origin.run.dir)));
+        }
+        let target = match start {
+            Moment::Checkpoint(id) => count(id)?.1,
+            Moment::Instruction(count) => count,
+        };
+        let index = cuts.partition_point(|cut| cut.1 <= target).saturating_sub(1);
+        let player = open(origin, &cuts, index)?;
+        let mut timeline = Self { origin, cuts, player, points: Points::new(), trail: Vec::new() };
+        timeline.go_to(target)?;
+        Ok(timeline)
+    }
+
+    pub(super) fn whereabouts(&self) -> Whereabouts {
+        Whereabouts { instructions: self.player.now, checkpoint: self.cuts[self.index_at(self.player.now)].0 }
+    }
+
+    /// Goes to an instruction count that the user named.
+    pub(super) fn go_to(&mut self, count: u64) -> Result<()> {
+        let (first, last) = (self.cuts[0].1, self.cuts[self.cuts.len() - 1].1);
+        if !(first..=last).contains(&count) {
+            return Err(Error::Usage(format!("instruction {count} is outside the run, which has {first} to {last}")));
+        }
+        if count == self.player.now { Ok(()) } else { self.seek(&count.into()) }
+    }
+
+    /// The last checkpoint that is not after `count`.
+    fn index_at(&self, count: u64) -> usize {
+        self.cuts.partition_point(|cut| cut.1 <= count).saturating_sub(1)
+    }
+
+    fn load(&mut self, index: usize) -> Result<()> {
+        self.player = open(self.origin, &self.cuts, index)?;
+        Ok(())
+    }
+
+    /// Changes to the next interval if this one has ended. False at the end of the recording.
+    fn can_go_on(&mut self) -> Result<bool> {
+        let next = self.index_at(self.player.now);
+        if self.player.ended() && self.cuts[next].0 != self.player.checkpoint {
+            self.load(next)?;
+        }
+        Ok(!self.player.ended())
+    }
+
+    fn position(&mut self) -> Result<Position> {
+        Ok(Position { count: self.player.now, registers: Some(self.player.ask(b"g")?) })
+    }
+
+    /// The smallest move forwards, which may be the change to the next interval. False if there is none.
+    fn advance(&mut self) -> Result<bool> {
+        let before = self.player.checkpoint;
+        if self.player.ended() {
+            return self.can_go_on().map(|_| self.player.checkpoint != before);
+        }
+        self.player.set_points(&Points::new())?;
+        self.player.step().map(|_| true)
+    }
+
+    fn seek(&mut self, target: &Position) -> Result<()> {
+        // At a checkpoint's own count there may be positions before the checkpoint.
+        let index = self.index_at(target.count.saturating_sub(target.registers.is_some().into()));
+        if self.player.checkpoint != self.cuts[index].0 || self.player.now >= target.count {
+            self.load(index)?;
+        }
+        self.player.set_points(&Points::new())?;
+        if let Some(near) = self.player.quiet_before(target.count).filter(|&near| near > self.player.now) {
+            self.player.run(Some(near), &mut || false)?;
+        }
+        while self.player.now < target.count && self.advance()? {}
+        while self.player.now == target.count
+            && target.registers.is_some()
+            && self.position()? != *target
+            && self.advance()?
+        {}
+        if self.player.now > target.count {
+            // QEMU does not end a step after every kind of instruction.
+            self.load(index)?;
+            if self.player.now < target.count {
+                self.player.run(Some(target.count), &mut || false)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn step(&mut self) -> Result<Arrival> {
+        if !self.can_go_on()? {
+            return Ok(Arrival::End);
+        }
+        self.player.set_points(&self.points)?;
+        Ok(match self.player.step()? {
+            Stop::Watch(watch) => Arrival::Watchpoint(watch),
+            _ => Arrival::Stepped,
+        })
+    }
+
+    pub(super) fn run(&mut self, impatient: Impatience<'_>) -> Result<Arrival> {
+        while self.can_go_on()? {
+            self.player.set_points(&self.points)?;
+            match self.player.run(None, impatient) {
+                Ok(Stop::Trap) => return Ok(Arrival::Breakpoint),
+                Ok(Stop::Watch(watch)) => return Ok(Arrival::Watchpoint(watch)),
+                Ok(Stop::Limit) if impatient() => return Ok(Arrival::Interrupted),
+                Ok(Stop::Limit) => {}
+                Err(Error::Interrupted) => return self.recover(&self.player.now.into()),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Arrival::End)
+    }
+
+    /// Replaces a player that was left running.
+    fn recover(&mut self, position: &Position) -> Result<Arrival> {
+        self.load(self.index_at(position.count))?;
+        if self.position()? != *position {
+            self.seek(position)?;
+        }
+        Ok(Arrival::Interrupted)
+    }
+
+    pub(super) fn step_back(&mut self) -> Result<Arrival> {
+        let here = self.position()?;
+        if !self.trail.iter().skip(1).any(|position| *position == here) {
+            self.seek(&here.count.saturating_sub(TRAIL).max(self.cuts[0].1).into())?;
+            self.trail = vec![self.position()?];
+            while self.trail.last() != Some(&here) && self.player.now <= here.count && self.advance()? {
+                let position = self.position()?;
+                self.trail.push(position);
+            }
+            self.trail.dedup();
+        }
+        let index = self.trail.iter().position(|position| *position == here);
+        let index = index.unwrap_or_else(|| self.trail.partition_point(|position| position.count < here.count));
+        match index.checked_sub(1) {
+            Some(previous) => self.seek(&self.trail[previous].clone()).map(|()| Arrival::Stepped),
+            None => self.load(0).map(|()| Arrival::Beginning),
+        }
+    }
+
+    pub(super) fn run_back(&mut self, impatient: Impatience<'_>) -> Result<Arrival> {
+        let here = self.position()?;
+        let mut end = if self.points.is_empty() { 0 } else { here.count };
+        while end > self.cuts[0].1 {
+            let start = self.cuts[self.index_at(end - 1)].1;
+            match self.last_hit(start..end, impatient) {
+                Ok(Some((position, arrival))) => return self.seek(&position).map(|()| arrival),
+                Ok(None) if impatient() => return self.recover(&here),
+                Ok(None) => end = start,
+                Err(Error::Interrupted) => return self.recover(&here),
+                Err(error) => return Err(error),
+            }
+        }
+        self.load(0).map(|()| Arrival::Beginning)
+    }
+
+    /// Where a backward run through `counts`, which lie in one interval, would stop first.
+    fn last_hit(&mut self, counts: Range<u64>, impatient: Impatience<'_>) -> Result<Option<(Position, Arrival)>> {
+        self.seek(&counts.start.into())?;
+        // A little later, or the limit would race with a watchpoint on the last instruction.
+        let limit = self.player.quiet_from(counts.end + 2);
+        let stops_before_access = self.origin.run.description.machine.arch.code().stops_before_access;
+        let (mut last, mut hits, mut stepping) = (None, 0, false);
+        while self.player.now < counts.end && !self.player.ended() {
+            let blocked = stepping && stops_before_access;
+            self.player.set_points(&if blocked { Points::new() } else { self.points.clone() })?;
+            let stop = if stepping { self.player.step()? } else { self.player.run(limit, impatient)? };
+            let now = self.player.now;
+            // Going backwards, gdb expects to find the guest on the other side of the access.
+            (last, stepping) = match stop {
+                Stop::Watch(watch) if !stops_before_access && now <= counts.end => {
+                    (Some(((now - 1).into(), Arrival::Watchpoint(watch))), false)
+                }
+                _ if now >= counts.end => break,
+                Stop::Watch(watch) => (Some(((now + 1).into(), Arrival::Watchpoint(watch))), true),
+                Stop::Trap if !stepping => (Some((self.position()?, Arrival::Breakpoint)), true),
+                _ => {
+                    stepping = false;
+                    continue;
+                }
+            };
+            hits += 1;
+            if hits >= HITS_BEFORE_HALVING && counts.end - now > TRAIL {
+                let middle = now.midpoint(counts.end);
+                return match self.last_hit(middle..counts.end, impatient)? {
+                    None => Ok(self.last_hit(now..middle, impatient)?.or(last)),
+                    later => Ok(later),
+                };
+            }
+        }
+        Ok(last)
+    }
+}

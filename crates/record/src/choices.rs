@@ -1,0 +1,43 @@
+//! The accelerator and the tracker, where the user leaves them open.
+
+use super::Mode;
+use simuboost_memory::{Abilities, TrackerKind};
+use simuboost_qemu::{Accelerator, Arch, KvmAbilities, Machine};
+use simuboost_run::{Context, Error, Result};
+
+pub(super) fn choose_accelerator(mode: Mode, arch: Arch, context: &Context) -> Result<Accelerator> {
+    let Mode::Fast(wanted) = mode else { return Ok(Accelerator::Logging) };
+    let kvm = KvmAbilities::probe(arch);
+    match (wanted, kvm.runs, kvm.boots_linux) {
+        (Some(Accelerator::Kvm), Err(reason), _) => Err(Error::Run(format!("KVM is not available here: {reason}"))),
+        (Some(Accelerator::Kvm), _, Err(reason)) => {
+            context.note(format!("using KVM, although {reason}"));
+            Ok(Accelerator::Kvm)
+        }
+        (Some(Accelerator::Kvm) | None, _, Ok(())) => Ok(Accelerator::Kvm),
+        (None, _, Err(reason)) => {
+            context.note(format!("using multi-threaded TCG instead of KVM: {reason}"));
+            Ok(Accelerator::Threads)
+        }
+        (Some(_), ..) => Ok(Accelerator::Threads),
+    }
+}
+
+pub(super) fn choose_tracker(wanted: Option<TrackerKind>, machine: &Machine, context: &Context) -> Result<TrackerKind> {
+    let (abilities, under_kvm) = (Abilities::probe(), machine.accelerator == Accelerator::Kvm);
+    if wanted == Some(TrackerKind::Kvm) && !under_kvm {
+        return Err(Error::Usage(format!(
+            "--tracker kvm needs --mode fast under KVM, and this guest runs under {}",
+            machine.accelerator
+        )));
+    }
+    let in_hardware = under_kvm && abilities.cow.is_ok() && KvmAbilities::probe(machine.arch).hardware_log.is_ok();
+    let tracker = abilities.tracker(wanted.or(in_hardware.then_some(TrackerKind::Kvm)))?;
+    match (wanted, abilities.log) {
+        (None, Err(reason)) if !in_hardware => {
+            context.note(format!("using the slower {tracker} tracker, because log is not available: {reason}"));
+        }
+        _ => context.note(format!("using the {tracker} tracker")),
+    }
+    Ok(tracker)
+}

@@ -1,0 +1,39 @@
+//! When the next cut is due.
+
+use super::{Interval, RecordOptions};
+use simuboost_run::Pace;
+use std::time::{Duration, Instant};
+
+pub(super) struct Schedule<'a> {
+    interval: Interval,
+    pace: &'a Pace,
+    began: Instant,
+    end: Option<Instant>,
+    pub due: Option<Instant>,
+}
+
+impl<'a> Schedule<'a> {
+    pub(super) fn new(options: &RecordOptions, began: Instant, pace: &'a Pace) -> Self {
+        let end = options.duration.map(|duration| began + duration);
+        let mut schedule = Self { interval: options.interval, pace, began, end, due: None };
+        schedule.cut_made(began);
+        schedule
+    }
+
+    /// Whether `--duration` is over.
+    pub(super) fn is_over(&self) -> bool {
+        self.end.is_some_and(|end| Instant::now() >= end)
+    }
+
+    /// Keeps to the schedule, but does not make up for a late cut with a very short interval.
+    pub(super) fn cut_made(&mut self, scheduled: Instant) {
+        let now = Instant::now();
+        let left = self.end.map(|end| end.saturating_duration_since(now));
+        let length = match self.interval {
+            Interval::Every(length) => Some(length),
+            Interval::Auto => Some(self.pace.next_interval(now - self.began, left)),
+            Interval::Never => None,
+        };
+        self.due = length.map(|length: Duration| (scheduled + length).max(now + length / 2));
+    }
+}

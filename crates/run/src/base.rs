@@ -1,0 +1,146 @@
+//! A run's base image. That of a group is its machines' images end to end.
+
+use super::{Contents, Description, NeededFile, Run, trust};
+use crate::error::on;
+use crate::{Error, Result};
+use simuboost_disk::Image;
+use simuboost_store::{BaseImage, PAGE_SIZE};
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+impl Contents {
+    /// Where each machine's disk is in the run's base image, and the size of that.
+    pub(crate) fn disk_ranges(&self) -> (Vec<Range<u64>>, u64) {
+        let (parts, whole) = self.parts();
+        let starts = parts.iter().map(|part| part.first.disk_pages * PAGE_SIZE as u64);
+        let ranges: Vec<_> = starts.zip(&self.machines).map(|(start, own)| start..start + own.disk_bytes).collect();
+        let bytes = if self.is_group() { whole.disk_pages * PAGE_SIZE as u64 } else { ranges[0].end };
+        (ranges, bytes)
+    }
+
+    /// The base image of a run whose machines have these.
+    pub fn join(&self, mut images: Vec<Arc<Image>>) -> Arc<dyn BaseImage> {
+        if !self.is_group() {
+            return images.remove(0);
+        }
+        let (ranges, bytes) = self.disk_ranges();
+        Arc::new(Joined { images: ranges.into_iter().map(|range| range.start).zip(images).collect(), bytes })
+    }
+}
+
+struct Joined {
+    /// Each with its start. The first starts at 0.
+    images: Vec<(u64, Arc<Image>)>,
+    bytes: u64,
+}
+
+impl BaseImage for Joined {
+    fn size(&self) -> u64 {
+        self.bytes
+    }
+
+    fn read_at(&self, mut offset: u64, mut into: &mut [u8]) -> io::Result<()> {
+        while !into.is_empty() {
+            let next = self.images.partition_point(|(start, _)| *start <= offset);
+            let room = self.images.get(next).map_or(u64::MAX, |(start, _)| start - offset);
+            let (part, rest) = into.split_at_mut(into.len().min(usize::try_from(room).unwrap_or(usize::MAX)));
+            let (start, image) = &self.images[next - 1];
+            image.read_at(offset - start, part)?;
+            (offset, into) = (offset + part.len() as u64, rest);
+        }
+        Ok(())
+    }
+}
+
+/// One machine's disk in a run's base image. The guest cannot read past its end.
+struct Stretch(Arc<dyn BaseImage>, Range<u64>);
+
+impl BaseImage for Stretch {
+    fn size(&self) -> u64 {
+        self.1.end - self.1.start
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        let inside = usize::try_from(self.size().saturating_sub(offset)).unwrap_or(usize::MAX);
+        let (inside, beyond) = into.split_at_mut(into.len().min(inside));
+        beyond.fill(0);
+        self.0.read_at(self.1.start + offset, inside)
+    }
+}
+
+impl Run {
+    /// The recorded base image, wherever it is.
+    pub fn base(&self) -> Result<Arc<dyn BaseImage>> {
+        match &self.remote {
+            Some(remote) => Ok(Arc::clone(&remote.base)),
+            None => self.open_base(false, &mut PathBuf::new()),
+        }
+    }
+
+    /// The parts of that which may hold other than zeros, if this host has the files.
+    pub fn base_extents(&self) -> Result<Option<Vec<Range<u64>>>> {
+        if self.remote.is_some() {
+            return Ok(None);
+        }
+        let (mut extents, images) = (Vec::new(), self.open_images(false, &mut PathBuf::new())?);
+        for (image, Range { start, .. }) in images.iter().zip(self.contents.disk_ranges().0) {
+            let own = image.data_extents().map_err(on("read", &image.files()[0]))?;
+            extents.extend(own.into_iter().map(|extent| start + extent.start..start + extent.end));
+        }
+        Ok(Some(extents))
+    }
+
+    /// The disk with which this machine booted.
+    pub fn own_base(&self) -> Result<Arc<dyn BaseImage>> {
+        let range = self.contents.disk_ranges().0.swap_remove(self.position.unwrap_or(0));
+        Ok(Arc::new(Stretch(self.base()?, range)))
+    }
+
+    /// After a failure, `culprit` is the file at fault.
+    pub(crate) fn open_base(&self, always_hash: bool, culprit: &mut PathBuf) -> Result<Arc<dyn BaseImage>> {
+        Ok(self.contents.join(self.open_images(always_hash, culprit)?))
+    }
+
+    fn open_images(&self, always_hash: bool, culprit: &mut PathBuf) -> Result<Vec<Arc<Image>>> {
+        let mut opened = HashMap::new();
+        for description in &self.contents.machines {
+            if !opened.contains_key(&description.disk.path) {
+                opened.insert(&description.disk.path, Arc::new(self.open_image(description, always_hash, culprit)?));
+            }
+        }
+        Ok(self.contents.machines.iter().map(|description| Arc::clone(&opened[&description.disk.path])).collect())
+    }
+
+    /// In a group, the user's word goes for the images that are no longer where they were.
+    fn moved(&self, description: &Description) -> Option<PathBuf> {
+        self.moved_image
+            .clone()
+            .filter(|_| !self.contents.is_group() || !self.dir.join(&description.disk.path).exists())
+    }
+
+    pub(crate) fn image_path(&self, description: &Description) -> PathBuf {
+        self.moved(description).unwrap_or_else(|| self.dir.join(&description.disk.path))
+    }
+
+    pub(crate) fn open_image(&self, of: &Description, always_hash: bool, culprit: &mut PathBuf) -> Result<Image> {
+        const BACKING: &str = "backing file of the base image";
+        let Description { disk, disk_format, backing_files, .. } = of;
+        *culprit = self.moved(of).map_or_else(|| self.locate(disk, "base image"), Ok)?;
+        disk.check_at(culprit, "base image", always_hash)?;
+        // An image that the user recorded, and that has not changed, names only what it named then.
+        let own = self.trusted || disk.is_signed() && backing_files.iter().all(NeededFile::is_signed);
+        let image = Image::open_with(culprit, Some(*disk_format), &|path| own || self.holds(path));
+        let image = image.map_err(|error| match error {
+            simuboost_disk::Error::Forbidden(path) => trust::refusal(&path, BACKING),
+            other => Error::Run(other.to_string()),
+        })?;
+        for (path, recorded) in image.files().into_iter().skip(1).zip(backing_files) {
+            *culprit = path;
+            recorded.check_at(culprit, BACKING, always_hash)?;
+        }
+        Ok(image)
+    }
+}

@@ -1,0 +1,50 @@
+//! Finds the simulations that a run keeps in `RUN/results/NNN-NAME`.
+
+use crate::{Result, Run, Simulation};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::fs::{self, File};
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+
+/// The directory that holds one directory for each simulation.
+pub const RESULTS: &str = "results";
+/// The file with a simulation's outcome.
+pub const SIMULATION: &str = "simulation.json";
+const MAX_JSON_BYTES: u64 = 1 << 30;
+
+impl Run {
+    /// The listing with the run's name and simulations, from which reports and plans are made.
+    pub fn document(&self) -> Result<Value> {
+        let mut document = serde_json::json!(self.list()?);
+        document["name"] = self.home().file_name().unwrap_or_default().to_string_lossy().into();
+        document["simulations"] = self.simulations().into_iter().map(|(_, found)| serde_json::json!(found)).collect();
+        Ok(document)
+    }
+
+    /// The simulations that have ended, newest first, each with its directory.
+    pub fn simulations(&self) -> Vec<(PathBuf, Simulation)> {
+        numbered(self)
+            .into_iter()
+            .filter_map(|(_, path)| read(&path.join(SIMULATION)).map(|found| (path, found)))
+            .collect()
+    }
+}
+
+/// Newest first.
+pub fn numbered(run: &Run) -> Vec<(u64, PathBuf)> {
+    let entries = fs::read_dir(run.home().join(RESULTS)).into_iter().flatten().flatten();
+    let number = |entry: &fs::DirEntry| entry.file_name().to_str()?.split('-').next()?.parse::<u32>().ok();
+    let mut found: Vec<_> = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .filter_map(|entry| Some((number(&entry)?.into(), entry.path())))
+        .collect();
+    found.sort_unstable_by(|a, b| b.cmp(a));
+    found
+}
+
+/// Reads a JSON file, unless it is missing or malformed.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let file = File::open(path.is_file().then_some(path)?).ok()?;
+    serde_json::from_reader(BufReader::new(file.take(MAX_JSON_BYTES))).ok()
+}

@@ -1,0 +1,67 @@
+//! A checkpoint's RAM and disk as plain bytes.
+
+use simuboost_analysis::GuestImage;
+use simuboost_store::{BaseImage, Checkpoint, PAGE_SIZE, PageIndex, Plane};
+use std::io;
+
+/// Reads a checkpoint at byte offsets.
+pub struct View(pub Checkpoint);
+
+impl View {
+    fn bytes(&self, plane: Plane) -> u64 {
+        self.0.layout().pages(plane) * PAGE_SIZE as u64
+    }
+
+    /// Reads zeros past the end.
+    fn read(&self, plane: Plane, mut offset: u64, mut into: &mut [u8]) -> io::Result<()> {
+        let mut page = [0; PAGE_SIZE];
+        while !into.is_empty() && offset < self.bytes(plane) {
+            self.0.read_page(plane, PageIndex(offset / PAGE_SIZE as u64), &mut page).map_err(io::Error::other)?;
+            let wanted = &page[usize::try_from(offset % PAGE_SIZE as u64).map_err(io::Error::other)?..];
+            let (part, rest) = into.split_at_mut(wanted.len().min(into.len()));
+            part.copy_from_slice(&wanted[..part.len()]);
+            offset += part.len() as u64;
+            into = rest;
+        }
+        into.fill(0);
+        Ok(())
+    }
+
+    /// The disk, whose size in sectors need not be whole pages.
+    pub fn into_disk(self, bytes: u64) -> impl BaseImage {
+        DiskView { view: self, bytes }
+    }
+}
+
+struct DiskView {
+    view: View,
+    bytes: u64,
+}
+
+impl BaseImage for DiskView {
+    fn size(&self) -> u64 {
+        self.bytes
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.view.read(Plane::Disk, offset, into)
+    }
+}
+
+impl GuestImage for View {
+    fn ram_size(&self) -> u64 {
+        self.bytes(Plane::Ram)
+    }
+
+    fn read_ram(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read(Plane::Ram, offset, into)
+    }
+
+    fn disk_size(&self) -> u64 {
+        self.bytes(Plane::Disk)
+    }
+
+    fn read_disk(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read(Plane::Disk, offset, into)
+    }
+}
