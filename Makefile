@@ -1,5 +1,5 @@
 # Each target installs what it lacks. Tools that no package supplies go under .cache/.
-export PATH := $(CURDIR)/.cache/rust/bin:$(CURDIR)/.cache/venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/sbin:/sbin
+export PATH := $(CURDIR)/.cache/rust/bin:$(CURDIR)/.cache/nextest/bin:$(CURDIR)/.cache/venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/sbin:/sbin
 export SIMUBOOST ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/release/simuboost
 
 BENCHMARKS := $(sort $(basename $(notdir $(shell grep -l '^if __name__' bench/*.py))))
@@ -9,7 +9,9 @@ $(error choose a benchmark with B=NAME, one of: $(BENCHMARKS))
 endif
 endif
 
-.PHONY: build demo dist test bench
+.PHONY: build demo dist test test-long bench
+# The tiers of tests share a build and the processor.
+.NOTPARALLEL:
 
 build:
 	@scripts/install.sh build
@@ -24,7 +26,11 @@ dist: build
 
 test:
 	@scripts/install.sh build demo test
-	@scripts/test.sh
+	@scripts/test.sh quick
+
+test-long:
+	@scripts/install.sh build demo test cluster
+	@scripts/test.sh long
 
 bench: build
 	@scripts/install.sh demo bench

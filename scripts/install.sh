@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Installs what the named groups (build, demo, test, bench) need and this Debian or Ubuntu machine lacks.
+# Installs what the named groups (build, demo, test, cluster, bench) need and this Debian or Ubuntu machine lacks.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-PATH=$PWD/.cache/rust/bin:$PATH:$HOME/.cargo/bin:/usr/sbin:/sbin
+PATH=$PWD/.cache/rust/bin:$PWD/.cache/nextest/bin:$PATH:$HOME/.cargo/bin:/usr/sbin:/sbin
 
 readonly RUST_TOOLCHAIN=1.95.0
+readonly NEXTEST=0.9.132
 readonly PYTHON_TOOLS=(ruff==0.14.0 mypy==1.18.2)
 missing=()
 
@@ -53,6 +54,19 @@ install_rust() {
     mkdir -p .cache
     ln -sfn "$(rustup run "$RUST_TOOLCHAIN" rustc --print sysroot)" .cache/rust
     hash -r
+}
+
+# conda-forge has it ready-made. Building it from source takes several minutes.
+install_nextest() {
+    local prefix=$PWD/.cache/nextest
+    cargo nextest show-config version &>/dev/null && return
+    echo "Installing cargo-nextest" >&2
+    rm -rf "$prefix"
+    if have micromamba && micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+        "cargo-nextest>=$NEXTEST" >&2; then
+        return
+    fi
+    cargo install --quiet --locked --debug --root "$prefix" "cargo-nextest@$NEXTEST" >&2
 }
 
 install_python_tools() {
@@ -121,6 +135,8 @@ for group; do
         need qemu-system-riscv64 qemu-system-misc
         [[ -e /usr/aarch64-linux-gnu/lib/libc.so.6 ]] || missing+=(libc6-arm64-cross)
         need gdb gdb
+        need git git
+        need ip iproute2
         need mpicc.mpich mpich
         [[ -e /usr/lib/$(uname -m)-linux-gnu/libmpich.so ]] || missing+=(libmpich-dev)
         need tcpdump tcpdump
@@ -134,6 +150,7 @@ for group; do
         # Ubuntu's package only installs a snap, which containers cannot run.
         if grep -qx ID=debian /etc/os-release; then need chromium chromium; fi
         ;;
+    cluster) ;; # It is installed below, since its daemons must not start.
     bench)
         need python3 python3
         need qemu-img qemu-utils
@@ -142,7 +159,7 @@ for group; do
         need zstd zstd
         ;;
     *)
-        echo "usage: $0 [build] [demo] [test] [bench]" >&2
+        echo "usage: $0 [build] [demo] [test] [cluster] [bench]" >&2
         exit 2
         ;;
     esac
@@ -157,12 +174,13 @@ if [[ " $* " == *" bench "* && ${B:-} == cluster ]]; then
     install_cluster glusterd glusterfs-server
 elif [[ " $* " == *" bench "* && ${B:-} =~ ^(kernel-build|install)$ ]]; then
     install_cluster mmdebstrap mmdebstrap
-elif [[ " $* " == *" test "* ]]; then
+elif [[ " $* " == *" cluster "* ]]; then
     install_cluster
 fi
 
 if [[ " $* " == *" test "* ]]; then
     install_rust build clippy fmt
+    install_nextest
     install_python_tools
 elif [[ " $* " == *" build "* ]]; then
     install_rust build
