@@ -1,7 +1,7 @@
 //! Linux guests replay exactly, and the analyses are right about them.
 
 use crate::machines::{KNOWN_MARK, KNOWN_ROUNDS, KNOWN_START, known_code, qemus, write_known};
-use crate::sandbox::{Sandbox, assert_exact, items, skip, total, wait_for};
+use crate::sandbox::{Sandbox, assert_exact, items, number, skip, total, wait_for};
 use serde_json::Value;
 use simuboost_engine::Arch;
 use std::fs;
@@ -16,10 +16,6 @@ const ANALYSES: &str = "-a count -a cache -a workingset:window=1M -a bbv:window=
 const SCRIPT: &str = "./known; ./known; seq 900 | sort -r | gzip > f; sync
     dd if=/dev/urandom of=g bs=16k count=20 oflag=direct 2>/dev/null & sleep 0.2; wait
     awk 'BEGIN { x = 1 / 3; for (i = 0; i < 8000; i++) s += i; print s }'; zcat f | head -n 1";
-
-fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
-}
 
 fn intervals_verify_and_add_up(arch: Arch) {
     for qemu in qemus(arch) {

@@ -25,10 +25,6 @@ fn results_dir(sandbox: &Sandbox, simulation: &Value) -> PathBuf {
     sandbox.path(simulation["output_dir"].as_str().unwrap())
 }
 
-fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
-}
-
 /// The number of records, and a hash of every field of all of them.
 fn digest(dir: &Path) -> (u64, u64) {
     let (mut records, mut hasher) = (0, DefaultHasher::new());
@@ -42,7 +38,7 @@ fn digest(dir: &Path) -> (u64, u64) {
 }
 
 #[test]
-fn every_analysis_equals_the_serial_run_in_1_2_and_7_pieces() {
+fn every_analysis_equals_the_serial_run_in_1_2_and_7_pieces_on_each_qemu() {
     needs_x86_64!();
     for qemu in qemus() {
         let sandbox = Sandbox::new();
@@ -59,7 +55,7 @@ fn every_analysis_equals_the_serial_run_in_1_2_and_7_pieces() {
         let csv = |dir: &Path, range: &str| {
             sandbox.simuboost("trace --format csv --range", &[range, dir.to_str().unwrap()]).status(0).stdout
         };
-        for pieces in [1, 2, 7].into_iter().filter(|&pieces| pieces == 7 || Some(&qemu) == qemus().last()) {
+        for pieces in [1, 2, 7] {
             let parallel = simulate(&format!("--pieces {pieces}"));
             assert_exact(&parallel, pieces);
             let (dir, case) = (results_dir(&sandbox, &parallel), format!("in {pieces} pieces on {qemu}"));

@@ -21,7 +21,6 @@ fn a_real_program_gives_its_output_files_and_results() {
     assert_eq!(sandbox.read("r/console.log"), "200010000\n");
     assert_eq!(sandbox.sh("sqlite3 test.db 'select count(*) from t'"), "20000\n");
     let (count, cache) = (&run["results"]["count"], &run["results"]["cache"]);
-    let number = |value: &serde_json::Value| value.as_u64().unwrap();
     assert!(
         number(&count["instructions"]).abs_diff(total(&run, "intervals", "instructions"))
             < number(&count["instructions"]) / 100

@@ -15,22 +15,22 @@ fn ends(script: &str, options: &str, status: i32, ending: &str) {
 }
 
 #[test]
-fn reboot() {
+fn reboot_on_each_qemu() {
     ends("reboot -f", "", 3, "reboot");
 }
 
 #[test]
-fn power_off() {
+fn power_off_on_each_qemu() {
     ends("poweroff -f", "", 3, "poweroff");
 }
 
 #[test]
-fn panic() {
+fn panic_on_each_qemu() {
     ends("echo c > /proc/sysrq-trigger", "", 3, "panic");
 }
 
 #[test]
-fn never() {
+fn never_on_each_qemu() {
     ends(SPIN, "--duration 500ms", 0, "duration");
 }
 

@@ -3,15 +3,16 @@
 use crate::sandbox::*;
 
 #[test]
-fn intervals_add_up_to_the_serial_run() {
+fn intervals_add_up_to_the_serial_run_on_each_qemu() {
     needs_x86_64!();
-    let script = "for i in 1 2 3 4 5 6; do seq 2000 | sort -r | gzip > f$i; sync; sleep 0.1; done";
+    let script = "while :; do seq 2000 | sort -r | gzip > f$((i += 1)); sync; sleep 0.1; done";
     for qemu in qemus() {
         let sandbox = Sandbox::new();
-        let parallel =
-            sandbox.json("run -a count --memory 128M --interval 100ms -o r --qemu", &[&qemu, "--", "sh", "-c", script]);
+        let words = "run --json -a count --memory 128M --interval 100ms -o r --qemu";
+        let run = sandbox.spawn(sandbox.command(words, &[&qemu, "--", "sh", "-c", script]));
+        let parallel = run.end_after("r", 11).status(0).json();
         let serial = sandbox.json("simulate r -a count --serial --qemu", &[&qemu]);
-        assert_exact(&parallel, 4);
+        assert_exact(&parallel, 12);
         assert_exact(&serial, 1);
         assert_eq!(items(&serial, "intervals").len(), 1);
         assert_eq!(total(&parallel, "intervals", "instructions"), total(&serial, "intervals", "instructions"));
@@ -20,31 +21,35 @@ fn intervals_add_up_to_the_serial_run() {
 }
 
 #[test]
-fn cuts_during_heavy_disk_io_verify() {
+fn cuts_during_heavy_disk_io_verify_on_each_qemu() {
     needs_x86_64!();
     for qemu in qemus() {
         let sandbox = Sandbox::new();
-        let run = sandbox
-            .json("run --memory 128M --interval 50ms --duration 2s -o r --qemu", &[&qemu, "--", "sh", "-c", DISK_LOAD]);
-        assert_exact(&run, 6);
-        assert!(total(&run, "checkpoints", "rejected_stops") > 0, "no cut met a request in flight");
-        assert!(total(&run, "checkpoints", "dirty_disk_bytes") > 320 << 10);
+        let words = "run --json --memory 128M --interval 50ms -o r --qemu";
+        let mut run = sandbox.spawn(sandbox.command(words, &[&qemu, "--", "sh", "-c", DISK_LOAD]));
+        run.await_checkpoint("r", 30);
+        wait_for("a cut that meets a request in flight", || {
+            let listing = sandbox.json("list r", &[]);
+            let has_written = total(&listing, "checkpoints", "dirty_disk_bytes") > 320 << 10;
+            (has_written && total(&listing, "checkpoints", "rejected_stops") > 0).then_some(())
+        });
+        assert_exact(&run.end_after("r", 30).status(0).json(), 31);
     }
 }
 
 /// A timer every 200 µs makes a clock warp expire at most stops, unless QEMU's clock is held around them.
 #[test]
-fn cuts_while_the_guest_is_idle_verify() {
+fn cuts_while_the_guest_is_idle_verify_on_each_qemu() {
     needs_x86_64!();
     for qemu in qemus() {
         let sandbox = Sandbox::new();
         sandbox.compile(&source("doze.c"), "doze", "");
-        let run = sandbox
-            .json("record --memory 128M --shift 0 --interval 10ms --duration 3s -o r --qemu", &[&qemu, "--", "./doze"]);
+        let words = "record --json --memory 128M --shift 0 --interval 10ms -o r --qemu";
+        let recorder = sandbox.spawn(sandbox.command(words, &[&qemu, "--", "./doze"]));
+        let run = recorder.end_after("r", 150).status(0).json();
         let checkpoints = items(&run, "checkpoints");
-        assert!(checkpoints.len() > 20);
         let busy_seconds = checkpoints.last().unwrap()["instructions"].as_f64().unwrap() * 1e-9;
-        assert!(busy_seconds < 0.3, "the guest was not idle");
+        assert!(busy_seconds < run["record_seconds"].as_f64().unwrap() / 10.0, "the guest was not idle");
         assert_exact(&sandbox.json("simulate r --pieces 2 --stall-timeout 10s --qemu", &[&qemu]), 2);
         assert_exact(&sandbox.json("simulate r --intervals 10..16 --stall-timeout 10s --qemu", &[&qemu]), 6);
     }
@@ -64,7 +69,7 @@ fn a_guest_short_of_memory_verifies() {
 }
 
 #[test]
-fn a_loop_in_vector_and_x87_registers_survives_cuts() {
+fn a_loop_in_vector_and_x87_registers_survives_cuts_on_each_qemu() {
     needs_x86_64!();
     for qemu in qemus() {
         let sandbox = Sandbox::new();

@@ -2,13 +2,20 @@
 
 use crate::sandbox::*;
 use serde_json::Value;
+use std::process::Command;
 
-fn tapped(sandbox: &Sandbox, qemu: &str, words: &str, script: &str, variables: &[(&str, &str)]) -> Value {
+/// A command that records `script` into `r`, with `tap.py` between simuboost and QEMU.
+fn tap_command(sandbox: &Sandbox, qemu: &str, words: &str, script: &str, variables: &[(&str, &str)]) -> Command {
     let tap = source("tap.py");
     let mut command =
         sandbox.command(words, &["--json", "-o", "r", "--qemu", tap.to_str().unwrap(), "--", "sh", "-c", script]);
     command.env("TAP_QEMU", qemu).env("TAP_DIR", sandbox.path("")).envs(variables.iter().copied());
-    Outcome::of(&mut command).status(0).json()
+    command
+}
+
+/// Runs such a command to its end.
+fn tapped(sandbox: &Sandbox, qemu: &str, words: &str, script: &str, variables: &[(&str, &str)]) -> Value {
+    Outcome::of(&mut tap_command(sandbox, qemu, words, script, variables)).status(0).json()
 }
 
 fn has_gdb(sandbox: &Sandbox) -> bool {
@@ -28,11 +35,10 @@ fn assert_exports_equal(sandbox: &Sandbox, checkpoints: impl IntoIterator<Item =
 #[test]
 fn every_tracker_gives_pmemsave_and_the_guests_disk() {
     needs_x86_64!();
-    for (number, qemu) in qemus().iter().enumerate() {
+    for qemu in &qemus() {
         for tracker in ["compare", "log", "cow"] {
             let sandbox = Sandbox::new();
-            if tracker != "compare" && !sandbox.has(&format!("{tracker} tracker")) || number > 0 && tracker == "compare"
-            {
+            if tracker != "compare" && !sandbox.has(&format!("{tracker} tracker")) {
                 continue;
             }
             let words = format!("record --memory 96M --interval 400ms --tracker {tracker}");
@@ -96,7 +102,9 @@ fn discarded_ram_reads_as_zero() {
 fn a_bad_checkpoint_is_stepped_over() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    tapped(&sandbox, &qemus()[0], "record --memory 128M --interval 200ms", "sleep 2", &[("TAP_SPOIL", "2")]);
+    let words = "record --memory 128M --interval 200ms";
+    let recorder = sandbox.spawn(tap_command(&sandbox, &qemus()[0], words, "sleep 999", &[("TAP_SPOIL", "2")]));
+    recorder.end_after("r", 4).status(0);
     let joined = sandbox.json("simulate r -a count --intervals 0..4", &[]);
     let spans: Vec<_> =
         items(&joined, "intervals").iter().map(|span| (span["index"].as_u64(), span["end"].as_u64())).collect();

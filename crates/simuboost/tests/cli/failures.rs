@@ -46,11 +46,12 @@ fn a_hangup_does_not_end_a_recording_under_nohup() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     let mut command = sandbox.program("nohup");
-    command.arg(BINARY).args("record --json --memory 128M --duration 2s -o r -- sleep 999".split(' '));
-    let record = sandbox.spawn(command);
-    wait_for("a checkpoint", || (sandbox.checkpoints("r") > 0).then_some(()));
+    command.arg(BINARY).args("record --json --memory 128M --interval 100ms -o r -- sleep 999".split(' '));
+    let mut record = sandbox.spawn(command);
+    record.await_checkpoint("r", 0);
     record.signal(Signal::HUP);
-    assert_eq!(record.finish().status(0).json()["ending"], "duration");
+    let later = sandbox.checkpoints("r") as u64 + 2;
+    assert_eq!(record.end_after("r", later).status(0).json()["ending"], "detached");
 }
 
 #[test]
@@ -75,16 +76,17 @@ fn dead_and_hung_qemus_are_reported_or_retried() {
     kill_process(record.qemus("record")[0], Signal::KILL).unwrap();
     record.finish().status(1).says(&["QEMU ended unexpectedly", "SIGKILL", "remain usable"]);
 
+    // The plugin holds the replay in the middle of its interval, so that it cannot end before the signal comes.
+    sandbox.compile(&source("hold.c"), "hold.so", "-shared -fPIC");
+    let plugin = format!("hold.so,dir={}", sandbox.path("").display());
     for (signal, cause) in [(Signal::KILL, "SIGKILL"), (Signal::STOP, "no progress")] {
-        let simulate = sandbox
-            .spawn(sandbox.command("simulate r --json --serial -a cache --intervals 0..3 --stall-timeout 5s", &[]));
-        let worker = wait_for("a worker", || simulate.qemus("replay").pop());
-        // By then it has loaded its checkpoint.
-        wait_for("its guest to run", || {
-            let stat = fs::read_to_string(format!("/proc/{}/stat", worker.as_raw_pid())).ok()?;
-            (stat.rsplit(") ").next()?.split(' ').nth(11)?.parse::<u32>().ok()? > 25).then_some(())
-        });
+        sandbox.sh("rm -f held; touch hold");
+        let words = "simulate r --json --serial -a cache --intervals 0..3 --stall-timeout 5s --plugin";
+        let simulate = sandbox.spawn(sandbox.command(words, &[&plugin]));
+        wait_for("the replay to be held", || sandbox.path("held").exists().then_some(()));
+        let worker = simulate.qemus("replay")[0];
         kill_process(worker, signal).unwrap();
+        fs::remove_file(sandbox.path("hold")).unwrap();
         let simulation = simulate.finish().status(0).says(&[cause, "tried again"]).json();
         assert_eq!(items(&simulation, "intervals")[0]["attempts"], 2);
         assert_ended(&[worker]);
@@ -102,7 +104,7 @@ fn the_next_checkpoint_holds_the_pages_of_one_that_failed() {
     // The packs get written, and then the manifest cannot be.
     sandbox.sh("mv r/checkpoints away");
     wait_for("the failure", || sandbox.read("stderr").contains("was not stored").then_some(()));
-    sandbox.sh("mv -T away r/checkpoints");
+    fs::rename(sandbox.path("away"), sandbox.path("r/checkpoints")).unwrap();
     let before = sandbox.checkpoints("r");
     wait_for("more checkpoints", || (sandbox.checkpoints("r") > before).then_some(()));
     record.signal(Signal::TERM);

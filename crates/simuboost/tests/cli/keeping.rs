@@ -40,6 +40,18 @@ pub fn recorded(sandbox: &Sandbox, count: usize) -> u64 {
     *indices(&record.finish().json()).last().unwrap()
 }
 
+/// Leaves the program `held-qemu`, whose replays make the file `held` and then wait until the file `hold` is removed.
+fn hold_replays(sandbox: &Sandbox) {
+    let script = format!(
+        r#"#!/bin/sh
+           case $* in *rr=replay*) (unset LD_PRELOAD; cd '{}'; : >held; while [ -e hold ]; do sleep 0.02; done) ;; esac
+           exec qemu-system-x86_64 "$@""#,
+        sandbox.path("").display()
+    );
+    std::fs::write(sandbox.path("held-qemu"), script).unwrap();
+    sandbox.sh("chmod +x held-qemu; touch hold");
+}
+
 fn bytes_on_disk(sandbox: &Sandbox) -> u64 {
     sandbox.sh("cat r/store.json r/packs/* r/checkpoints/* | wc -c").trim().parse().unwrap()
 }
@@ -98,11 +110,11 @@ fn prune_removes_nothing_from_under_a_simulation_or_an_export() {
         let pruned = sandbox.json("prune r --keep-last 1", &[]);
         assert!(pruned["in_use"] == 0 && pruned["removed"] == json!([]), "{pruned}");
     };
-    let simulate = sandbox.spawn(sandbox.command("simulate r --json -a count --jobs 1", &[]));
-    wait_for("a worker", || simulate.qemus("replay").pop());
-    simulate.signal(Signal::STOP);
+    hold_replays(&sandbox);
+    let simulate = sandbox.spawn(sandbox.command("simulate r --json -a count --jobs 1 --qemu ./held-qemu", &[]));
+    wait_for("a replay", || sandbox.path("held").exists().then_some(()));
     assert_in_use();
-    simulate.signal(Signal::CONT);
+    sandbox.sh("rm hold");
     assert_exact(&simulate.finish().status(0).json(), last.try_into().unwrap());
 
     sandbox.sh("mkfifo pipe");
@@ -119,17 +131,18 @@ fn no_prune_takes_an_interval_that_awaits_simulation() {
     needs_x86_64!();
     for (policy, from_outside) in [("--keep-last 2", false), ("", true)] {
         let sandbox = churn();
-        let words = format!("run --json -a count --jobs 1 --duration 800ms {CHURN} {policy}");
-        let mut run = sandbox.spawn(sandbox.command(&words, &[]));
         // Holding the only worker makes the simulation fall behind.
-        let worker = wait_for("a worker", || {
-            run.qemus("replay").pop().filter(|&pid| rustix::process::kill_process(pid, Signal::STOP).is_ok())
-        });
-        wait_for("a backlog", || (sandbox.checkpoints("r") > 4 || run.qemus("record").is_empty()).then_some(()));
+        hold_replays(&sandbox);
+        let words = format!("run --json -a count --jobs 1 --qemu ./held-qemu {CHURN} {policy}");
+        let mut run = sandbox.spawn(sandbox.command(&words, &[]));
+        run.await_checkpoint("r", 8);
         if from_outside {
-            assert!(sandbox.json("prune r --keep-last 1", &[])["in_use"].is_u64());
+            assert_eq!(sandbox.json("prune r --keep-last 1", &[])["in_use"], 0);
         }
-        let _it_may_have_been_exiting = rustix::process::kill_process(worker, Signal::CONT);
+        assert_eq!(indices(&sandbox.json("list r", &[]))[0], 0);
+        sandbox.sh("rm hold");
+        run.await_checkpoint("r", 16);
+        sandbox.json("control r end", &[]);
         while from_outside && run.child.try_wait().unwrap().is_none() {
             sandbox.json("prune r --keep-last 1", &[]);
         }

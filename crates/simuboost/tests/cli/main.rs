@@ -10,13 +10,13 @@ mod exactness;
 mod exports;
 mod failures;
 mod keeping;
-
 mod manual;
 mod packages;
 mod pages;
 mod plugins;
 mod refusals;
 mod rights;
+#[allow(dead_code, reason = "each test binary uses a part")]
 mod sandbox;
 mod strangers;
 mod versions;

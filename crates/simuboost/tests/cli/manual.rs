@@ -1,6 +1,6 @@
 //! Runs the commands that the manual shows. The cluster's tests run those of its own page.
 
-use crate::pages::{self, commands, root};
+use crate::pages::{self, commands};
 use crate::sandbox::*;
 
 /// A command with one of these is not run. If it is simuboost's, its options are still checked.
@@ -22,9 +22,9 @@ const NOT_RUN: [(&str, &str); 12] = [
 /// `given` makes what the pages take for granted.
 fn follow(pages: &[&str], given: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    std::os::unix::fs::symlink(root().join("examples"), sandbox.path("examples")).unwrap();
+    std::os::unix::fs::symlink(repository().join("examples"), sandbox.path("examples")).unwrap();
     for page in pages {
-        let text = std::fs::read_to_string(root().join(page)).unwrap();
+        let text = std::fs::read_to_string(repository().join(page)).unwrap();
         for block in text.split("```toml\n").skip(1) {
             let (file, name) = (block.split("```").next().unwrap(), block.lines().next().unwrap());
             std::fs::write(sandbox.path(name.strip_prefix("# ").unwrap()), file).unwrap();
@@ -50,7 +50,7 @@ fn follow(pages: &[&str], given: &str) -> Sandbox {
 #[test]
 fn every_page_with_commands_is_followed() {
     let tests = include_str!("manual.rs").to_owned() + include_str!("../cluster/manual.rs");
-    for page in std::fs::read_dir(root().join("docs")).unwrap().map(|page| page.unwrap().file_name()) {
+    for page in std::fs::read_dir(repository().join("docs")).unwrap().map(|page| page.unwrap().file_name()) {
         let page = format!("docs/{}", page.display());
         assert!(!page.ends_with(".md") || commands(&page).is_empty() || tests.contains(&page), "{page}");
     }

@@ -1,16 +1,11 @@
 //! The commands that the manual shows.
 
 use crate::sandbox::*;
-use std::path::{Path, PathBuf};
 use std::process::Command;
-
-pub fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
 
 /// The lines of a page's `sh` blocks, and those after a prompt in its `console` blocks.
 pub fn commands(page: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(root().join(page)).unwrap().replace("\\\n", "");
+    let text = std::fs::read_to_string(repository().join(page)).unwrap().replace("\\\n", "");
     let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     let shown = |(kind, block): (&str, &str)| -> Vec<String> {
         let lines = block.lines().map(str::trim).filter(|line| !line.is_empty());

@@ -9,19 +9,18 @@ fn counted(dir: &serde_json::Value) -> u64 {
 }
 
 #[test]
-fn the_example_plugin_writes_each_interval_and_merges() {
+fn the_example_plugin_writes_each_interval_and_merges_on_each_qemu() {
     needs_x86_64!();
     for qemu in qemus() {
         let sandbox = Sandbox::new();
         let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/plugin/opcodes.c");
         sandbox.compile(&example, "op,codes.so", "-shared -fPIC");
         let merge = "sum() { for dir; do cat \"$dir/opcodes.txt\"; done | awk '{ n += $NF } END { printf \"%.0f\", n }'; }; sum";
-        let words = "run --memory 128M --interval 200ms --plugin op,codes.so,out={out} -o r,1 --merge";
-        let run = sandbox.json(
-            words,
-            &[merge, "--qemu", &qemu, "--", "sh", "-c", "for i in 1 2 3; do seq 500 | sort | wc; sleep 0.3; done"],
-        );
-        assert_exact(&run, 3);
+        let words = "run --json --memory 128M --interval 200ms --plugin op,codes.so,out={out} -o r,1 --merge";
+        let script = "while :; do seq 500 | sort | wc; sleep 0.1; done";
+        let run = sandbox.spawn(sandbox.command(words, &[merge, "--qemu", &qemu, "--", "sh", "-c", script]));
+        let run = run.end_after("r,1", 3).status(0).json();
+        assert_exact(&run, 4);
         let each: Vec<_> = items(&run, "intervals").iter().map(|interval| counted(&interval["output_dir"])).collect();
         assert_eq!(run["results"]["merge"], each.iter().sum::<u64>());
         let instructions = total(&run, "intervals", "instructions");

@@ -57,7 +57,7 @@ fn nothing_is_overwritten() {
 }
 
 #[test]
-fn doctor_says_how_to_get_what_is_missing() {
+fn doctor_says_how_to_get_what_is_missing_on_each_qemu() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     for qemu in qemus() {

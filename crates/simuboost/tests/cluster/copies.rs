@@ -3,10 +3,10 @@
 use crate::sandbox::*;
 
 fn record(sandbox: &Sandbox, name: &str) {
-    sandbox.compile(&source("boot_sector.s"), "boot.o", "-c");
+    sandbox.compile(&source("boot_sector.s"), "boot.o", "-c -Wa,--defsym,ROUNDS=0");
     sandbox.sh("[ -e boot.img ] || { objcopy -O binary -j .text boot.o boot.img; truncate -s 1M boot.img; }");
-    let listing = sandbox.json("record --memory 32M --interval 20ms --disk boot.img -o", &[name]);
-    assert!(items(&listing, "checkpoints").len() >= 6);
+    let recorder = sandbox.spawn(sandbox.command("record --memory 32M --interval 20ms --disk boot.img -o", &[name]));
+    recorder.end_after(name, 10).status(0);
 }
 
 #[test]
@@ -54,8 +54,9 @@ fn a_copy_spreads_no_damage_and_overwrites_nothing() {
 fn copies_of_a_pruned_run_stay_whole() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    let overwrite = "for i in 1 2 3 4 5 6; do head -c 300k /dev/urandom >f; sync; sleep 0.1; done";
-    sandbox.json("record --memory 128M --interval 50ms -o r -- sh -c", &[overwrite]);
+    let overwrite = "while :; do head -c 300k /dev/urandom >f; sync; sleep 0.1; done";
+    let recorder = sandbox.spawn(sandbox.command("record --memory 128M --interval 50ms -o r -- sh -c", &[overwrite]));
+    recorder.end_after("r", 16).status(0);
     let all = sandbox.json("copy r whole", &[])["checkpoints"].clone();
     sandbox.json("prune r --keep-last 2", &[]);
     assert_ne!(sandbox.sh("ls r/packs"), sandbox.sh("ls whole/packs"));

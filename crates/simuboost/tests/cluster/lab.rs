@@ -1,109 +1,85 @@
-//! The cluster, its recording, and one test's turn with them.
+//! One test's use of the Slurm cluster: running commands on its hosts, making them fail, and checking the outcome.
 
 use crate::sandbox::*;
+use crate::slurm::Cluster;
+pub use crate::slurm::{ANALYSES, ENDLESS_RECORDING, INTERVALS, WORKLOAD};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::process::Command;
 
 pub const NODES: [&str; 3] = ["n1", "n2", "n3"];
 pub const PRODUCER: &str = "192.0.2.1";
-pub const ANALYSES: &str = "-a count -a cache -a bbv:window=500k";
-/// By the clock, so that a busy machine makes the intervals smaller rather than more.
-pub const RECORDING: &str = "--memory 128M --interval 60ms --duration 720ms";
-pub const WORKLOAD: [&str; 4] =
-    ["--", "sh", "-c", "while :; do head -c 200k /dev/urandom >f$((i += 1)); seq 500 | sort -r >>g; sync; done"];
-const MIN_INTERVALS: usize = 8;
-const UNABLE: i32 = 77;
 
-struct Lab {
-    dir: PathBuf,
-    /// The cluster ends when this process does, and with it the script's input.
-    _script: Child,
-    /// The recording, simulated locally.
-    local: Value,
-}
-
-/// Takes the cluster, or ends the test if this machine cannot run one.
-macro_rules! scene {
+/// Gives a [`Lab`], or skips the test if this machine cannot run a cluster.
+macro_rules! needs_cluster {
     () => {{
         crate::sandbox::needs_x86_64!();
-        let Some(scene) = crate::lab::Scene::begin() else { return };
-        scene
+        match crate::lab::Lab::new() {
+            Ok(lab) => lab,
+            Err(reason) => return crate::sandbox::skip(reason.trim()),
+        }
     }};
 }
-pub(crate) use scene;
+pub(crate) use needs_cluster;
 
-impl Lab {
-    fn start() -> Result<Self, String> {
-        let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests");
-        let mut script = Command::new(tests.join("../../../scripts/cluster.sh"));
-        script.args(["3", "1", "9000"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut script, mut dir) = (script.spawn().unwrap(), String::new());
-        BufReader::new(script.stdout.take().unwrap()).read_line(&mut dir).unwrap();
-        if dir.is_empty() {
-            let mut said = String::new();
-            script.stderr.take().unwrap().read_to_string(&mut said).unwrap();
-            assert_eq!(script.wait().unwrap().code(), Some(UNABLE), "{said}");
-            return Err(said);
-        }
-        let (dir, sandbox) = (PathBuf::from(dir.trim_end()), Sandbox::new());
-        let at = |name: &str| dir.join("producer").join(name).display().to_string();
-        sandbox.compile(&tests.join("cluster/hold.c"), &at("hold.so"), "-shared -fPIC");
-        let (run, qemu) = (at("recorded"), qemus().remove(0));
-        // An interval grows while the disk is slow.
-        wait_for("a recording with enough intervals", || {
-            let _there_may_be_none = fs::remove_dir_all(&run);
-            sandbox.json(&format!("record {RECORDING} -o"), &[&[&run, "--qemu", &qemu], &WORKLOAD[..]].concat());
-            (sandbox.checkpoints(&run) > MIN_INTERVALS).then_some(())
-        });
-        Outcome::of(sandbox.program("cp").args(["-a", &run, &at("simulated")])).status(0);
-        let local = sandbox.json(&format!("simulate {ANALYSES}"), &[&at("simulated"), "--qemu", &qemu]);
-        assert_exact(&local, MIN_INTERVALS);
-        Ok(Self { dir, _script: script, local })
-    }
-}
-
-/// Commands run on the producer, in a directory that no node sees, where `r` is a fresh copy of the recording.
-pub struct Scene {
-    lab: MutexGuard<'static, Lab>,
+/// Commands run on the producer, in a directory that no node sees, where `r` is a fresh copy of the shared recording.
+pub struct Lab {
     pub sandbox: Sandbox,
     work: tempfile::TempDir,
+    local_simulation: Value,
+    /// It is the last field, so that the next test gets the cluster only after this one's files are gone.
+    cluster: Cluster,
 }
 
-impl Scene {
-    pub fn begin() -> Option<Self> {
-        static LAB: OnceLock<Result<Mutex<Lab>, String>> = OnceLock::new();
-        let lab = LAB.get_or_init(|| Lab::start().map(Mutex::new)).as_ref().map_err(|why| skip(why.trim())).ok()?;
-        let lab = lab.lock().unwrap_or_else(PoisonError::into_inner);
-        let work = tempfile::tempdir_in(lab.dir.join("producer")).unwrap();
-        let scene = Self { lab, sandbox: Sandbox::new(), work };
+impl Lab {
+    /// The error says why this machine cannot run a cluster.
+    pub fn new() -> Result<Self, String> {
+        let cluster = Cluster::take()?;
+        let local_simulation = cluster.local_simulation();
+        let work = tempfile::tempdir_in(cluster.dir.join("producer")).unwrap();
+        let lab = Self { sandbox: Sandbox::new(), work, local_simulation, cluster };
+        lab.reset_cluster();
         // Runs in S3 get their working copies here, while guests still come from the user's cache.
-        scene.sh(
+        lab.sh(
             "producer",
             "cp -a ../recorded r; mkdir cache
-             ln -s \"${SIMUBOOST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/simuboost}\"/guests* cache
-             ip link set eth0 gso_max_segs 65535; scancel --me
+             ln -s \"${SIMUBOOST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/simuboost}\"/guests* cache",
+        );
+        Ok(lab)
+    }
+
+    /// Undoes what the previous test did to the cluster, also if it failed halfway.
+    fn reset_cluster(&self) {
+        self.sh(
+            "producer",
+            "ip link set eth0 gso_max_segs 65535; scancel --me
              scontrol update nodename=n[1-3] state=resume 2>/dev/null || true",
         );
-        for host in NODES.into_iter().chain(["producer"]) {
-            scene.heal(host);
-            fs::read_dir(scene.local(host, "")).unwrap().for_each(|file| _ = fs::remove_file(file.unwrap().path()));
+        for server in self.processes("store", "minio") {
+            kill_process(server, Signal::CONT).unwrap();
         }
-        wait_for("idle nodes", || {
-            (scene.sh("producer", "sinfo -hN -p main -t idle").lines().count() == 3).then_some(())
-        });
-        Some(scene)
+        for host in NODES.into_iter().chain(["producer"]) {
+            self.stop_dropping_packets(host);
+            for file in fs::read_dir(self.local(host, "")).unwrap() {
+                // A replay that is ending may remove its own file first.
+                let _ = fs::remove_file(file.unwrap().path());
+            }
+        }
+        let idle_nodes = || self.sh("producer", "sinfo -hN -p main -t idle").lines().count();
+        wait_for("idle nodes", || (idle_nodes() == NODES.len()).then_some(()));
+        for dir in self.ticket_dirs() {
+            fs::remove_dir_all(dir).unwrap();
+        }
     }
 
-    /// In the cluster's directory.
+    /// A path in the cluster's directory, which `scripts/cluster.sh` describes.
     pub fn path(&self, name: &str) -> PathBuf {
-        self.lab.dir.join(name)
+        self.cluster.dir.join(name)
     }
 
+    /// A path in the directory in which this test's commands run.
     pub fn work(&self, name: &str) -> PathBuf {
         self.work.path().join(name)
     }
@@ -113,27 +89,31 @@ impl Scene {
         self.path("nodes").join(host).join(name)
     }
 
+    /// Whether the cluster has an S3 server. If not, the test counts as skipped.
     pub fn has_s3(&self) -> bool {
-        self.path("s3").exists() || {
+        let has_s3 = self.path("s3").exists();
+        if !has_s3 {
             skip("MinIO is not installed; scripts/install.sh takes it from conda-forge if micromamba is there");
-            false
         }
+        has_s3
     }
 
+    /// A command that runs its arguments on `host`.
     pub fn on(&self, host: &str) -> Command {
         let mut command = self.sandbox.program(self.path("on"));
         command.arg(host).current_dir(&self.work);
         command
     }
 
-    /// It must succeed.
+    /// Runs a shell script on `host`, which must succeed, and gives its output.
     pub fn sh(&self, host: &str, script: &str) -> String {
         Outcome::of(self.on(host).args(["sh", "-ec", script])).status(0).stdout
     }
 
-    /// `words` are split at spaces. Settings at their start go in the environment.
+    /// A simuboost command on the producer. `words` are split at spaces, and settings at their start go in the environment.
     pub fn command(&self, words: &str, more: &[&str]) -> Command {
-        let (mut command, mut words) = (self.on("producer"), words.split_whitespace().peekable());
+        let mut command = self.on("producer");
+        let mut words = words.split_whitespace().peekable();
         command.arg("env").args(std::iter::from_fn(|| words.next_if(|word| word.contains('='))));
         let verb = words.next().unwrap();
         command.args([BINARY, verb, "--json"]).env("SIMUBOOST_CACHE", self.work("cache"));
@@ -152,18 +132,28 @@ impl Scene {
         self.simuboost(words, more).status(0).json()
     }
 
-    /// With the analyses, and the plugin that [`Scene::hold`] controls.
+    /// Starts a command in the background with [`ANALYSES`], and the plugin that [`Lab::hold`] controls.
     pub fn spawn(&self, words: &str, more: &[&str]) -> Background<'_> {
         let plugin = format!("--plugin=../hold.so,dir={}", self.path("local").display());
         self.spawn_plain(&format!("{words} {ANALYSES} --stall-timeout 10min"), &[&[&*plugin], more].concat())
     }
 
+    /// Starts a command in the background, as it is given.
     pub fn spawn_plain(&self, words: &str, more: &[&str]) -> Background<'_> {
         self.sandbox.spawn(self.command(words, more))
     }
 
-    /// Waits for words from the command in the background.
-    pub fn hear(&self, words: &str) {
+    /// Ends the recording into `run` once it has [`INTERVALS`] intervals. Its command may still have work to do.
+    pub fn end_recording(&self, run: &str) {
+        wait_for("enough checkpoints", || {
+            let status = self.simuboost("control", &[run]).json();
+            (status["checkpoint"].as_u64() >= Some(INTERVALS - 1)).then_some(())
+        });
+        self.json("control", &[run, "end"]);
+    }
+
+    /// Waits until the command in the background has printed these words on standard error.
+    pub fn await_message(&self, words: &str) {
         wait_for(words, || self.sandbox.read("stderr").contains(words).then_some(()));
     }
 
@@ -195,7 +185,7 @@ impl Scene {
             .sum()
     }
 
-    pub fn heal(&self, host: &str) {
+    pub fn stop_dropping_packets(&self, host: &str) {
         self.sh(host, "nft flush ruleset");
     }
 
@@ -211,6 +201,7 @@ impl Scene {
         all.filter(wanted).filter_map(|process| Pid::from_raw(process.file_name().to_str()?.parse().ok()?)).collect()
     }
 
+    /// Signals those processes, of which there must be one.
     pub fn signal(&self, host: &str, word: &str, signal: Signal) {
         let processes = self.processes(host, word);
         assert!(!processes.is_empty(), "{host} runs no {word:?}");
@@ -218,27 +209,25 @@ impl Scene {
     }
 
     /// The directories with the keys of simulations in progress.
-    pub fn desks(&self) -> Vec<PathBuf> {
-        fs::read_dir(self.path("shared/state/simuboost"))
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-            .filter(|path| path.is_dir())
-            .collect()
+    pub fn ticket_dirs(&self) -> Vec<PathBuf> {
+        // The directory appears with the cluster's first simulation.
+        let entries = fs::read_dir(self.path("shared/state/simuboost")).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
     }
 
-    /// No job, worker or key is left.
-    pub fn await_tidy(&self) {
-        assert_eq!(self.desks(), Vec::<PathBuf>::new());
+    /// Waits until no job, worker or key is left.
+    pub fn await_cleanup(&self) {
+        assert_eq!(self.ticket_dirs(), Vec::<PathBuf>::new());
         wait_for("the queue to empty", || self.sh("producer", "squeue -h").is_empty().then_some(()));
         for node in NODES {
             wait_for("QEMU to end", || self.processes(node, "rr=replay").is_empty().then_some(()));
         }
     }
 
-    /// The simulation is that of the shared recording on this machine.
+    /// The simulation gives what the shared recording gives without a cluster.
     #[track_caller]
     pub fn assert_local(&self, simulation: &Value) {
-        assert_same(simulation, &self.lab.local);
+        assert_same(simulation, &self.local_simulation);
     }
 
     /// Likewise, for a recording of the test's own.
@@ -259,10 +248,6 @@ fn assert_same(simulation: &Value, local: &Value) {
         let read = |of: &Value| fs::read(Path::new(of["output_dir"].as_str().unwrap()).join(file.as_str().unwrap()));
         assert!(read(simulation).unwrap() == read(local).unwrap(), "{file} differs");
     }
-}
-
-pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
 }
 
 /// A figure of the first start of a job on this node.

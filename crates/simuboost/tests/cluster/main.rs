@@ -1,6 +1,6 @@
 //! End-to-end tests on a real Slurm cluster and a real S3 server, which `scripts/cluster.sh` starts.
 //!
-//! They share one cluster and one recording, and take turns.
+//! They take turns with one cluster and one recording. `lab.rs` is what a test uses of them.
 
 mod copies;
 mod faults;
@@ -14,6 +14,7 @@ mod pages;
 #[path = "../cli/sandbox.rs"]
 mod sandbox;
 mod security;
+mod slurm;
 mod stores;
 mod transports;
 #[path = "../live/trio.rs"]

@@ -5,8 +5,8 @@ use crate::pages::{commands, run};
 
 #[test]
 fn from_login_to_result() {
-    let scene = scene!();
-    let shared = scene.path("shared/sort").display().to_string();
+    let lab = needs_cluster!();
+    let shared = lab.path("shared/sort").display().to_string();
     let names = [
         ("s3://lab/", "s3://runs/manual-"),
         ("/shared/sort", &shared),
@@ -14,11 +14,11 @@ fn from_login_to_result() {
         ("96 --partition batch", "3 --partition main"),
         (" -- sort", " --memory 128M -- sort"),
     ];
-    for line in commands("docs/cluster.md").into_iter().filter(|line| !line.contains("s3:") || scene.has_s3()) {
-        let mut shell = scene.on("producer");
-        shell.env("SIMUBOOST_CACHE", scene.work("cache"));
+    for line in commands("docs/cluster.md").into_iter().filter(|line| !line.contains("s3:") || lab.has_s3()) {
+        let mut shell = lab.on("producer");
+        shell.env("SIMUBOOST_CACHE", lab.work("cache"));
         run(shell, &names.iter().fold(line, |line, (theirs, ours)| line.replace(theirs, ours)));
     }
-    assert!(scene.work("scratch.run/results").exists() && scene.path("shared/sort/run.json").exists());
-    scene.await_tidy();
+    assert!(lab.work("scratch.run/results").exists() && lab.path("shared/sort/run.json").exists());
+    lab.await_cleanup();
 }

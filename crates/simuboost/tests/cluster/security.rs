@@ -9,27 +9,30 @@ const PORT: u16 = 7707;
 
 #[test]
 fn a_local_simulation_listens_nowhere() {
-    let scene = scene!();
-    scene.hold(&["producer"]);
-    let simulation = scene.spawn("simulate r --jobs 1 --intervals 0", &[]);
-    scene.await_held(&["producer"]);
-    assert_eq!(scene.sh("producer", "ss -Hltun"), "");
-    scene.release(&["producer"]);
+    let lab = needs_cluster!();
+    lab.hold(&["producer"]);
+    let simulation = lab.spawn("simulate r --jobs 1 --intervals 0", &[]);
+    lab.await_held(&["producer"]);
+    assert_eq!(lab.sh("producer", "ss -Hltun"), "");
+    lab.release(&["producer"]);
     simulation.finish().status(0);
 }
 
 #[test]
 fn the_key_is_private_and_foreign_traffic_is_dropped() {
-    let scene = scene!();
-    scene.hold(&NODES);
-    let simulation = scene.spawn(&format!("simulate r --on slurm --multicast-group {GROUP} --port {PORT}"), &[]);
-    scene.await_held(&NODES);
+    let lab = needs_cluster!();
+    lab.hold(&NODES);
+    let simulation = lab.spawn(&format!("simulate r --on slurm --multicast-group {GROUP} --port {PORT}"), &[]);
+    lab.await_held(&NODES);
 
-    let desk = scene.desks().remove(0);
-    assert_eq!([&desk, &desk.join("ticket")].map(|path| path.metadata().unwrap().mode() & 0o777), [0o700, 0o600]);
-    let script = scene.sh("producer", "scontrol write batch_script $(squeue -h -w n1 -o %i) -");
-    assert_eq!(script.replace(desk.to_str().unwrap(), "DIR").replace(BINARY, "SIMUBOOST").trim_end(), SCRIPT);
-    let node = scene.processes("n1", "--workers").remove(0).as_raw_nonzero();
+    let ticket_dir = lab.ticket_dirs().remove(0);
+    assert_eq!(
+        [&ticket_dir, &ticket_dir.join("ticket")].map(|path| path.metadata().unwrap().mode() & 0o777),
+        [0o700, 0o600]
+    );
+    let script = lab.sh("producer", "scontrol write batch_script $(squeue -h -w n1 -o %i) -");
+    assert_eq!(script.replace(ticket_dir.to_str().unwrap(), "DIR").replace(BINARY, "SIMUBOOST").trim_end(), SCRIPT);
+    let node = lab.processes("n1", "--workers").remove(0).as_raw_nonzero();
     let environment = std::fs::read(format!("/proc/{node}/environ")).unwrap();
     let environment = String::from_utf8_lossy(&environment);
     assert!(environment.contains("AWS_ACCESS_KEY_ID") && !environment.contains("AWS_SECRET_ACCESS_KEY"));
@@ -49,13 +52,13 @@ for size in (64, 64, 64, 65, 5000):
         except ConnectionResetError:
             pass"
     );
-    Outcome::of(scene.on("store").args(["python3", "-c", &garbage])).status(0);
-    scene.release(&NODES);
+    Outcome::of(lab.on("store").args(["python3", "-c", &garbage])).status(0);
+    lab.release(&NODES);
     let simulation = simulation.finish().status(0).json();
-    scene.assert_local(&simulation);
+    lab.assert_local(&simulation);
     assert_eq!(simulation["cluster"]["foreign_connections"], 5);
     assert_eq!(sum_of_nodes(&simulation, "foreign_datagrams"), 300);
-    scene.await_tidy();
+    lab.await_cleanup();
 }
 
 const SCRIPT: &str = "#!/bin/sh\nexec 'SIMUBOOST' node --workers 1 'DIR/ticket' >>'DIR'/\"$SLURM_JOB_ID\".log 2>&1";

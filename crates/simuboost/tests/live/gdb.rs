@@ -78,8 +78,8 @@ fn an_idle_guest_steps_back_through_its_sleep() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     sandbox.compile(&source("landmarks.c"), "landmarks", "-static");
-    let run = sandbox.json("record --memory 128M --interval 100ms -o r --qemu", &[&qemus()[0], "--", "sleep", "0.6"]);
-    assert!(items(&run, "checkpoints").len() > 4);
+    let words = "record --memory 128M --interval 100ms -o r --qemu";
+    sandbox.spawn(sandbox.command(words, &[&qemus()[0], "--", "sleep", "999"])).end_after("r", 5).status(0);
     let [forth, back] = ["stepi", "reverse-stepi"].map(|step| format!("{step}\n print/x $pc\n").repeat(5));
     let output = debug(&sandbox, &qemus()[0], "3", &format!("reverse-stepi 3\n print/x $pc\n {forth}{back} continue"));
     let places = values(&output);

@@ -33,7 +33,7 @@ fn three_guests_under_load_restart_from_each_of_20_cuts_and_verify() {
 fn the_usual_verbs_work_on_a_group_and_on_its_machines() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    pair(&sandbox, "sleep 0.4; touch /stop");
+    pair(&sandbox, "sleep 1; touch /stop");
     let outcome =
         sandbox.simuboost("run --json -a count --config pair.toml --interval 150ms --pcap all.pcap -o g", &[]);
     let (run, output) = (outcome.json(), outcome.status(0).stderr);

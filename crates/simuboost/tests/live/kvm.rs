@@ -9,13 +9,9 @@ fn each_tracker_gives_pmemsave_and_tcg_reaches_the_same_checksum() {
     if !sandbox.has("KVM") {
         return;
     }
-    sandbox.compile(
-        &source("bare_metal.s"),
-        "guest.o",
-        "-c -Wa,--defsym,ROUNDS=3000,--defsym,WRITES=2,--defsym,AREA_BYTES=0x800000",
-    );
+    sandbox.compile(&source("bare_metal.s"), "guest.o", "-c -Wa,--defsym,ROUNDS=8000,--defsym,WRITES=2");
     sandbox.sh("objcopy -O binary -j .text guest.o guest; truncate -s 1M empty.img");
-    let guest = "--memory 32M --disk empty.img --kernel guest --qemu-arg -bios --qemu-arg qboot.rom";
+    let guest = "--memory 64M --disk empty.img --kernel guest --qemu-arg -bios --qemu-arg qboot.rom";
     sandbox.json(&format!("record {guest} -o exact"), &[]);
     let checksum = sandbox.read("exact/console.log");
     assert_eq!(checksum.len(), 17, "{checksum}");
@@ -42,7 +38,7 @@ fn each_tracker_gives_pmemsave_and_tcg_reaches_the_same_checksum() {
             if tracker.starts_with("kvm") {
                 let [dirty, logged] = ["dirty_pages", "pages_logged"].map(|field| total(&run, "checkpoints", field));
                 assert!(
-                    logged > 1500 && dirty > logged + 700,
+                    logged > 6000 && dirty > logged + 1000,
                     "KVM logged {logged} of {dirty} pages, and the device wrote the rest"
                 );
             }

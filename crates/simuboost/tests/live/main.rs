@@ -31,13 +31,16 @@ fn output_after(sandbox: &Sandbox, run: &str, checkpoint: &Value) -> String {
 /// Each checkpoint of `run` goes on to the end that the recording had.
 #[track_caller]
 fn assert_all_finish(sandbox: &Sandbox, run: &str, options: &[&str]) {
+    let description: Value = serde_json::from_str(&sandbox.read(format!("{run}/run.json"))).unwrap();
+    let runs_command = description["runs_command"].as_bool().unwrap();
+    let whole = sandbox.read(format!("{run}/console.log"));
     for checkpoint in items(&sandbox.json("list", &[run]), "checkpoints") {
         let restored =
             sandbox.simuboost(&format!("restore {run} {} --duration 100s", checkpoint["index"]), options).status(0);
-        let (whole, after) = (sandbox.read(format!("{run}/console.log")), output_after(sandbox, run, checkpoint));
+        let after = output_after(sandbox, run, checkpoint);
         // A disk guest's unfinished line is shown again, since it may be a prompt.
         let unfinished = whole[..whole.len() - after.len()].rsplit('\n').next().unwrap();
-        let again = if sandbox.path(run).join("root.img").exists() { "" } else { unfinished };
+        let again = if runs_command { "" } else { unfinished };
         assert_eq!(restored.stdout, again.to_owned() + &after, "{checkpoint}");
     }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::Stdio;
 
 #[test]
-fn every_checkpoint_goes_on_to_the_same_output() {
+fn every_checkpoint_goes_on_to_the_same_output_on_each_qemu() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     let expected = sandbox.sh(CHAIN);
@@ -18,22 +18,25 @@ fn every_checkpoint_goes_on_to_the_same_output() {
         assert_eq!(sandbox.read(format!("r{number}/console.log")), expected);
         assert_all_finish(&sandbox, &format!("r{number}"), &["--qemu", qemu]);
     }
-    sandbox.simuboost("restore r0 999", &[]).status(2).says(&["no checkpoint 999", "has 0 to"]);
-    sandbox.simuboost("restore r0 0 --interval 1s", &[]).status(2).says(&["-o NEW_RUN"]);
+    let qemu = &qemus()[0];
+    sandbox.simuboost("restore r0 999 --qemu", &[qemu]).status(2).says(&["no checkpoint 999", "has 0 to"]);
+    sandbox.simuboost("restore r0 0 --interval 1s --qemu", &[qemu]).status(2).says(&["-o NEW_RUN"]);
 }
 
 #[test]
 fn a_new_run_outlives_its_parent_and_verifies() {
     needs_x86_64!();
-    for (number, qemu) in qemus().iter().enumerate() {
+    for (position, qemu) in qemus().iter().enumerate() {
         let sandbox = Sandbox::new();
         let parent =
             sandbox.json("record --memory 128M --interval 150ms -o parent --qemu", &[qemu, "--", "sh", "-c", CHAIN]);
-        let checkpoints = items(&parent, "checkpoints");
-        let middle = &checkpoints[checkpoints.len() / 2];
+        let printed = sandbox.read("parent/console.log").len() as u64;
+        let is_amid_output = |checkpoint: &&Value| (1..printed).contains(&number(&checkpoint["console_bytes"]));
+        let amid_output: Vec<_> = items(&parent, "checkpoints").iter().filter(is_amid_output).collect();
+        let middle = amid_output[amid_output.len() / 2];
         let rest = output_after(&sandbox, "parent", middle);
         assert!(!rest.is_empty() && rest != sandbox.read("parent/console.log"));
-        let trackers = [["auto", "compare"], ["auto", "cow"]][number % 2];
+        let trackers = [["auto", "compare"], ["auto", "cow"]][position % 2];
         let trackers =
             trackers.into_iter().filter(|&tracker| tracker != "cow" || sandbox.has("cow tracker")).collect::<Vec<_>>();
         for tracker in &trackers {

@@ -12,9 +12,10 @@ fn what_comes_from_outside_is_recorded_and_a_replay_sends_nothing() {
         let port = server.local_addr().unwrap().port();
         let script = format!("sleep 0.2; nc 10.0.2.2 {port} -e sh -c 'cat >got'; md5sum <got");
         let words = "record --memory 128M --interval 50ms --network user -o r --qemu";
-        let recorder = sandbox.spawn(sandbox.command(words, &[&qemu, "--", "sh", "-c", &script]));
+        let mut recorder = sandbox.spawn(sandbox.command(words, &[&qemu, "--", "sh", "-c", &script]));
         server.set_nonblocking(true).unwrap();
         let (mut caller, _) = wait_for("the guest to call", || server.accept().ok());
+        recorder.await_checkpoint("r", 3);
         caller.write_all(sandbox.sh("seq 200000").as_bytes()).unwrap();
         drop(caller);
         recorder.finish().status(0).says(&[&sandbox.sh("seq 200000 | md5sum")]);

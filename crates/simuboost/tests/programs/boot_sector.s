@@ -1,4 +1,9 @@
 # Booted by the BIOS: says hello on ttyS0, counts in memory for a while, and asks for a reboot.
+# With ROUNDS=0 it counts 2^32 times, which outlasts any test.
+        .ifndef ROUNDS
+        .set    ROUNDS, 30000000
+        .endif
+
         .code16
 start:
         mov     $0x3f8, %dx
@@ -9,7 +14,7 @@ start:
         out     %al, %dx
         cmp     $'\n', %al
         jne     1b
-        mov     $30000000, %ecx
+        mov     $ROUNDS, %ecx
 2:      addl    %ecx, 0x9000
         dec     %ecx
         jnz     2b
