@@ -5,6 +5,7 @@
 
 mod listener;
 mod player;
+mod recording;
 mod session;
 mod timeline;
 
@@ -12,7 +13,6 @@ use serde::Serialize;
 use simuboost_memory::RestoreKind;
 use simuboost_run::{Context, Error, Result, Run};
 use simuboost_store::CheckpointId;
-use simuboost_vm::Origin;
 use std::path::PathBuf;
 
 /// A point in a recording.
@@ -71,8 +71,8 @@ pub fn debug(run: Run, options: &DebugOptions, context: &Context) -> Result<Wher
         )));
     }
     let listener = listener::Listener::bind(options.port)?;
-    let origin = Origin::open(run, options.qemu.as_deref(), options.restore, context)?;
-    let mut timeline = timeline::Timeline::new(&origin, options.start)?;
+    let recording = recording::Recording::open(run, options, context)?;
+    let mut timeline = timeline::Timeline::new(&recording, options.start)?;
     context.note(format!("at {}; in gdb, type: target remote {}", timeline.whereabouts(), listener.address()));
     let gdb = listener.accept(context)?;
     session::serve(gdb, &mut timeline, context)?;

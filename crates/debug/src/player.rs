@@ -1,11 +1,12 @@
 //! One QEMU that replays one interval under its gdb stub. It can only go forwards.
 
+use crate::recording::Recording;
 use serde_json::json;
-use simuboost_memory::{MemoryFile, Resumed};
-use simuboost_qemu::{DeviceState, GdbLink, Launch, LogPiece, Packet, Qemu, ReplayLog, Role};
+use simuboost_memory::MemoryFile;
+use simuboost_qemu::{DeviceState, GdbLink, LogPiece, Packet, ReplayLog, Role};
 use simuboost_run::{DEVICES, Error, LOG, Result, on};
 use simuboost_store::CheckpointId;
-use simuboost_vm::{Origin, ServedDisk, embedded, load_firmware};
+use simuboost_vm::{RestorePoint, Setup, Start, Vm};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::unix::net::UnixStream;
@@ -34,10 +35,8 @@ pub(super) enum Stop {
 }
 
 pub(super) struct Player {
-    qemu: Qemu,
+    vm: Vm,
     stub: GdbLink<UnixStream>,
-    ram: Resumed,
-    disk: ServedDisk,
     pub checkpoint: CheckpointId,
     /// The interval, in instructions since checkpoint 0.
     pub span: Range<u64>,
@@ -55,39 +54,32 @@ fn gone(_: std::io::Error) -> Error {
 
 impl Player {
     /// An empty `span` needs no following checkpoint.
-    pub(super) fn open(origin: &Origin, checkpoint: CheckpointId, span: Range<u64>) -> Result<Self> {
-        let start = origin.store.checkpoint(checkpoint)?;
+    pub(super) fn open(recording: &Recording, checkpoint: CheckpointId, span: Range<u64>) -> Result<Self> {
+        let start = RestorePoint::open(&recording.store, checkpoint, recording.restore)?;
         let piece = if span.is_empty() {
             LogPiece::default()
         } else {
-            let end = origin.store.checkpoint(CheckpointId(checkpoint.0 + 1))?;
+            let end = recording.store.checkpoint(CheckpointId(checkpoint.0 + 1))?;
             LogPiece::parse(end.attachment(LOG)?, span.end - span.start)?
         };
         let scratch = std::env::temp_dir();
-        let mut log = ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", &scratch))?, &origin.program)?;
+        let mut log =
+            ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", &scratch))?, &recording.config.program)?;
         log.push(&piece)?;
-        let machine = &origin.run.description.machine;
-        let memory = Arc::new(MemoryFile::new(machine.memory_bytes)?);
-        let (disk, disk_socket) = simuboost_vm::serve_disk(&origin.run, &start, &scratch)?;
+        let memory = Arc::new(MemoryFile::new(recording.config.machine.memory_bytes)?);
         let (ours, stub) = UnixStream::pair().map_err(on("create a socket for", "QEMU's gdb stub"))?;
-        let [kernel, initrd] = &origin.boot_files;
-        let qemu = Qemu::spawn(Launch {
-            program: &origin.program,
-            machine,
-            kernel: kernel.as_deref(),
-            initrd: initrd.as_deref(),
-            preload: &embedded::preload()?,
-            ram: memory.file(),
+        let setup = Setup {
+            start: Start::Checkpoint(&start.checkpoint),
+            scratch_dir: &scratch,
+            ram: &memory,
             log: &log.finish()?,
-            disk: disk_socket,
             role: Role::Debug { stub },
-        })?;
-        let devices = DeviceState::parse(start.attachment(DEVICES)?)?;
+        };
+        let vm = Vm::spawn(&recording.config, setup)?;
+        let devices = DeviceState::parse(start.checkpoint.attachment(DEVICES)?)?;
         let mut player = Self {
-            qemu,
+            vm,
             stub: GdbLink::new(ours),
-            ram: origin.fill(memory, &start)?,
-            disk,
             checkpoint,
             now: span.start,
             first: devices.log_position().instructions,
@@ -96,9 +88,7 @@ impl Player {
             points: Points::new(),
         };
         player.explained(|player| {
-            player.ram.serve(player.qemu.ready()?)?;
-            load_firmware(&start, &player.qemu.firmware)?;
-            player.qemu.load_devices(devices.bytes())?;
+            player.vm.load(memory, &start, devices.bytes(), |_| Ok(None))?;
             // QEMU 7.2 serves single registers only to a gdb that has read their description.
             player.ask(b"qXfer:features:read:target.xml:0,1")
         })?;
@@ -106,14 +96,14 @@ impl Player {
     }
 
     fn explained<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        work(self).map_err(|error| error.explained_by(&mut self.qemu))
+        work(self).map_err(|error| self.vm.explain(error))
     }
 
     /// The stub's answer to a packet that does not run the guest.
     pub(super) fn ask(&mut self, packet: &[u8]) -> Result<Vec<u8>> {
         self.stub.send(packet).map_err(gone)?;
         let answer = self.stub.receive(STALL_LIMIT).map_err(gone)?;
-        self.ram.check()?;
+        self.vm.check()?;
         match answer {
             Some(Packet::Data(answer)) => Ok(answer),
             _ => Err(simuboost_qemu::Error::Silent(STALL_LIMIT.as_secs()).into()),
@@ -160,7 +150,7 @@ impl Player {
     }
 
     fn resume(&mut self, how: &[u8], limit: Option<u64>, impatient: Impatience<'_>) -> Result<Stop> {
-        self.qemu.qmp.call([match limit {
+        self.vm.qemu.qmp.call([match limit {
             Some(limit) => ("replay-break", json!({"icount": limit - self.span.start + self.first})),
             None => ("replay-delete-break", json!({})),
         }])?;
@@ -168,11 +158,10 @@ impl Player {
         let mut moved = Instant::now();
         loop {
             let (reply, before) = (self.stub.receive(POLL).map_err(gone)?, self.now);
-            let [position] = self.qemu.qmp.call([("query-replay", json!({}))])?;
+            let [position] = self.vm.qemu.qmp.call([("query-replay", json!({}))])?;
             self.now = position["icount"].as_u64().unwrap_or(0).saturating_sub(self.first) + self.span.start;
-            while self.qemu.qmp.poll(Duration::ZERO)?.is_some() {}
-            self.ram.check()?;
-            self.disk.check()?;
+            while self.vm.qemu.qmp.poll(Duration::ZERO)?.is_some() {}
+            self.vm.check()?;
             if self.now != before {
                 moved = Instant::now();
             }

@@ -2,9 +2,9 @@
 
 use super::player::{Impatience, Player, Points, Stop};
 use super::{Moment, Whereabouts};
+use crate::recording::Recording;
 use simuboost_run::{Error, Result};
 use simuboost_store::CheckpointId;
-use simuboost_vm::Origin;
 use std::ops::Range;
 
 /// Instructions that are stepped through to learn what came before a position.
@@ -36,7 +36,7 @@ pub(super) enum Arrival {
 }
 
 pub(super) struct Timeline<'a> {
-    origin: &'a Origin,
+    recording: &'a Recording,
     /// Each checkpoint, with its instruction count.
     cuts: Vec<(CheckpointId, u64)>,
     pub player: Player,
@@ -46,26 +46,26 @@ pub(super) struct Timeline<'a> {
 }
 
 /// The player that starts at `cuts[index]`.
-fn open(origin: &Origin, cuts: &[(CheckpointId, u64)], index: usize) -> Result<Player> {
+fn open(recording: &Recording, cuts: &[(CheckpointId, u64)], index: usize) -> Result<Player> {
     let (checkpoint, start) = cuts[index];
-    Player::open(origin, checkpoint, start..cuts.get(index + 1).map_or(start, |next| next.1))
+    Player::open(recording, checkpoint, start..cuts.get(index + 1).map_or(start, |next| next.1))
 }
 
 impl<'a> Timeline<'a> {
-    pub(super) fn new(origin: &'a Origin, start: Moment) -> Result<Self> {
-        let count = |id| Ok((id, origin.run.cut(id)?.instructions.0));
-        let ids = (origin.run.first()?.0..=origin.run.last()?.0).map(CheckpointId);
+    pub(super) fn new(recording: &'a Recording, start: Moment) -> Result<Self> {
+        let count = |id| Ok((id, recording.run.cut(id)?.instructions.0));
+        let ids = (recording.run.first()?.0..=recording.run.last()?.0).map(CheckpointId);
         let cuts = ids.map(count).collect::<Result<Vec<_>>>()?;
         if !cuts.is_sorted_by_key(|cut| cut.1) {
-            return Err(Error::Run(format!("the instruction counts of {:?} go backwards", origin.run.dir)));
+            return Err(Error::Run(format!("the instruction counts of {:?} go backwards", recording.run.dir)));
         }
         let target = match start {
             Moment::Checkpoint(id) => count(id)?.1,
             Moment::Instruction(count) => count,
         };
         let index = cuts.partition_point(|cut| cut.1 <= target).saturating_sub(1);
-        let player = open(origin, &cuts, index)?;
-        let mut timeline = Self { origin, cuts, player, points: Points::new(), trail: Vec::new() };
+        let player = open(recording, &cuts, index)?;
+        let mut timeline = Self { recording, cuts, player, points: Points::new(), trail: Vec::new() };
         timeline.go_to(target)?;
         Ok(timeline)
     }
@@ -89,7 +89,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn load(&mut self, index: usize) -> Result<()> {
-        self.player = open(self.origin, &self.cuts, index)?;
+        self.player = open(self.recording, &self.cuts, index)?;
         Ok(())
     }
 
@@ -217,7 +217,7 @@ impl<'a> Timeline<'a> {
         self.seek(&counts.start.into())?;
         // A little later, or the limit would race with a watchpoint on the last instruction.
         let limit = self.player.quiet_from(counts.end + 2);
-        let stops_before_access = self.origin.run.description.machine.arch.code().stops_before_access;
+        let stops_before_access = self.recording.run.description.machine.arch.code().stops_before_access;
         let (mut last, mut hits, mut stepping) = (None, 0, false);
         while self.player.now < counts.end && !self.player.ended() {
             let blocked = stepping && stops_before_access;

@@ -27,6 +27,11 @@ pub(crate) fn read_tail(file: &File, at_most: u64) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Shows a QEMU command line to a user who has asked for the log.
+pub(crate) fn log_command(command: &Command) {
+    tracing::debug!("starting QEMU: {command:?}");
+}
+
 /// The descriptors that QEMU inherits.
 #[derive(Default)]
 pub(crate) struct Inherited(Vec<FdMapping>);
@@ -72,7 +77,9 @@ impl Process {
             .process_group(0)
             .fd_mappings(files.0)
             .map_err(|collision| failed("pass files to QEMU")(std::io::Error::other(collision)))?;
-        Ok(Self { child: command.spawn().map_err(failed("start QEMU"))?, output })
+        log_command(&command);
+        let child = command.spawn().map_err(failed("start QEMU"))?;
+        Ok(Self { child, output })
     }
 
     pub fn wait(&mut self, timeout: Duration) -> Option<ExitStatus> {

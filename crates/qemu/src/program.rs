@@ -1,5 +1,6 @@
 //! Which QEMU, and everything that depends on its version.
 
+use crate::child::log_command;
 use crate::{Arch, Error, memory_file};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
@@ -94,13 +95,15 @@ impl Program {
 
     /// Starts it paused, with no devices but those of `arguments`, and has it quit at once.
     pub(crate) fn start_and_quit(path: &Path, arguments: &[&OsStr]) -> io::Result<Output> {
-        let mut child = Command::new(path)
+        let mut command = Command::new(path);
+        command
             .args(["-accel", "tcg", "-nodefaults", "-display", "none", "-S", "-qmp", "stdio"])
             .args(arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()?;
+            .stderr(Stdio::piped());
+        log_command(&command);
+        let mut child = command.spawn()?;
         let mut commands = child.stdin.take();
         if let Some(commands) = &mut commands {
             let _its_status_tells = commands.write_all(b"{\"execute\":\"qmp_capabilities\"}{\"execute\":\"quit\"}\n");

@@ -7,7 +7,6 @@ mod show;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use show::Output;
-use std::io::Write;
 use std::process::ExitCode;
 
 /// Exact parallel full-system simulation on stock QEMU.
@@ -21,6 +20,8 @@ struct Cli {
     /// Print one JSON document; progress and the guest's output go to standard error
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+    #[command(flatten)]
+    verbose: show::log::Verbose,
     #[command(subcommand)]
     verb: Verb,
 }
@@ -75,15 +76,21 @@ enum Status {
     GuestFailed = 3,
 }
 
-/// An error can quote a run, whose text must not steer the terminal.
-fn inert(error: &anyhow::Error) -> String {
-    error.to_string().replace(|c: char| c.is_control() && c != '\n', " ")
-}
-
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output { json: cli.json };
-    let outcome = match cli.verb {
+    let outcome = show::log::start(&cli.verbose).and_then(|()| run(cli.verb, output));
+    let mut status = outcome.unwrap_or_else(|error| report_failure(&error, output));
+    if let Err(error) = show::check_guest_output() {
+        show::say(&error.to_string());
+        status = Status::Failed;
+    }
+    show::flush_messages();
+    ExitCode::from(status as u8)
+}
+
+fn run(verb: Verb, output: Output) -> anyhow::Result<Status> {
+    match verb {
         Verb::Run(args) => commands::run::run(args, output),
         Verb::Record(args) => commands::record::run(args, output),
         Verb::Simulate(args) => commands::simulate::run(args, output),
@@ -102,14 +109,15 @@ fn main() -> ExitCode {
         Verb::Copy(args) => commands::copy::run(args, output),
         Verb::Manual(args) => commands::manual::run(&args, Cli::command(), output),
         Verb::Node(args) => commands::node::run(args, output),
-    };
-    let status = outcome.unwrap_or_else(|error| {
-        let _nowhere_left_to_complain = writeln!(std::io::stderr(), "simuboost: {}", inert(&error));
-        let _the_status_tells = output.print(&serde_json::json!({"error": error.to_string()}), String::new);
-        match error.downcast_ref() {
-            Some(simuboost_engine::Error::Usage(_)) => Status::Usage,
-            _ => Status::Failed,
-        }
-    });
-    ExitCode::from(status as u8)
+    }
+}
+
+fn report_failure(error: &anyhow::Error, output: Output) -> Status {
+    show::say(&error.to_string());
+    // If this cannot be written either, the message and the exit status still tell of the failure.
+    let _ = output.print(&serde_json::json!({"error": error.to_string()}), String::new);
+    match error.downcast_ref() {
+        Some(simuboost_engine::Error::Usage(_)) => Status::Usage,
+        _ => Status::Failed,
+    }
 }

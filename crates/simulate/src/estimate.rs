@@ -1,7 +1,7 @@
 //! An interval without a replay log: the guest runs on from the checkpoint as it will, for a number of instructions.
 
 use super::sampling::{Planned, Sampling};
-use super::stage::{Stage, plugin_log};
+use super::spawn::{plugin_log, spawn};
 use super::tools::for_interval;
 use super::{Distance, Replayed, Simulator, Span, results};
 use serde::{Deserialize, Serialize};
@@ -87,10 +87,10 @@ impl Stretch<'_> {
             tools.plugins.iter().map(|plugin| for_interval(plugin, dir, window.skip + window.warm)).collect();
         let (analyses, plugin_log) = ((&tools.analyses, dir), plugin_log(&plugins, dir)?);
         let role = Role::Estimate { ports: &ports, analyses, plugins: &plugins, plugin_log: plugin_log.as_ref() };
-        let mut stage = Stage::set(self.simulator, replica, &self.start, &memory_file("simuboost-log")?, role)?;
+        let mut vm = spawn(self.simulator, replica, &self.start, &memory_file("simuboost-log")?, role)?;
         let mut drive = || {
             let devices = simuboost_vm::devices_for(run, &self.start, Accelerator::Counting)?;
-            let mut ram = stage.load(replica, [&self.start, &self.end], &devices)?;
+            let mut ram = vm.load_replica(replica, &self.start, &self.end, &devices)?;
             if self.cuts[0].waiting {
                 control.write_all(PROCEED).map_err(|_| simuboost_qemu::Error::Gone)?;
             }
@@ -98,22 +98,22 @@ impl Stretch<'_> {
             if compare {
                 ram.prefetch()?;
             }
-            let ran = self.follow(&mut stage.qemu, idle_nanoseconds(&devices)?, &|| Ok(ram.check()?), &stage.disk, dir);
+            let ran = self.follow(&mut vm.qemu, idle_nanoseconds(&devices)?, &|| Ok(ram.check()?), &vm.disk, dir);
             ram.check()?;
             // The plugin ends QEMU with the window's last instruction.
             match ran {
-                Ok(()) | Err(Error::Qemu(simuboost_qemu::Error::Gone)) => stage.exit(self.simulator)?,
+                Ok(()) | Err(Error::Qemu(simuboost_qemu::Error::Gone)) => vm.exit(&|| self.simulator.stopping())?,
                 Err(error) => return Err(error),
             }
             let simulated = began.elapsed();
-            let distance = compare.then(|| self.distance(ram.differences()?.len(), &stage.disk)).transpose()?;
+            let distance = compare.then(|| self.distance(ram.differences()?.len(), &vm.disk)).transpose()?;
             self.times.load_seconds += load.as_secs_f64();
             self.times.simulate_seconds += (simulated - load).as_secs_f64();
             self.times.verify_seconds += (began.elapsed() - simulated).as_secs_f64();
             Ok(distance)
         };
         let distance = drive();
-        stage.strike(dir, distance)
+        vm.finish(dir, distance)
     }
 
     /// Returns if the guest ends, or waits for longer than the recorded one can have. It may be waiting for input.

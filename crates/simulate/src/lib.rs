@@ -13,7 +13,7 @@ mod replayer;
 mod results;
 mod sampling;
 mod site;
-mod stage;
+mod spawn;
 mod tools;
 mod worker;
 
@@ -33,7 +33,7 @@ use serde_json::json;
 use simuboost_analysis::Estimate;
 use simuboost_run::{Context, Error, Event, Pace, Result, Run, View};
 use simuboost_store::{CheckpointId, Store};
-use std::path::PathBuf;
+use simuboost_vm::VmConfig;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -100,7 +100,7 @@ pub struct Simulator<'a> {
     context: &'a Context,
     tools: Tools,
     store: Store,
-    boot_files: [Option<PathBuf>; 2],
+    vm_config: VmConfig,
     results: ResultsDir,
     /// The earliest checkpoint at which a warm-up may start.
     oldest: u32,
@@ -127,12 +127,12 @@ impl<'a> Simulator<'a> {
         context: &'a Context,
         began: Instant,
     ) -> Result<Self> {
-        run.check_qemu(&tools.program)?;
+        let vm_config = VmConfig::for_run(run, tools.program.clone())?;
         let sampling = options.sampling.clone().or((!run.description.machine.is_exact()).then_some(Sampling::Whole));
         if sampling.is_some() && options.warmup > 0 {
             return Err(Error::Usage("--warmup is for exact replays; an estimate takes --window-warmup".into()));
         }
-        let (store, boot_files) = (run.store()?, run.boot_files()?);
+        let store = run.store()?;
         let mut instruments = options.analyses.canonical();
         let mut names: Vec<_> =
             instruments.iter().filter_map(|spec| spec.split(':').next()).map(str::to_owned).collect();
@@ -162,7 +162,7 @@ impl<'a> Simulator<'a> {
             context,
             tools,
             store,
-            boot_files,
+            vm_config,
             results,
             oldest: if options.warmup > 0 { run.first().map_or(0, |first| first.0) } else { 0 },
             sampling,

@@ -1,13 +1,13 @@
 //! One replay: load a checkpoint into a fresh QEMU, run to the end of the log, and compare with a later checkpoint.
 
-use super::stage::{Stage, plugin_log};
+use super::spawn::{plugin_log, spawn};
 use super::{Simulator, Span};
 use serde_json::json;
 use simuboost_memory::{Replica, Watch};
 use simuboost_qemu::{DeviceState, LogPiece, Message, Plugin, Qemu, ReplayLog, Role};
 use simuboost_run::{Cut, DEVICES, Ending, Error, Event, LOG, Result, on};
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, PageIndex, Plane};
-use simuboost_vm::ServedDisk;
+use simuboost_vm::{ServedDisk, Vm};
 use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -55,9 +55,9 @@ impl<'a> Replay<'a> {
         let Instruments { built_in, plugins, dir } = *instruments;
         let (analyses, plugin_log) = (built_in.then_some((&simulator.tools.analyses, dir)), plugin_log(plugins, dir)?);
         let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
-        let mut stage = Stage::set(simulator, replica, &replay.start, &log, role)?;
-        let times = replay.drive(&mut stage, replica, began);
-        stage.strike(dir, times).inspect_err(|_| simulator.context.report(Event::Queued(replay.progress)))
+        let mut vm = spawn(simulator, replica, &replay.start, &log, role)?;
+        let times = replay.drive(&mut vm, replica, began);
+        vm.finish(dir, times).inspect_err(|_| simulator.context.report(Event::Queued(replay.progress)))
     }
 
     fn write_log(&mut self, span: &Span) -> Result<File> {
@@ -75,11 +75,11 @@ impl<'a> Replay<'a> {
         Ok(log.finish()?)
     }
 
-    fn drive(&mut self, stage: &mut Stage, replica: &mut Replica, began: Instant) -> Result<Times> {
+    fn drive(&mut self, vm: &mut Vm, replica: &mut Replica, began: Instant) -> Result<Times> {
         let devices = DeviceState::parse(self.start.attachment(DEVICES)?)?;
         let first = devices.log_position().instructions;
-        let mut ram = stage.load(replica, [&self.start, &self.end], devices.bytes())?;
-        let Stage { qemu, disk } = stage;
+        let mut ram = vm.load_replica(replica, &self.start, &self.end, devices.bytes())?;
+        let Vm { qemu, disk, .. } = vm;
         qemu.qmp.call([("cont", json!({}))])?;
         let load = began.elapsed();
 
@@ -97,7 +97,7 @@ impl<'a> Replay<'a> {
         drop(ram);
 
         self.advance(self.instructions);
-        stage.exit(self.simulator)?;
+        vm.exit(&|| self.simulator.stopping())?;
         Ok(Times { load, simulate: began.elapsed() - load - verify, verify })
     }
 

@@ -15,7 +15,6 @@ pub struct Tools {
     pub(crate) program: Program,
     pub(crate) abilities: Abilities,
     pub(crate) restore: RestoreKind,
-    pub(crate) preload: File,
     pub(crate) analyses: File,
     /// With absolute paths.
     pub(crate) plugins: Vec<Plugin>,
@@ -54,8 +53,8 @@ impl Tools {
             for_interval(&plugin, scratch.path(), 0).try_out(&program)?;
             plugins.push(plugin);
         }
-        let (preload, analyses) = (embedded::preload()?, embedded::analyses()?);
-        Ok(Self { program, abilities, restore, preload, analyses, plugins, code_hash: code.finalize().to_string() })
+        let analyses = embedded::analyses()?;
+        Ok(Self { program, abilities, restore, analyses, plugins, code_hash: code.finalize().to_string() })
     }
 }
 

@@ -1,13 +1,26 @@
-//! One guest in one QEMU: the libraries that run inside it, its disk, its consoles, and the loading of a checkpoint.
+//! One guest in one QEMU. This is the only place that starts a guest and loads a checkpoint, whether for a recording, a
+//! replay, an estimate or the debugger.
+//!
+//! A [`VmConfig`] says which QEMU runs which machine. [`Vm::spawn`] starts that QEMU, paused. The guest then boots, or
+//! gets a checkpoint from [`Vm::load`] or [`Vm::load_replica`]. A cut is [`Vm::stop`], [`Vm::save_state`] and
+//! [`Vm::resume`]. Dropping a [`Vm`] kills its QEMU; [`Vm::exit`] lets the plugins write their results first.
 #![forbid(unsafe_code)]
 
+mod config;
 mod console;
+mod cut;
 pub mod embedded;
+mod load;
 mod origin;
+mod process;
 mod served_disk;
 mod watch;
 
+pub use config::VmConfig;
 pub use console::{CONSOLE_LOG, KERNEL_LOG, Lines, serial_ports};
-pub use origin::{Origin, devices_for, load_firmware, serve_disk};
+pub use cut::{SavedState, StopAttempt};
+pub use load::{RestorePoint, choose_restore, devices_for};
+pub use origin::{Origin, load_firmware, serve_disk};
+pub use process::{Setup, Start, Vm};
 pub use served_disk::ServedDisk;
 pub use watch::Watch;

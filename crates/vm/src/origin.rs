@@ -2,8 +2,8 @@
 
 use crate::served_disk::ServedDisk;
 use simuboost_memory::{Abilities, MemoryFile, RestoreKind, Resumed};
-use simuboost_qemu::{Accelerator, Program, translate};
-use simuboost_run::{Context, Cut, DEVICES, Error, Result, Run, View, on};
+use simuboost_qemu::Program;
+use simuboost_run::{Context, Cut, Error, Result, Run, View, on};
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, Plane, Store};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -67,10 +67,4 @@ pub fn load_firmware(start: &Checkpoint, file: &File) -> Result<()> {
 /// Serves a checkpoint's disk. Writes go to a file in `scratch_dir`.
 pub fn serve_disk(run: &Run, start: &Checkpoint, scratch_dir: &Path) -> Result<(ServedDisk, UnixStream)> {
     ServedDisk::start(Arc::new(View(start.clone()).into_disk(run.description.disk_bytes)), scratch_dir)
-}
-
-/// A checkpoint's device state, made fit for `accelerator`.
-pub fn devices_for(run: &Run, start: &Checkpoint, accelerator: Accelerator) -> Result<Vec<u8>> {
-    let machine = &run.description.machine;
-    Ok(translate(start.attachment(DEVICES)?, machine.arch, machine.accelerator, accelerator)?)
 }

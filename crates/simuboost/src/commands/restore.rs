@@ -1,10 +1,11 @@
+//! `simuboost restore`: a checkpoint as a live guest, as the start of a new run, or under gdb.
+
 use crate::Status;
 use crate::args::{
     Accel, CheckpointingArgs, HostArgs, NetworkArgs, QemuArg, Restore, RunArg, standard_input, units, usage,
 };
-use crate::show::{Output, Progress, tables};
-use simuboost_engine::{CheckpointGuest, DebugOptions, Ending, Moment, RecordOptions, RestoreOptions};
-use std::io::Write;
+use crate::show::{self, Output, Progress, TerminalUse, tables};
+use simuboost_engine::{CheckpointGuest, DebugOptions, Ending, GuestSource, Moment, RecordOptions, RestoreOptions};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -56,22 +57,28 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     if let Some(port) = args.gdb {
         let mut options =
             DebugOptions::new(args.instruction.map_or(Moment::Checkpoint(checkpoint), Moment::Instruction), port);
-        (options.qemu, options.restore) = (args.qemu.qemu, args.restore.kind());
-        let left = simuboost_engine::debug(run, &options, &Progress::quiet(output, false)?.context)?;
+        options.qemu = args.qemu.qemu;
+        options.restore = args.restore.kind();
+        let left = simuboost_engine::debug(run, &options, &Progress::quiet(output, TerminalUse::Watching)?.context)?;
         output.print(&left, || format!("gdb left at {left}.\n"))?;
         return Ok(Status::Done);
     }
     let mut guest = CheckpointGuest::new(run, checkpoint);
-    (guest.restore, guest.accelerator) = (args.restore.kind(), args.accel.accelerator());
+    guest.restore = args.restore.kind();
+    guest.accelerator = args.accel.accelerator();
     let network = args.network.resolve(Some(args.hosts), Some(&source.location))?;
     let Some(new_run) = args.output else {
         let mut options = RestoreOptions::new(guest);
-        (options.qemu, options.duration, options.input) = (args.qemu.qemu, args.duration, standard_input());
+        options.qemu = args.qemu.qemu;
+        options.duration = args.duration;
+        options.input = standard_input();
         options.network = network;
         return live(options, output);
     };
     let mut options = RecordOptions::continuing(guest, new_run);
-    (options.qemu, options.duration, options.input) = (args.qemu.qemu, args.duration, standard_input());
+    options.qemu = args.qemu.qemu;
+    options.duration = args.duration;
+    options.input = standard_input();
     options.network = network;
     args.checkpointing.apply(&mut options)?;
     let progress = Progress::start(output, Some(&options))?;
@@ -82,17 +89,12 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
 }
 
 fn live(options: RestoreOptions, output: Output) -> anyhow::Result<Status> {
-    let at_terminal = options.input.as_ref().is_some_and(std::io::IsTerminal::is_terminal);
-    let console = at_terminal && !options.guest.runs_command();
-    let restored = simuboost_engine::restore(options, &Progress::quiet(output, console)?.context)?;
+    let guest = GuestSource::Checkpoint(options.guest.clone().into());
+    let terminal = TerminalUse::of(&guest, options.input.as_ref());
+    let restored = simuboost_engine::restore(options, &Progress::quiet(output, terminal)?.context)?;
     // Standard output is the guest's alone.
     let status = restored.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
-    let _the_status_tells = writeln!(
-        std::io::stderr(),
-        "simuboost: restored in {:.2} s; {}{status}",
-        restored.load_seconds,
-        restored.ending
-    );
+    show::say(&format!("restored in {:.2} s; {}{status}", restored.load_seconds, restored.ending));
     output.print(&restored, String::new)?;
     Ok(match restored.ending {
         Ending::Interrupted => Status::Failed,

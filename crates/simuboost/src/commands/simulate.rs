@@ -3,7 +3,6 @@ use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, ReplayArgs, RunArg, StoreA
 use crate::show::{Output, Progress, tables};
 use simuboost_cluster::{Location, Upload};
 use simuboost_engine::{Pieces, Simulation};
-use std::io::Write;
 use std::sync::Arc;
 
 #[derive(clap::Args)]
@@ -62,7 +61,7 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
 /// Someone who reads only standard error also learns why there are no results.
 pub(super) fn failure(simulation: &Simulation, output: Output) -> Status {
     if output.json {
-        let _the_status_tells = write!(std::io::stderr(), "simuboost: {}", tables::simulation(simulation));
+        crate::show::say(&tables::simulation(simulation));
     }
     Status::Failed
 }

@@ -19,6 +19,7 @@ impl RawMode {
 
 impl Drop for RawMode {
     fn drop(&mut self) {
-        let _the_terminal_may_be_gone = tcsetattr(stdin(), OptionalActions::Now, &self.0);
+        // This fails only if the terminal is gone.
+        let _ = tcsetattr(stdin(), OptionalActions::Now, &self.0);
     }
 }
