@@ -5,8 +5,6 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
-
 use crate::registry::KINDS;
 use crate::{Analysis, Error, Options, Window, job};
 
@@ -91,19 +89,6 @@ pub fn help() -> String {
     for kind in KINDS {
         for (number, line) in kind.help.lines().enumerate() {
             let _ = writeln!(text, "  {:<12}{line}", if number == 0 { kind.name } else { "" });
-        }
-    }
-    text
-}
-
-/// Merged results as text for a terminal. Keys that belong to no built-in analysis are left out.
-pub fn summary(results: &Map<String, Value>) -> String {
-    let mut text = String::new();
-    for (key, value) in results {
-        let Some(kind) = KINDS.iter().find(|kind| Some(kind.name) == key.split('-').next()) else { continue };
-        let _ = writeln!(text, "{key}");
-        for line in (kind.summary)(value).lines() {
-            let _ = writeln!(text, "  {line}");
         }
     }
     text

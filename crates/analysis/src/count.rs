@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
-use crate::figures::{self, grouped, percent};
+use crate::figures;
 use crate::registry::Kind;
+use crate::results::{self, CountResult};
 use crate::{Analysis, Error, GuestImage, Merge, Needs, Observer, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
@@ -15,7 +16,6 @@ pub(crate) const KIND: Kind = Kind {
     help: "Instructions, loads and stores, user and kernel",
     repeatable: false,
     parse: |_| Ok(Arc::new(Count)),
-    summary,
 };
 
 struct Count;
@@ -30,7 +30,7 @@ impl Analysis for Count {
     }
 
     fn merge(&self, _: Place) -> Result<Box<dyn Merge>, Error> {
-        Ok(Box::new(Counts::default()))
+        Ok(Box::new(CountResult::default()))
     }
 }
 
@@ -43,14 +43,15 @@ struct Counts {
 }
 
 impl Counts {
-    fn to_json(&self) -> Value {
-        let Counts { instructions, loads, stores } = self;
-        let part = |i: usize| json!({"instructions": instructions[i], "loads": loads[i], "stores": stores[i]});
-        let sum = |[user, kernel]: &[u64; 2]| user.saturating_add(*kernel);
-        json!({
-            "instructions": sum(instructions), "loads": sum(loads), "stores": sum(stores),
-            "user": part(0), "kernel": part(1),
-        })
+    fn result(&self) -> CountResult {
+        let [user, kernel] = [0, 1].map(|privilege| results::Counts {
+            instructions: self.instructions[privilege],
+            loads: self.loads[privilege],
+            stores: self.stores[privilege],
+        });
+        let mut all = user;
+        all += kernel;
+        CountResult { all, user, kernel }
     }
 }
 
@@ -89,25 +90,14 @@ impl Observer for Counter {
     }
 }
 
-impl Merge for Counts {
+impl Merge for CountResult {
     fn absorb(&mut self, interval: &Place) -> Result<Value, Error> {
-        let own: Counts = figures::read(&interval.file("json"))?;
-        let totals = [&mut self.instructions, &mut self.loads, &mut self.stores].into_iter().flatten();
-        for (total, part) in totals.zip([own.instructions, own.loads, own.stores].into_iter().flatten()) {
-            *total = total.saturating_add(part);
-        }
-        Ok(own.to_json())
+        let own = figures::read::<Counts>(&interval.file("json"))?.result();
+        *self += own;
+        Ok(json!(own))
     }
 
     fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
-        Ok(self.to_json())
+        Ok(json!(self))
     }
-}
-
-fn summary(results: &Value) -> String {
-    let line = |name: &str| {
-        let [all, kernel] = [&results[name], &results["kernel"][name]].map(|figure| figure.as_u64().unwrap_or(0));
-        format!("{name:<13}{:>18}  {:5.1}% kernel\n", grouped(all), percent(kernel, all))
-    };
-    ["instructions", "loads", "stores"].map(line).concat()
 }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Phases;
 use crate::figures::{grouped, percent};
-use crate::total::adds_up;
+use crate::results::adds_up;
 
 /// Of a cache's accesses: the misses that might have been hits, and the hits that might have been misses.
 const DOUBTS: [&str; 2] = ["unknown", "carried_hits"];

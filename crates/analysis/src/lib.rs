@@ -22,13 +22,13 @@ mod options;
 mod packed;
 mod profile;
 mod registry;
-mod total;
+pub mod results;
 pub mod trace;
 mod window;
 mod words;
 mod workingset;
 
-pub use analyses::{Analyses, help, summary};
+pub use analyses::{Analyses, help};
 pub use changes::Changes;
 pub use error::Error;
 pub use estimate::{Estimate, Sample};
@@ -36,6 +36,6 @@ pub use interface::{Analysis, GuestImage, Merge, Needs, NoGuest, Observer, Place
 pub use job::Job;
 pub use merger::{Merged, Merger};
 pub use options::Options;
+pub use results::{summary, total};
 pub use simuboost_arch::Arch;
-pub use total::total;
 pub use window::{Phases, Window};

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::{Analysis, Error, Options};
 
 /// One built-in analysis.
@@ -14,8 +12,6 @@ pub(crate) struct Kind {
     /// Whether one replay can run it several times with different options.
     pub repeatable: bool,
     pub parse: fn(&mut Options) -> Result<Arc<dyn Analysis>, Error>,
-    /// Its merged results as lines for a terminal.
-    pub summary: fn(&Value) -> String,
 }
 
 pub(crate) const KINDS: &[Kind] = &[

@@ -8,11 +8,11 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::event::{Batch, Block, BlockId, PAGE_SHIFT, PAGE_SIZE};
-use crate::figures::grouped;
 use crate::registry::Kind;
+use crate::results::{ByUse, WorkingSetResult};
 use crate::words::{WordReader, WordWriter};
 use crate::{Analysis, Error, GuestImage, Merge, Needs, Observer, Options, Place, Setting};
 
@@ -22,7 +22,6 @@ pub(crate) const KIND: Kind = Kind {
            window=10M                     instructions in a window",
     repeatable: true,
     parse,
-    summary,
 };
 
 const USES: [&str; 4] = ["read", "written", "executed", "touched"];
@@ -199,8 +198,8 @@ impl Windows {
     }
 }
 
-fn by_use(figure: impl Fn(usize) -> Value) -> Value {
-    USES.iter().enumerate().map(|(usage, &name)| (name.to_owned(), figure(usage))).collect::<Map<_, _>>().into()
+fn by_use<T>(figure: impl Fn(usize) -> T) -> ByUse<T> {
+    ByUse { read: figure(READ), written: figure(WRITTEN), executed: figure(EXECUTED), touched: figure(TOUCHED) }
 }
 
 impl Merge for Windows {
@@ -224,7 +223,7 @@ impl Merge for Windows {
             *counted = end.max(*counted);
         }
         self.instructions = self.instructions.saturating_add(file.take()?);
-        Ok(by_use(|usage| distinct[usage].into()))
+        Ok(json!(by_use(|usage| distinct[usage])))
     }
 
     fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
@@ -233,28 +232,16 @@ impl Merge for Windows {
         let peak = |windows: &[[u32; 4]], usage: usize| windows.iter().map(|window| window[usage]).max().unwrap_or(0);
         let sum = |usage: usize| self.windows.iter().map(|window| u64::from(window[usage])).sum::<u64>();
         let stride = self.windows.len().div_ceil(MAX_POINTS).max(1);
-        Ok(json!({
-            "page_size": PAGE_SIZE,
-            "window": self.window,
-            "windows": self.windows.len(),
-            "total": by_use(|usage| self.distinct[usage].into()),
-            "peak": by_use(|usage| peak(&self.windows, usage).into()),
-            "mean": by_use(|usage| (sum(usage) / self.windows.len().max(1) as u64).into()),
-            "stride": stride,
-            "series": by_use(|usage| self.windows.chunks(stride).map(|group| peak(group, usage)).collect()),
-            "file": format!("{}.csv", self.place.key),
+        Ok(json!(WorkingSetResult {
+            page_size: PAGE_SIZE as u64,
+            window: self.window,
+            windows: self.windows.len() as u64,
+            total: by_use(|usage| self.distinct[usage]),
+            peak: by_use(|usage| peak(&self.windows, usage).into()),
+            mean: by_use(|usage| sum(usage) / self.windows.len().max(1) as u64),
+            stride: stride as u64,
+            series: by_use(|usage| self.windows.chunks(stride).map(|group| peak(group, usage).into()).collect()),
+            file: format!("{}.csv", self.place.key),
         }))
     }
-}
-
-fn summary(results: &Value) -> String {
-    let figure = |value: &Value| grouped(value.as_u64().unwrap_or(0));
-    let line = |name: &str| {
-        let [total, peak, mean] = ["total", "peak", "mean"].map(|kind| figure(&results[kind][name]));
-        format!("{name:<13}{total:>12}{peak:>12}{mean:>12}\n")
-    };
-    let window = figure(&results["window"]);
-    let head =
-        format!("{:<13}{:>12}{:>12}{:>12}  per {window} instructions\n", "4 KiB pages", "in all", "peak", "mean");
-    head + &USES.map(line).concat()
 }

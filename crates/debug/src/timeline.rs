@@ -54,7 +54,7 @@ fn open(recording: &Recording, cuts: &[(CheckpointId, u64)], index: usize) -> Re
 impl<'a> Timeline<'a> {
     pub(super) fn new(recording: &'a Recording, start: Moment) -> Result<Self> {
         let count = |id| Ok((id, recording.run.cut(id)?.instructions.0));
-        let ids = (recording.run.first()?.0..=recording.run.last()?.0).map(CheckpointId);
+        let ids = (recording.run.first_replayable()?.0..=recording.run.last()?.0).map(CheckpointId);
         let cuts = ids.map(count).collect::<Result<Vec<_>>>()?;
         if !cuts.is_sorted_by_key(|cut| cut.1) {
             return Err(Error::Run(format!("the instruction counts of {:?} go backwards", recording.run.dir)));

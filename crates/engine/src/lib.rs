@@ -23,13 +23,14 @@ pub use simuboost_record::{
     Restored, RestoredMachine, Task, control, restore,
 };
 pub use simuboost_run::{
-    Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, InputImage, Inputs, Listing,
-    MAX_MACHINES, MachineInfo, Member, Problem, Pruned, RegisterChange, Remote, Repair, Result, Retention, Run,
-    Stretch, prune,
+    Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, FileIdentity, FileRole,
+    InputImage, Inputs, Listing, MAX_MACHINES, MachineInfo, Member, Mismatch, NamedCheckpoints, Problem, Pruned,
+    RegisterChange, Remote, Repair, Result, Retention, Run, Stretch, Unusable, prune,
 };
+pub use simuboost_simulate::deprecated::*;
 pub use simuboost_simulate::{
-    Crew, Distance, IntervalReport, MachineResults, Pieces, Replayed, Replayer, Sampling, SimulateOptions, Simulation,
-    Site, simulate,
+    Distance, IntervalReport, MachineResults, Pieces, RemoteWorkers, Replayed, Sampling, SimulateOptions, Simulation,
+    StandaloneWorker, WorkerProvider, simulate,
 };
 pub use simuboost_store::CheckpointId;
 pub use simuboost_vm::embedded::ANALYSES as ANALYSIS_PLUGIN;

@@ -1,8 +1,9 @@
 //! The figures that describe a workload, and the closed-form model over them.
 
 use serde::{Deserialize, Serialize};
+use simuboost_model::RunDocument;
 
-use crate::run::Run;
+use crate::measure::Measurements;
 use crate::{Error, Result};
 
 /// No interval shorter than this is proposed, however cheap checkpoints are.
@@ -38,7 +39,7 @@ impl Figures {
 
     /// Measures the figures from the document of a run, which needs at least one simulated interval.
     pub fn from_document(document: &serde_json::Value) -> Result<Figures> {
-        Ok(Run::from_document(document)?.figures)
+        Ok(Measurements::of(&RunDocument::from_json(document)?)?.figures)
     }
 
     /// Refuses figures that make no sense. Call this on figures from a user.

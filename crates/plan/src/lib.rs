@@ -1,21 +1,21 @@
 //! Predicts the speedup of parallel simulation, and chooses interval lengths. Pure arithmetic: it runs nothing.
 //!
-//! [`plan`] works from given [`Figures`], [`plan_run`] from the document of a run, and [`next_interval`] steers a
+//! [`plan`] works from given [`Figures`], [`plan_document`] from the document of a run, and [`next_interval`] steers a
 //! recording. `docs/plan.md` explains the model.
 #![forbid(unsafe_code)]
 
 mod figures;
 mod fit;
+mod measure;
 mod pace;
 mod plan;
-mod run;
 mod schedule;
 mod text;
 
 pub use figures::Figures;
 pub use fit::LoggingCost;
 pub use pace::next_interval;
-pub use plan::{Plan, Point, Prediction, plan, plan_run};
+pub use plan::{Plan, Point, Prediction, plan, plan_document, plan_run};
 
 /// Why no plan can be made.
 #[derive(Debug, thiserror::Error)]

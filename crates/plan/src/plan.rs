@@ -3,9 +3,10 @@
 use std::iter::successors;
 
 use serde::Serialize;
+use simuboost_model::RunDocument;
 
 use crate::figures::MIN_INTERVAL_SECONDS;
-use crate::run::Run;
+use crate::measure::Measurements;
 use crate::schedule::{Job, finish_time};
 use crate::{Figures, LoggingCost, Result};
 
@@ -82,9 +83,14 @@ pub fn plan(figures: &Figures, workers: Option<u32>) -> Plan {
     }
 }
 
-/// Plans from the document of a run, and predicts the wall time of the run's own intervals.
+/// Like [`plan_document`], for a document in JSON.
 pub fn plan_run(document: &serde_json::Value, workers: Option<u32>) -> Result<Plan> {
-    let run = Run::from_document(document)?;
+    plan_document(&RunDocument::from_json(document)?, workers)
+}
+
+/// Plans from the document of a run, and predicts the wall time of the run's own intervals.
+pub fn plan_document(document: &RunDocument, workers: Option<u32>) -> Result<Plan> {
+    let run = Measurements::of(document)?;
     let up_to_one_each = CURVE_WORKERS.into_iter().filter(|&count| count <= 2 || (count as usize) < 2 * run.jobs.len());
     let mut counts: Vec<_> = up_to_one_each.chain(workers.map(|workers| workers.max(1))).collect();
     counts.sort_unstable();

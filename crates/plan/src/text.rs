@@ -22,7 +22,8 @@ impl Display for Plan {
             Some(workers) => writeln!(f, "Prediction for {workers} workers")?,
             None => writeln!(f, "Prediction for unlimited workers")?,
         }
-        let (parallel, serial) = (duration(self.parallel_seconds), duration(self.serial_seconds));
+        let parallel = duration(self.parallel_seconds);
+        let serial = duration(self.serial_seconds);
         writeln!(f, "  best interval        {}", duration(self.interval_seconds))?;
         writeln!(f, "  speedup              {:.1}× ({parallel} with recording; serial {serial})", self.speedup)?;
         writeln!(f, "  workers worth using  {}", self.useful_workers)?;

@@ -19,6 +19,7 @@ mod program;
 #[path = "../../inject/src/protocol.rs"]
 mod protocol;
 mod qmp;
+mod registers;
 mod replay_log;
 mod sections;
 mod seeds;
@@ -39,6 +40,7 @@ pub use plugin::Plugin;
 pub use process::Qemu;
 pub use program::{Program, Version};
 pub use qmp::{Message, Qmp, Shutdown};
+pub use registers::{Register, Registers};
 pub use replay_log::{LogPiece, ReplayLog};
 pub use translate::{idle_nanoseconds, translate};
 pub use uplink::{Outside, Uplink};

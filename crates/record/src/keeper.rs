@@ -117,7 +117,7 @@ impl Roller {
             Some(max) => self.retention.first_kept(&pruner, &ids, max - max / HEADROOM)?,
             None => self.retention.recent(&pruner, &ids)?.first().copied().unwrap_or_default(),
         };
-        self.has_garbage |= !pruner.remove_before(first)?.is_empty();
+        self.has_garbage |= !self.retention.remove_before(&pruner, first)?.is_empty();
         if self.has_garbage && (exceeded.is_some() || bytes > self.swept_bytes + self.swept_bytes / GROWTH) {
             pruner.sweep()?;
             (self.swept_bytes, self.has_garbage) = (pruner.bytes()?, false);

@@ -129,7 +129,8 @@ impl Chart<'_> {
             let [from, to] = column.span.map(|value| x.at(value));
             let gap = if self.is_detailed() { ((to - from) / 8.0).min(0.8) } else { 0.0 };
             let bottom = y.at(series.checked_sub(1).map_or(0.0, |below| self.top(column, below)));
-            let (from, to, top) = (from + gap, to - gap, y.at(self.top(column, series)));
+            let [from, to] = [from + gap, to - gap];
+            let top = y.at(self.top(column, series));
             let _ = write!(path, "M{from:.1} {bottom}V{top}H{to:.1}V{bottom}Z");
         }
         path

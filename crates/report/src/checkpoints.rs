@@ -1,49 +1,56 @@
 //! What the checkpoints cost, in pauses and in bytes.
 
 use maud::{Markup, html};
+use simuboost_model::{CheckpointInfo, PAGE_SIZE, RunDocument, Savings};
 
 use crate::chart::{Chart, Column, Style};
-use crate::document::{Checkpoint, Run, number};
 use crate::unit::{Unit, counted, grouped};
 use crate::widget::{Rank, card, ranking, table, tile};
 
-const TECHNIQUES: [(&str, &str); 7] = [
-    ("zero", "Zero pages"),
-    ("free", "Freed pages"),
-    ("duplicate_within", "Duplicates in a checkpoint"),
-    ("duplicate_earlier", "Duplicates of earlier ones"),
-    ("disk_backed", "Copies of disk blocks"),
-    ("delta", "Deltas"),
-    ("compression", "Compression"),
+/// A way to save space: its name, and the bytes that it saved.
+type Technique = (&'static str, fn(&Savings) -> u64);
+
+const TECHNIQUES: [Technique; 7] = [
+    ("Zero pages", |saved| saved.zero),
+    ("Freed pages", |saved| saved.free),
+    ("Duplicates in a checkpoint", |saved| saved.duplicate_within),
+    ("Duplicates of earlier ones", |saved| saved.duplicate_earlier),
+    ("Copies of disk blocks", |saved| saved.disk_backed),
+    ("Deltas", |saved| saved.delta),
+    ("Compression", |saved| saved.compression),
 ];
 
+fn dirty_ram_bytes(checkpoint: &CheckpointInfo) -> u64 {
+    checkpoint.cut.pages.dirty_pages.saturating_mul(PAGE_SIZE as u64)
+}
+
 /// The checkpoints that end an interval. The first one holds all of the guest, and would dwarf them.
-fn incremental(run: &Run) -> &[Checkpoint] {
+fn incremental(run: &RunDocument) -> &[CheckpointInfo] {
     if run.checkpoints.len() > 1 { &run.checkpoints[1..] } else { &run.checkpoints }
 }
 
-fn total(run: &Run, figure: impl Fn(&Checkpoint) -> f64) -> f64 {
-    incremental(run).iter().map(figure).sum()
+fn total(run: &RunDocument, bytes: impl Fn(&CheckpointInfo) -> u64) -> f64 {
+    incremental(run).iter().map(|checkpoint| bytes(checkpoint) as f64).sum()
 }
 
-pub(crate) fn headlines(run: &Run) -> Markup {
-    let mut pauses: Vec<_> = incremental(run).iter().map(|checkpoint| checkpoint.pause_ms / 1e3).collect();
+pub(crate) fn headlines(run: &RunDocument) -> Markup {
+    let mut pauses: Vec<_> = incremental(run).iter().map(|checkpoint| checkpoint.cut.pause_ms / 1e3).collect();
     pauses.sort_by(f64::total_cmp);
     let Some(&longest) = pauses.last() else { return html! {} };
     let median = f64::midpoint(pauses[(pauses.len() - 1) / 2], pauses[pauses.len() / 2]);
-    let stored = run.checkpoints.iter().map(|checkpoint| checkpoint.stored_bytes).sum();
+    let stored: f64 = run.checkpoints.iter().map(|checkpoint| checkpoint.stored_bytes as f64).sum();
     html! {
         (tile("Median pause", &Unit::Seconds.format(median), &format!("longest {}", Unit::Seconds.format(longest))))
         (tile("Stored", &Unit::Bytes.format(stored), &format!("in {}", counted(run.checkpoints.len(), "checkpoint"))))
     }
 }
 
-pub(crate) fn render(run: &Run) -> Markup {
+pub(crate) fn render(run: &RunDocument) -> Markup {
     let Some(first) = run.checkpoints.first() else { return html! {} };
-    let chart = |title, series, y, values: fn(&Checkpoint) -> Vec<f64>| {
-        let column = |checkpoint: &Checkpoint| Column {
+    let chart = |title, series, y, values: fn(&CheckpointInfo) -> Vec<f64>| {
+        let column = |checkpoint: &CheckpointInfo| Column {
             name: format!("Checkpoint {}", checkpoint.index),
-            span: [-0.5, 0.5].map(|offset| f64::from(checkpoint.index) + offset),
+            span: [-0.5, 0.5].map(|offset| f64::from(checkpoint.index.0) + offset),
             values: values(checkpoint),
         };
         let columns = incremental(run).iter().map(column).collect();
@@ -52,9 +59,9 @@ pub(crate) fn render(run: &Run) -> Markup {
     html! { section {
         h2 { "Checkpoints" span.note { "after the first, which holds the whole guest in " (Unit::Bytes.format(first.stored_bytes)) } }
         div.cards {
-            (chart("Pause", &["Guest stopped"], Unit::Seconds, |it| vec![it.pause_ms / 1e3]))
-            (chart("Written by the guest", &["RAM", "Disk"], Unit::Bytes, |it| vec![it.dirty_ram_bytes(), it.dirty_disk_bytes]))
-            (chart("Size", &["Stored"], Unit::Bytes, |it| vec![it.stored_bytes]))
+            (chart("Pause", &["Guest stopped"], Unit::Seconds, |it| vec![it.cut.pause_ms / 1e3]))
+            (chart("Written by the guest", &["RAM", "Disk"], Unit::Bytes, |it| vec![dirty_ram_bytes(it) as f64, it.cut.dirty_disk_bytes as f64]))
+            (chart("Size", &["Stored"], Unit::Bytes, |it| vec![it.stored_bytes as f64]))
             (savings(run))
         }
         details.card {
@@ -67,16 +74,17 @@ pub(crate) fn render(run: &Run) -> Markup {
     } }
 }
 
-fn savings(run: &Run) -> Markup {
-    let rank = |name: &str, size, colour| Rank {
+fn savings(run: &RunDocument) -> Markup {
+    let rank = |name: &str, size: f64, colour| Rank {
         name: name.to_owned(),
         note: String::new(),
         size,
         figure: Unit::Bytes.format(size),
         colour,
     };
-    let saved = TECHNIQUES.map(|(key, name)| rank(name, total(run, |checkpoint| number(&checkpoint.savings[key])), 2));
-    let (stored, dirty) = (total(run, |checkpoint| checkpoint.stored_bytes), total(run, Checkpoint::dirty_bytes));
+    let saved = TECHNIQUES.map(|(name, saved)| rank(name, total(run, |checkpoint| saved(&checkpoint.savings)), 2));
+    let stored = total(run, |checkpoint| checkpoint.stored_bytes);
+    let dirty = total(run, dirty_ram_bytes) + total(run, |checkpoint| checkpoint.cut.dirty_disk_bytes);
     let body = html! {
         (ranking(saved.into_iter().chain([rank("Left to store", stored, 0)])))
         p.note { (Unit::Share.format(stored / dirty)) " of " (Unit::Bytes.format(dirty)) " written is stored." }
@@ -84,17 +92,17 @@ fn savings(run: &Run) -> Markup {
     card("Bytes saved", body)
 }
 
-fn row(checkpoint: &Checkpoint) -> Vec<String> {
+fn row(checkpoint: &CheckpointInfo) -> Vec<String> {
     vec![
         checkpoint.index.to_string(),
-        Unit::Seconds.format(checkpoint.seconds),
-        grouped(checkpoint.instructions),
-        Unit::Seconds.format(checkpoint.pause_ms / 1e3),
-        grouped(checkpoint.dirty_pages),
-        grouped(checkpoint.pages_logged),
-        grouped(checkpoint.pages_copied_in_background),
-        grouped(checkpoint.cow_faults),
-        Unit::Bytes.format(checkpoint.dirty_disk_bytes),
+        Unit::Seconds.format(checkpoint.cut.seconds),
+        grouped(checkpoint.cut.instructions.0),
+        Unit::Seconds.format(checkpoint.cut.pause_ms / 1e3),
+        grouped(checkpoint.cut.pages.dirty_pages),
+        grouped(checkpoint.cut.pages.pages_logged),
+        grouped(checkpoint.cut.pages.pages_copied_in_background),
+        grouped(checkpoint.cut.pages.cow_faults),
+        Unit::Bytes.format(checkpoint.cut.dirty_disk_bytes),
         Unit::Bytes.format(checkpoint.stored_bytes),
     ]
 }

@@ -2,10 +2,20 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
+use simuboost_model::Simulation;
 
-use crate::document::{Simulation, number};
-use crate::unit::{Unit, counted, grouped};
+use crate::unit::{Unit, counted, grouped, ratio};
 use crate::widget::{card, table};
+
+/// A figure among the confidence intervals, which have the shape of the results, or zero if it is absent.
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or(0.0)
+}
+
+/// The confidence intervals of the analysis `key`, or null if its results are not estimates.
+pub(crate) fn confidence<'a>(simulation: &'a Simulation, key: &str) -> &'a Value {
+    simulation.estimate.as_ref().and_then(|estimate| estimate.confidence.get(key)).unwrap_or(&Value::Null)
+}
 
 /// `[low, high]` in words.
 fn bounds(bounds: &Value, format: impl Fn(f64) -> String) -> String {
@@ -33,19 +43,16 @@ fn add_rows(path: &str, confidence: &Value, figure: &Value, rows: &mut Vec<Vec<S
 }
 
 /// Every figure of the analysis `key` with its interval, or a warning that it has none.
-pub(crate) fn render(simulation: &Simulation, key: &str, total: &Value) -> Markup {
-    let estimate = &simulation.estimate;
-    if estimate.is_null() {
-        return html! {};
-    }
-    let share = Unit::Share.format(number(&estimate["measured_instructions"]) / number(&estimate["instructions"]));
-    let source =
-        format!("{}, which measured {share} of the instructions", counted(simulation.windows().count(), "window"));
-    if estimate["confidence"][key].is_null() {
+pub(crate) fn render(simulation: &Simulation, key: &str) -> Markup {
+    let Some(estimate) = &simulation.estimate else { return html! {} };
+    let share = Unit::Share.format(ratio(estimate.measured_instructions, estimate.instructions));
+    let windows = simulation.intervals.iter().map(|interval| interval.windows.len()).sum();
+    let source = format!("{}, which measured {share} of the instructions", counted(windows, "window"));
+    let Some(confidence) = estimate.confidence.get(key) else {
         return html! { p.verdict.warn { b { "A sample." } " These figures describe only " (source) "." } };
-    }
+    };
     let mut rows = Vec::new();
-    add_rows("", &estimate["confidence"][key], total, &mut rows);
-    let interval = format!("{:.0}% confidence interval", number(&estimate["level"]) * 100.0);
+    add_rows("", confidence, &simulation.results[key], &mut rows);
+    let interval = format!("{:.0}% confidence interval", estimate.level * 100.0);
     card(&format!("Estimates from {source}"), table(&["", "Estimate", &interval], rows))
 }

@@ -5,7 +5,6 @@
 
 mod chart;
 mod checkpoints;
-mod document;
 mod estimate;
 mod page;
 mod results;
@@ -15,8 +14,9 @@ mod timeline;
 mod unit;
 mod widget;
 
-use serde::Deserialize;
 pub use simuboost_plan as plan;
+
+use simuboost_model::RunDocument;
 
 /// Why no page can be made.
 #[derive(Debug, thiserror::Error)]
@@ -26,10 +26,14 @@ pub enum Error {
     Document(#[from] serde_json::Error),
 }
 
-/// The page for a run. `docs/report.md` describes `document`.
-pub fn html(document: &serde_json::Value) -> Result<String, Error> {
-    let run = document::Run::deserialize(document)?;
+/// The page for a run.
+pub fn render(document: &RunDocument) -> String {
     // A run that has not been simulated has no plan, and its page has no prediction.
-    let plan = plan::plan_run(document, None).ok();
-    Ok(page::render(&run, plan.as_ref()).into_string())
+    let plan = plan::plan_document(document, None).ok();
+    page::render(document, plan.as_ref()).into_string()
+}
+
+/// Like [`render`], for a document in JSON. `docs/report.md` describes it.
+pub fn html(document: &serde_json::Value) -> Result<String, Error> {
+    Ok(render(&RunDocument::from_json(document)?))
 }

@@ -1,14 +1,14 @@
 //! The frame of the page: its head, the headline figures, and the order of the sections.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use simuboost_model::RunDocument;
 use simuboost_plan::Plan;
 
-use crate::document::Run;
 use crate::unit::{Unit, counted};
 use crate::widget::tile;
 use crate::{checkpoints, results, scaling, simulation};
 
-pub(crate) fn render(run: &Run, plan: Option<&Plan>) -> Markup {
+pub(crate) fn render(run: &RunDocument, plan: Option<&Plan>) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -37,7 +37,7 @@ pub(crate) fn render(run: &Run, plan: Option<&Plan>) -> Markup {
     }
 }
 
-fn heading(run: &Run) -> Markup {
+fn heading(run: &RunDocument) -> Markup {
     let facts = [
         ("QEMU", run.qemu.clone()),
         ("Memory", run.memory_bytes.map(|bytes| Unit::Bytes.format(bytes))),
@@ -59,12 +59,12 @@ fn heading(run: &Run) -> Markup {
     }
 }
 
-fn headlines(run: &Run) -> Markup {
+fn headlines(run: &RunDocument) -> Markup {
     let (Some(first), Some(last)) = (run.checkpoints.first(), run.checkpoints.last()) else { return html! {} };
-    let recorded = format!("recorded in {}", Unit::Seconds.format(last.seconds - first.seconds));
+    let recorded = format!("recorded in {}", Unit::Seconds.format(last.cut.seconds - first.cut.seconds));
     html! {
         div.tiles {
-            (tile("Instructions", &Unit::Count.format(last.instructions - first.instructions), &recorded))
+            (tile("Instructions", &Unit::Count.format(last.cut.instructions.0.saturating_sub(first.cut.instructions.0)), &recorded))
             @if let Some(newest) = run.simulations.first() {
                 (results::headlines(newest))
                 @let workers = counted(newest.jobs.max(1) as usize, "worker");
@@ -75,7 +75,7 @@ fn headlines(run: &Run) -> Markup {
     }
 }
 
-fn machines(run: &Run) -> Markup {
+fn machines(run: &RunDocument) -> Markup {
     let link = |page: &str| format!("./{}", page.bytes().map(|byte| format!("%{byte:02x}")).collect::<String>());
     html! { @if !run.machines.is_empty() { section {
         h2 { "Machines" }
@@ -84,14 +84,14 @@ fn machines(run: &Run) -> Markup {
             tbody { @for machine in &run.machines { tr {
                 td { a href=(link(&machine.page)) { (machine.name) } }
                 td { (format!("{:.60}", machine.description)) }
-                td { (Unit::Count.format(machine.instructions)) }
+                td { (Unit::Count.format(machine.instructions.0)) }
                 td { (machine.ending) }
             } } }
         } } }
     } } }
 }
 
-fn earlier_simulations(run: &Run) -> Markup {
+fn earlier_simulations(run: &RunDocument) -> Markup {
     html! { @if run.simulations.len() > 1 { section {
         h2 { "Earlier simulations" }
         @for earlier in &run.simulations[1..] { details.card {

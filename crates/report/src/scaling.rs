@@ -10,7 +10,7 @@ use crate::widget::{card, legend, table};
 pub(crate) fn render(plan: &Plan) -> Markup {
     let rows = plan.predictions.iter().map(|row| {
         vec![
-            grouped(row.workers.into()),
+            grouped(u64::from(row.workers)),
             Unit::Seconds.format(row.simulate_seconds),
             Unit::Seconds.format(row.run_seconds),
         ]

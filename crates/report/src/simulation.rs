@@ -1,10 +1,10 @@
 //! How a simulation went: what was verified, and when each interval ran.
 
 use maud::{Markup, html};
+use simuboost_model::{IntervalReport, RunDocument, Simulation};
 
-use crate::document::{Interval, Run, Simulation};
 use crate::timeline;
-use crate::unit::{Unit, counted, grouped};
+use crate::unit::{Unit, counted, grouped, span_name};
 use crate::widget::{card, table};
 
 pub(crate) fn title(simulation: &Simulation) -> String {
@@ -15,9 +15,9 @@ pub(crate) fn title(simulation: &Simulation) -> String {
 }
 
 /// Says whether the results are those of the whole run, and whether they are proven.
-pub(crate) fn verdict(run: &Run, simulation: &Simulation) -> Markup {
-    let all = run.checkpoints.len().saturating_sub(1);
-    let covered: usize = simulation.done().map(|interval| interval.end().saturating_sub(interval.index) as usize).sum();
+pub(crate) fn verdict(run: &RunDocument, simulation: &Simulation) -> Markup {
+    let all = run.unbroken_checkpoints().len().saturating_sub(1);
+    let covered: usize = simulation.done().map(|interval| interval.span().intervals() as usize).sum();
     let failed = simulation.intervals.iter().filter(|interval| !interval.is_done()).count();
     let coverage = format!("{} of {}", grouped(covered as f64), counted(all, "interval"));
     html! {
@@ -39,14 +39,16 @@ pub(crate) fn verdict(run: &Run, simulation: &Simulation) -> Markup {
 }
 
 pub(crate) fn render(simulation: &Simulation) -> Markup {
-    let total = |seconds: fn(&Interval) -> f64| Unit::Seconds.format(simulation.intervals.iter().map(seconds).sum());
+    let total = |seconds: fn(&IntervalReport) -> f64| {
+        Unit::Seconds.format(simulation.intervals.iter().map(seconds).sum::<f64>())
+    };
     let resumed = simulation.intervals.iter().filter(|interval| interval.resumed).count();
     let retried = simulation.intervals.iter().filter(|interval| interval.attempts > 1).count();
     html! { section {
         h2 { "Simulation" span.note { (title(simulation)) } }
         @for interval in simulation.intervals.iter().filter(|interval| !interval.is_done()) {
             div.card.failure {
-                h3 { (interval.name()) " did not verify" }
+                h3 { (span_name(interval.span())) " did not verify" }
                 @if let Some(error) = &interval.error { pre { (error) } }
             }
         }
@@ -70,9 +72,9 @@ pub(crate) fn render(simulation: &Simulation) -> Markup {
     } }
 }
 
-fn row(interval: &Interval) -> Vec<String> {
+fn row(interval: &IntervalReport) -> Vec<String> {
     vec![
-        interval.name(),
+        span_name(interval.span()),
         grouped(interval.instructions),
         interval.worker.to_string(),
         Unit::Seconds.format(interval.start_seconds),

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
+use simuboost_model::{IntervalReport, Simulation};
 
 use crate::chart::Axis;
-use crate::document::{Interval, Simulation};
-use crate::unit::Unit;
+use crate::unit::{Unit, span_name};
 use crate::widget::legend;
 
 const WIDTH: f64 = 1100.0;
@@ -42,25 +42,26 @@ pub(crate) fn render(simulation: &Simulation) -> Markup {
 }
 
 /// When the job started, when the guest did, and when both ended.
-fn times(interval: &Interval) -> [f64; 3] {
+fn times(interval: &IntervalReport) -> [f64; 3] {
     let loaded = interval.start_seconds + interval.load_seconds;
-    [interval.start_seconds, loaded, loaded + interval.simulate_seconds + interval.verify_seconds]
+    [interval.start_seconds, loaded, interval.finish_seconds()]
 }
 
-fn job(interval: &Interval, x: &Axis, top: f64, lane: f64) -> Markup {
+fn job(interval: &IntervalReport, x: &Axis, top: f64, lane: f64) -> Markup {
     let [start, loaded, end] = times(interval).map(|seconds| x.at(seconds));
     let (class, least) = match interval {
-        Interval { verified: false, estimated: false, .. } => ("failed", 4.0),
-        Interval { attempts: 2.., .. } => ("c3", 2.0),
+        _ if !interval.is_done() => ("failed", 4.0),
+        IntervalReport { attempts: 2.., .. } => ("c3", 2.0),
         _ => ("c0", 0.1),
     };
     let bar = |class: &str, from: f64, width: f64| {
-        let (y, height) = (top + lane * 0.1, lane * 0.8);
+        let y = top + lane * 0.1;
+        let height = lane * 0.8;
         html! { path class={ "area " (class) } d=(format!("M{from} {y:.1}h{width:.1}v{height:.1}H{from}Z")) {} }
     };
     html! { g.job {
         title {
-            (interval.name()) "\nload: " (Unit::Seconds.format(interval.load_seconds))
+            (span_name(interval.span())) "\nload: " (Unit::Seconds.format(interval.load_seconds))
             "\nsimulation: " (Unit::Seconds.format(interval.simulate_seconds))
         }
         (bar("c1", start, loaded - start))

@@ -1,5 +1,7 @@
 //! Numbers as people read them.
 
+use simuboost_model::Span;
+
 /// What a number measures.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unit {
@@ -13,9 +15,32 @@ pub(crate) enum Unit {
     Index,
 }
 
+/// A count or a measurement.
+pub(crate) trait Number: Copy {
+    fn float(self) -> f64;
+}
+
+impl Number for f64 {
+    fn float(self) -> f64 {
+        self
+    }
+}
+
+impl Number for u64 {
+    fn float(self) -> f64 {
+        self as f64
+    }
+}
+
+/// `part` over `whole`. Without a whole it is not a number, which is shown as a dash.
+pub(crate) fn ratio(part: impl Number, whole: impl Number) -> f64 {
+    part.float() / whole.float()
+}
+
 impl Unit {
     /// About three significant digits, with a prefix.
-    pub fn format(self, value: f64) -> String {
+    pub fn format(self, value: impl Number) -> String {
+        let value = value.float();
         if !value.is_finite() {
             return "–".to_owned();
         }
@@ -63,8 +88,8 @@ fn digits(value: f64) -> String {
 }
 
 /// Every digit of a whole number, with commas between the thousands.
-pub(crate) fn grouped(value: f64) -> String {
-    let mut text = format!("{:.0}", value.abs());
+pub(crate) fn grouped(value: impl Number) -> String {
+    let mut text = format!("{:.0}", value.float().abs());
     for at in (1..text.len()).rev().skip(2).step_by(3) {
         text.insert(at, ',');
     }
@@ -74,6 +99,14 @@ pub(crate) fn grouped(value: f64) -> String {
 /// "1 worker", "2 workers".
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count as f64), if count == 1 { "" } else { "s" })
+}
+
+/// "Interval 3", "Intervals 3 to 5".
+pub(crate) fn span_name(span: Span) -> String {
+    match span.intervals() {
+        ..=1 => format!("Interval {}", span.start),
+        _ => format!("Intervals {} to {}", span.start, span.end.0 - 1),
+    }
 }
 
 #[cfg(test)]

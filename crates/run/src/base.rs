@@ -2,7 +2,8 @@
 
 use super::{Contents, Description, NeededFile, Run, trust};
 use crate::error::on;
-use crate::{Error, Result};
+use crate::files::Check;
+use crate::{FileRole, Result, Unusable};
 use simuboost_disk::Image;
 use simuboost_store::{BaseImage, PAGE_SIZE};
 use std::collections::HashMap;
@@ -27,17 +28,18 @@ impl Contents {
             return images.remove(0);
         }
         let (ranges, bytes) = self.disk_ranges();
-        Arc::new(Joined { images: ranges.into_iter().map(|range| range.start).zip(images).collect(), bytes })
+        Arc::new(Concatenated { images: ranges.into_iter().map(|range| range.start).zip(images).collect(), bytes })
     }
 }
 
-struct Joined {
+/// The base image of a group.
+struct Concatenated {
     /// Each with its start. The first starts at 0.
     images: Vec<(u64, Arc<Image>)>,
     bytes: u64,
 }
 
-impl BaseImage for Joined {
+impl BaseImage for Concatenated {
     fn size(&self) -> u64 {
         self.bytes
     }
@@ -49,25 +51,29 @@ impl BaseImage for Joined {
             let (part, rest) = into.split_at_mut(into.len().min(usize::try_from(room).unwrap_or(usize::MAX)));
             let (start, image) = &self.images[next - 1];
             image.read_at(offset - start, part)?;
-            (offset, into) = (offset + part.len() as u64, rest);
+            offset += part.len() as u64;
+            into = rest;
         }
         Ok(())
     }
 }
 
 /// One machine's disk in a run's base image. The guest cannot read past its end.
-struct Stretch(Arc<dyn BaseImage>, Range<u64>);
+struct MachineDisk {
+    base: Arc<dyn BaseImage>,
+    range: Range<u64>,
+}
 
-impl BaseImage for Stretch {
+impl BaseImage for MachineDisk {
     fn size(&self) -> u64 {
-        self.1.end - self.1.start
+        self.range.end - self.range.start
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         let inside = usize::try_from(self.size().saturating_sub(offset)).unwrap_or(usize::MAX);
         let (inside, beyond) = into.split_at_mut(into.len().min(inside));
         beyond.fill(0);
-        self.0.read_at(self.1.start + offset, inside)
+        self.base.read_at(self.range.start + offset, inside)
     }
 }
 
@@ -76,7 +82,7 @@ impl Run {
     pub fn base(&self) -> Result<Arc<dyn BaseImage>> {
         match &self.remote {
             Some(remote) => Ok(Arc::clone(&remote.base)),
-            None => self.open_base(false, &mut PathBuf::new()),
+            None => self.open_base(Check::IfTouched, &mut PathBuf::new()),
         }
     }
 
@@ -85,7 +91,8 @@ impl Run {
         if self.remote.is_some() {
             return Ok(None);
         }
-        let (mut extents, images) = (Vec::new(), self.open_images(false, &mut PathBuf::new())?);
+        let images = self.open_images(Check::IfTouched, &mut PathBuf::new())?;
+        let mut extents = Vec::new();
         for (image, Range { start, .. }) in images.iter().zip(self.contents.disk_ranges().0) {
             let own = image.data_extents().map_err(on("read", &image.files()[0]))?;
             extents.extend(own.into_iter().map(|extent| start + extent.start..start + extent.end));
@@ -96,19 +103,19 @@ impl Run {
     /// The disk with which this machine booted.
     pub fn own_base(&self) -> Result<Arc<dyn BaseImage>> {
         let range = self.contents.disk_ranges().0.swap_remove(self.position.unwrap_or(0));
-        Ok(Arc::new(Stretch(self.base()?, range)))
+        Ok(Arc::new(MachineDisk { base: self.base()?, range }))
     }
 
     /// After a failure, `culprit` is the file at fault.
-    pub(crate) fn open_base(&self, always_hash: bool, culprit: &mut PathBuf) -> Result<Arc<dyn BaseImage>> {
-        Ok(self.contents.join(self.open_images(always_hash, culprit)?))
+    pub(crate) fn open_base(&self, check: Check, culprit: &mut PathBuf) -> Result<Arc<dyn BaseImage>> {
+        Ok(self.contents.join(self.open_images(check, culprit)?))
     }
 
-    fn open_images(&self, always_hash: bool, culprit: &mut PathBuf) -> Result<Vec<Arc<Image>>> {
+    fn open_images(&self, check: Check, culprit: &mut PathBuf) -> Result<Vec<Arc<Image>>> {
         let mut opened = HashMap::new();
         for description in &self.contents.machines {
             if !opened.contains_key(&description.disk.path) {
-                opened.insert(&description.disk.path, Arc::new(self.open_image(description, always_hash, culprit)?));
+                opened.insert(&description.disk.path, Arc::new(self.open_image(description, check, culprit)?));
             }
         }
         Ok(self.contents.machines.iter().map(|description| Arc::clone(&opened[&description.disk.path])).collect())
@@ -125,21 +132,20 @@ impl Run {
         self.moved(description).unwrap_or_else(|| self.dir.join(&description.disk.path))
     }
 
-    pub(crate) fn open_image(&self, of: &Description, always_hash: bool, culprit: &mut PathBuf) -> Result<Image> {
-        const BACKING: &str = "backing file of the base image";
+    pub(crate) fn open_image(&self, of: &Description, check: Check, culprit: &mut PathBuf) -> Result<Image> {
         let Description { disk, disk_format, backing_files, .. } = of;
-        *culprit = self.moved(of).map_or_else(|| self.locate(disk, "base image"), Ok)?;
-        disk.check_at(culprit, "base image", always_hash)?;
+        *culprit = self.moved(of).map_or_else(|| self.locate(disk, FileRole::BaseImage), Ok)?;
+        disk.check_at(culprit, FileRole::BaseImage, check)?;
         // An image that the user recorded, and that has not changed, names only what it named then.
         let own = self.trusted || disk.is_signed() && backing_files.iter().all(NeededFile::is_signed);
         let image = Image::open_with(culprit, Some(*disk_format), &|path| own || self.holds(path));
         let image = image.map_err(|error| match error {
-            simuboost_disk::Error::Forbidden(path) => trust::refusal(&path, BACKING),
-            other => Error::Run(other.to_string()),
+            simuboost_disk::Error::Forbidden(path) => trust::refusal(&path, FileRole::BackingFile),
+            other => Unusable::Image(other).into(),
         })?;
         for (path, recorded) in image.files().into_iter().skip(1).zip(backing_files) {
             *culprit = path;
-            recorded.check_at(culprit, BACKING, always_hash)?;
+            recorded.check_at(culprit, FileRole::BackingFile, check)?;
         }
         Ok(image)
     }

@@ -2,13 +2,13 @@
 
 use super::Description;
 use crate::error::on;
-use crate::{Error, Result};
+use crate::{Error, Result, Unusable};
 use serde::{Deserialize, Serialize};
 use simuboost_network::{Interface, Network, check_name};
 use simuboost_store::{FORMAT_VERSION, Layout, PAGE_SIZE, Part};
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -62,15 +62,14 @@ impl Contents {
     /// Reads and checks the description of the run in `dir`.
     pub fn read(dir: &Path) -> Result<Self> {
         let path = dir.join(DESCRIPTION_FILE);
-        if !path.exists() {
-            return Err(Error::Run(format!("{dir:?} is not a run: it has no {DESCRIPTION_FILE}")));
+        // Any other failure, such as a directory that is closed to this user, is reported when the file is read.
+        if path.metadata().is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)) {
+            return Err(Unusable::NotARun { dir: dir.into() }.into());
         }
         let malformed = |error: serde_json::Error| damaged(dir, error.to_string());
         let json: serde_json::Value = serde_json::from_slice(&bytes(&path)?).map_err(malformed)?;
         if let Some(format) = json["format"].as_u64().filter(|&format| format != u64::from(FORMAT_VERSION)) {
-            return Err(Error::Run(format!(
-                "{path:?} has format {format}, and this simuboost reads format {FORMAT_VERSION}; upgrade simuboost"
-            )));
+            return Err(Unusable::Format { path, format }.into());
         }
         if json.get("machines").is_none() {
             return Ok(Self::lone(Description { member: None, ..serde_json::from_value(json).map_err(malformed)? }));
@@ -115,7 +114,8 @@ impl Contents {
             File::open(home).and_then(|home| home.sync_all()).map_err(on("write", home))?;
         }
         for above in homes[0].ancestors().skip(1) {
-            let _it_may_be_closed_to_this_user = File::open(above).and_then(|above| above.sync_all());
+            // A directory above the run may be closed to this user, who then has not changed it either.
+            let _ = File::open(above).and_then(|above| above.sync_all());
         }
         Ok(())
     }
@@ -129,7 +129,8 @@ impl Contents {
     pub fn parts(&self) -> (Vec<Part>, Layout) {
         let mut end = Layout::default();
         let place = |description: &Description| {
-            let (ram_pages, disk_pages) = (pages(description.machine.memory_bytes), pages(description.disk_bytes));
+            let ram_pages = pages(description.machine.memory_bytes);
+            let disk_pages = pages(description.disk_bytes);
             let size = Layout { ram_pages, firmware_pages: FIRMWARE_PAGES, disk_pages };
             let part = Part { name: description.name().into(), first: end, size };
             end.ram_pages += ram_pages;
@@ -156,7 +157,8 @@ pub(crate) fn damaged(dir: &Path, problem: impl Into<String>) -> Error {
 }
 
 fn bytes(path: &Path) -> Result<Vec<u8>> {
-    let (dir, metadata) = (path.parent().unwrap_or(path), path.symlink_metadata().map_err(on("read", path))?);
+    let dir = path.parent().unwrap_or(path);
+    let metadata = path.symlink_metadata().map_err(on("read", path))?;
     if !metadata.is_file() || metadata.len() > MAX_BYTES {
         return Err(damaged(dir, format!("it is not a regular file of at most {MAX_BYTES} bytes")));
     }

@@ -1,6 +1,7 @@
 //! The headers that make a checkpoint's RAM an ELF core, in the form that Linux gives a 64-bit process's.
 
-use super::processor::{Processor, Region, ram_regions};
+use super::paging::Segment;
+use super::processor::{Processor, ram_regions};
 use super::{DEVICES, paging};
 use crate::{Error, Result};
 use simuboost_qemu::Machine;
@@ -21,14 +22,12 @@ const PROGRAM_HEADER_BYTES: u64 = 56;
 const THREAD_AT: usize = 32;
 const REGISTERS_AT: usize = 112;
 
-/// RAM that the core shows at `address`.
+/// The addresses at which a core shows RAM.
 #[derive(Clone, Copy)]
-pub(crate) struct Segment {
-    pub address: u64,
-    pub physical: u64,
-    /// In the RAM plane.
-    pub offset: u64,
-    pub bytes: u64,
+pub(crate) enum Addresses {
+    Physical,
+    /// Those of the first vCPU.
+    Virtual,
 }
 
 /// Little-endian numbers, each with its size.
@@ -36,21 +35,18 @@ fn put(into: &mut Vec<u8>, fields: &[(u64, usize)]) {
     fields.iter().for_each(|&(value, bytes)| into.extend(&value.to_le_bytes()[..bytes]));
 }
 
-/// What comes before the RAM plane in the file. Addresses are physical or, with `paging`, those of the first vCPU.
-pub(crate) fn headers(checkpoint: &Checkpoint, machine: &Machine, paging: bool) -> Result<Vec<u8>> {
+/// What comes before the RAM plane in the file.
+pub(crate) fn headers(checkpoint: &Checkpoint, machine: &Machine, addresses: Addresses) -> Result<Vec<u8>> {
     let processors = Processor::all(machine.arch, &checkpoint.attachment(DEVICES)?)?;
     let regions = ram_regions(machine);
-    let segments = match processors[0].page_tables {
-        Some(tables) if paging => paging::mappings(checkpoint, &regions, tables)?,
-        None if paging => {
+    let segments = match (addresses, processors[0].page_tables) {
+        (Addresses::Physical, _) => regions.into_iter().map(Segment::identity).collect(),
+        (Addresses::Virtual, Some(tables)) => paging::mappings(checkpoint, &regions, tables)?,
+        (Addresses::Virtual, None) => {
             let id = checkpoint.manifest().id;
             return Err(Error::Usage(format!(
                 "--paging needs an x86-64 guest in long mode, and checkpoint {id} is not"
             )));
-        }
-        _ => {
-            let segment = |Region { address, offset, bytes }| Segment { address, physical: address, offset, bytes };
-            regions.into_iter().map(segment).collect()
         }
     };
     Ok(encode(machine.arch.elf_machine(), &notes(&processors), &segments))
@@ -72,7 +68,8 @@ fn notes(processors: &[Processor]) -> Vec<u8> {
 }
 
 fn encode(machine: u16, notes: &[u8], segments: &[Segment]) -> Vec<u8> {
-    let (count, notes_bytes) = (segments.len() as u64 + 1, notes.len() as u64);
+    let count = segments.len() as u64 + 1;
+    let notes_bytes = notes.len() as u64;
     let programs_at = FILE_HEADER_BYTES + SECTION_HEADER_BYTES;
     let notes_at = programs_at + count * PROGRAM_HEADER_BYTES;
     let ram_at = (notes_at + notes_bytes).next_multiple_of(PAGE_SIZE as u64);
@@ -94,7 +91,7 @@ fn encode(machine: u16, notes: &[u8], segments: &[Segment]) -> Vec<u8> {
         program_header(
             PT_LOAD,
             READ_WRITE_EXECUTE,
-            [ram_at + offset, address, physical, bytes, bytes, PAGE_SIZE as u64],
+            [ram_at + offset, address.0, physical.0, bytes, bytes, PAGE_SIZE as u64],
         );
     }
     file.extend(notes);

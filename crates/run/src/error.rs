@@ -1,7 +1,11 @@
 //! What can go wrong, in words for the user.
 
-use std::io;
+use simuboost_model::{CheckpointId, InstructionCount, MalformedManifest, PAGE_SIZE, RegisterChange};
+use simuboost_qemu::Version;
+use simuboost_store::{FORMAT_VERSION, PageIndex};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fmt, io};
 
 /// Why recording, simulating or reading a run failed.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +28,9 @@ pub enum Error {
         cause: io::Error,
     },
     /// The run cannot be used as it is, or with this QEMU or base image.
+    #[error(transparent)]
+    Unusable(#[from] Unusable),
+    /// Something else that no further attempt would get past, known only in words.
     #[error("{0}")]
     Run(String),
     /// The run names a file of the host, and is not known to be the user's own.
@@ -45,7 +52,18 @@ pub enum Error {
         /// What ended it.
         cause: Box<Error>,
     },
+    /// One machine of a group failed.
+    #[error("machine {name}: {cause}")]
+    Machine {
+        /// Which.
+        name: String,
+        /// How.
+        cause: Box<Error>,
+    },
     /// A replay did not repeat the recording.
+    #[error(transparent)]
+    Mismatch(#[from] Mismatch),
+    /// A replay failed for a reason that is known only in words, as one on another host is.
     #[error("{0}")]
     Replay(String),
     /// The user's merge command failed.
@@ -73,7 +91,18 @@ pub fn on<E: Into<io::Error>>(action: &'static str, path: impl AsRef<Path>) -> i
     move |cause| Error::File { action, path: path.as_ref().to_owned(), cause: cause.into() }
 }
 
+impl From<MalformedManifest> for Error {
+    fn from(error: MalformedManifest) -> Self {
+        Unusable::Manifest(error).into()
+    }
+}
+
 impl Error {
+    /// Whether an attempt at any other interval would fail too, so that a simulation should end rather than retry.
+    pub fn affects_every_interval(&self) -> bool {
+        matches!(self, Self::Unusable(_) | Self::Run(_))
+    }
+
     /// Adds QEMU's exit status and last words, if the error is QEMU's.
     pub fn explained_by(self, qemu: &mut simuboost_qemu::Qemu) -> Self {
         match self {
@@ -81,4 +110,119 @@ impl Error {
             other => other,
         }
     }
+}
+
+/// Why a run cannot be used as it is, or on this host.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message explains its fields")]
+pub enum Unusable {
+    #[error("{dir:?} is not a run: it has no run.json")]
+    NotARun { dir: PathBuf },
+    #[error("{path:?} has format {format}, and this simuboost reads format {FORMAT_VERSION}; upgrade simuboost")]
+    Format { path: PathBuf, format: u64 },
+    #[error("the run {dir:?} has no checkpoint yet")]
+    NoCheckpoint { dir: PathBuf },
+    #[error("the run {dir:?} has only one checkpoint, and so no interval")]
+    NoInterval { dir: PathBuf },
+    #[error(transparent)]
+    Manifest(MalformedManifest),
+    #[error(transparent)]
+    Image(simuboost_disk::Error),
+    #[error(
+        "the {role} is missing: the run was recorded with {recorded}, and {path:?} cannot be read: {cause}{}",
+        if *role == FileRole::BaseImage { "; if it has moved, name it with --base-image" } else { "" }
+    )]
+    FileMissing { role: FileRole, recorded: Box<FileIdentity>, path: PathBuf, cause: io::Error },
+    #[error("the {role} has changed: the run was recorded with {recorded}, but there is now {found}")]
+    FileChanged { role: FileRole, recorded: Box<FileIdentity>, found: Box<FileIdentity> },
+    #[error(
+        "the run was recorded with QEMU {recorded}, and {program:?} is {found}; name a QEMU {}.{} with --qemu",
+        recorded.major, recorded.minor
+    )]
+    QemuVersion { recorded: Version, program: PathBuf, found: Version },
+    #[error("this QEMU's firmware takes {found} bytes, and the recording's took {recorded}; use the same BIOS files")]
+    FirmwareSize { recorded: u64, found: u64 },
+    #[error("the run passes {arguments:?} to QEMU, which can then read files of this host; allow that with --trust")]
+    QemuArguments { arguments: Vec<String> },
+    #[error("cannot find the registers in version {version} of QEMU's CPU state")]
+    CpuState { version: u32 },
+    #[error("the guest's page tables have more than {limit} separate mappings")]
+    TooManyMappings { limit: usize },
+}
+
+/// What a run needs a file for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileRole {
+    /// The guest's kernel.
+    Kernel,
+    /// Its initial RAM disk.
+    Initrd,
+    /// The disk that it booted with.
+    BaseImage,
+    /// A file that a qcow2 base image builds on.
+    BackingFile,
+}
+
+impl fmt::Display for FileRole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Kernel => "kernel",
+            Self::Initrd => "initrd",
+            Self::BaseImage => "base image",
+            Self::BackingFile => "backing file of the base image",
+        })
+    }
+}
+
+/// What tells one file from another.
+#[derive(Clone, Debug)]
+pub struct FileIdentity {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+    /// Its hash, unless the size already tells.
+    pub hash: Option<String>,
+}
+
+impl fmt::Display for FileIdentity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hash = self.hash.as_ref().map(|hash| format!(", hash {hash:.16}")).unwrap_or_default();
+        write!(f, "{:?} ({} bytes{hash})", self.path, self.bytes)
+    }
+}
+
+/// How a replay differs from the recording.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message explains its fields")]
+pub enum Mismatch {
+    #[error("the replay made no progress for {} seconds, after {replayed} of {recorded} instructions", timeout.as_secs())]
+    Stalled { timeout: Duration, replayed: InstructionCount, recorded: InstructionCount },
+    #[error("the replay ran {replayed} instructions, and the recording {recorded}")]
+    Instructions { replayed: InstructionCount, recorded: InstructionCount },
+    #[error("{blocks} disk blocks differ from checkpoint {checkpoint}, the first at offset {:#x}", offset(*first))]
+    Disk { checkpoint: CheckpointId, blocks: usize, first: PageIndex },
+    #[error("{pages} pages of RAM differ from checkpoint {checkpoint}, the first at offset {:#x}", offset(*first))]
+    Ram { checkpoint: CheckpointId, pages: usize, first: PageIndex },
+    /// Each difference goes `from` the recorded value `to` the replayed one.
+    #[error("registers differ from checkpoint {checkpoint}: {}", list_registers(differences))]
+    Registers { checkpoint: CheckpointId, differences: Vec<RegisterChange> },
+}
+
+fn offset(page: PageIndex) -> u64 {
+    page.0 * PAGE_SIZE as u64
+}
+
+fn list_registers(differences: &[RegisterChange]) -> String {
+    const MOST_SHOWN: usize = 8;
+    let describe =
+        |RegisterChange { cpu, name, from, to }: &RegisterChange| format!("{name} of vCPU {cpu} is {to}, not {from}");
+    let mut parts: Vec<_> = differences.iter().take(MOST_SHOWN).map(describe).collect();
+    if differences.len() > MOST_SHOWN {
+        parts.push(format!("and {} more", differences.len() - MOST_SHOWN));
+    }
+    parts.join("; ")
 }

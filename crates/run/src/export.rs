@@ -1,8 +1,10 @@
 //! Writes a checkpoint's RAM or disk to a file.
 
 use super::diff::ranges;
+use super::elf_core::Addresses;
 use super::{DESCRIPTION_FILE, Run, elf_core};
 use crate::error::on;
+use crate::files::Check;
 use crate::{Error, Result};
 use simuboost_disk::Qcow2Writer;
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, PageIndex, Plane};
@@ -65,7 +67,8 @@ impl Run {
     }
 
     fn select(&self, id: CheckpointId, what: Export) -> Result<Selection> {
-        let (store, machine) = (self.store()?, &self.description.machine);
+        let store = self.store()?;
+        let machine = &self.description.machine;
         let checkpoint = store.checkpoint(id)?;
         let part = |plane, pages: &[PageIndex]| (plane, ranges(pages).collect::<Vec<_>>());
         let (parts, bytes) = match what {
@@ -84,12 +87,14 @@ impl Run {
                     Some(previous) => previous.diff(&checkpoint, plane),
                     None => checkpoint.occupied(plane),
                 };
-                let (ram, disk) = (changed(Plane::Ram)?, changed(Plane::Disk)?);
+                let ram = changed(Plane::Ram)?;
+                let disk = changed(Plane::Disk)?;
                 (vec![part(Plane::Ram, &ram), part(Plane::Disk, &disk)], (ram.len() + disk.len()) as u64 * PAGE_BYTES)
             }
         };
         let head = match what {
-            Export::Core { paging } => elf_core::headers(&checkpoint, machine, paging)?,
+            Export::Core { paging: true } => elf_core::headers(&checkpoint, machine, Addresses::Virtual)?,
+            Export::Core { paging: false } => elf_core::headers(&checkpoint, machine, Addresses::Physical)?,
             _ => Vec::new(),
         };
         Ok(Selection { checkpoint, parts, packed: what == Export::Dirty, bytes: head.len() as u64 + bytes, head })
@@ -100,7 +105,7 @@ impl Run {
         if self.remote.is_some() {
             return Ok(std::iter::once(0..self.description.disk_bytes).collect());
         }
-        let image = self.open_image(&self.description, false, &mut PathBuf::new())?;
+        let image = self.open_image(&self.description, Check::IfTouched, &mut PathBuf::new())?;
         image.data_extents().map_err(on("read", self.image_path(&self.description)))
     }
 

@@ -2,10 +2,11 @@
 
 use super::trust;
 use crate::error::on;
-use crate::{Error, Result};
+use crate::{FileIdentity, FileRole, Result, Unusable};
 use serde::{Deserialize, Serialize};
 use simuboost_disk::fingerprint;
 use std::fs::Metadata;
+use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,14 @@ pub struct NeededFile {
     /// For a file outside the run: shows that the user, and no stranger, has named it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     signature: Option<String>,
+}
+
+/// When a file's content is compared with its recorded hash.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Check {
+    Always,
+    /// Only if its inode or change time is not the recorded one.
+    IfTouched,
 }
 
 fn stamp(metadata: &Metadata) -> String {
@@ -64,27 +73,25 @@ impl NeededFile {
     }
 
     /// Fails, naming both sides, unless `path` holds what was recorded.
-    pub fn check_at(&self, path: &Path, what: &str, always_hash: bool) -> Result<()> {
+    pub(crate) fn check_at(&self, path: &Path, role: FileRole, check: Check) -> Result<()> {
         let recorded =
-            format!("the run was recorded with {:?} ({} bytes, hash {:.16})", self.path, self.bytes, self.hash);
-        let metadata = path.metadata().map_err(|cause| {
-            let hint = if what == "base image" { "; if it has moved, name it with --base-image" } else { "" };
-            Error::Run(format!("the {what} is missing: {recorded}, and {path:?} cannot be read: {cause}{hint}"))
-        })?;
-        if !always_hash && stamp(&metadata) == self.stamp {
+            Box::new(FileIdentity { path: self.path.clone(), bytes: self.bytes, hash: Some(self.hash.clone()) });
+        let metadata = match path.metadata() {
+            Ok(metadata) => metadata,
+            Err(cause) if cause.kind() == ErrorKind::PermissionDenied => return Err(on("read", path)(cause)),
+            Err(cause) => return Err(Unusable::FileMissing { role, recorded, path: path.into(), cause }.into()),
+        };
+        if check == Check::IfTouched && stamp(&metadata) == self.stamp {
             return Ok(());
         }
         // Opening a pipe would wait for a writer.
-        let readable = metadata.is_file() || metadata.file_type().is_block_device();
-        let found = if readable && metadata.len() == self.bytes {
-            Some(fingerprint(path).map_err(on("read", path))?)
-        } else {
-            None
-        };
-        if found.as_ref() == Some(&self.hash) {
+        let is_readable = metadata.is_file() || metadata.file_type().is_block_device();
+        let may_match = is_readable && metadata.len() == self.bytes;
+        let hash = may_match.then(|| fingerprint(path).map_err(on("read", path))).transpose()?;
+        if hash == recorded.hash {
             return Ok(());
         }
-        let hash = found.map(|hash| format!(", hash {hash:.16}")).unwrap_or_default();
-        Err(Error::Run(format!("the {what} has changed: {recorded}, but {path:?} has {} bytes{hash}", metadata.len())))
+        let found = Box::new(FileIdentity { path: path.into(), bytes: metadata.len(), hash });
+        Err(Unusable::FileChanged { role, recorded, found }.into())
     }
 }

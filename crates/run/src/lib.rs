@@ -1,11 +1,13 @@
 //! A run directory: what was recorded, on which machine, and its checkpoints.
-
+//!
+//! [`Run`] opens one, and each module adds one thing that can be done with it without starting QEMU: list, verify,
+//! export, diff, prune. The crates that record, simulate and debug build on this one, so it also holds what they share:
+//! the [`Error`], and the [`Context`] through which a caller follows and interrupts them.
 #![forbid(unsafe_code)]
 
 mod base;
 mod contents;
 mod context;
-mod cut;
 mod description;
 mod diff;
 mod elf_core;
@@ -22,7 +24,6 @@ mod remote;
 pub mod results;
 mod retention;
 mod share;
-mod simulation;
 mod trust;
 mod verify;
 mod view;
@@ -30,23 +31,25 @@ mod view;
 pub use contents::MAX_MACHINES;
 pub use contents::{Contents, DESCRIPTION_FILE, lone_network};
 pub use context::{Context, Event};
-pub use cut::{Cut, Ending};
 pub use description::Member;
 pub use description::{Description, MACHINES};
-pub use diff::{Changes, Difference, RegisterChange, Stretch};
-pub use error::{Error, on};
+pub use error::{Error, FileIdentity, FileRole, Mismatch, Unusable, on};
 pub use export::Export;
 pub use files::NeededFile;
-pub use listing::{CheckpointInfo, Listing, MachineInfo};
 pub use names::check_name;
 pub use pace::{Pace, processors};
 pub use remote::*;
-pub use retention::{Pruned, Retention, prune};
+pub use retention::{NamedCheckpoints, Retention, prune};
+pub use simuboost_model::{
+    Changes, CheckpointInfo, Cut, Difference, Distance, Ending, IntervalReport, Listing, MachineInfo, MachineResults,
+    Pruned, RegisterChange, Simulation, Stretch,
+};
 pub use simuboost_store::Repair;
-pub use simulation::{Distance, IntervalReport, MachineResults, Simulation};
 pub use verify::Problem;
 pub use view::View;
 
+use files::Check;
+use simuboost_model::{InstructionCount, Span, unbroken_start};
 use simuboost_qemu::Program;
 use simuboost_store::{CheckpointId, Lease, Store};
 use std::path::{Path, PathBuf};
@@ -93,7 +96,7 @@ impl Run {
             return Self::open(&group)?.machine(&name);
         }
         let contents = Arc::new(Contents::read(dir)?);
-        let (description, position) = (contents.machines[0].clone(), None);
+        let description = contents.machines[0].clone();
         let dir = std::path::absolute(dir).map_err(on("find", dir))?;
         let index = Store::open(&dir, None)?;
         let lease = index.lease_all()?;
@@ -104,7 +107,7 @@ impl Run {
             trusted: false,
             dir,
             contents,
-            position,
+            position: None,
             description,
             moved_image: None,
             remote: None,
@@ -130,6 +133,11 @@ impl Run {
         Ok(self.index.lease(first)?)
     }
 
+    /// Protects all checkpoints from any prune, unless there is none yet.
+    pub fn lease_all(&self) -> Result<Option<Lease>> {
+        Ok(self.index.lease_all()?)
+    }
+
     /// Says where the base image is now. Its backing files must be in the same places relative to it.
     #[must_use]
     pub fn with_base_image(self, path: Option<PathBuf>) -> Self {
@@ -151,24 +159,42 @@ impl Run {
         self.index.checkpoints()?.first().copied().map_or_else(|| self.last(), Ok)
     }
 
+    /// The checkpoint at which its intervals start. Older ones that a prune has kept for their names may come before.
+    pub fn first_replayable(&self) -> Result<CheckpointId> {
+        let ids = self.index.checkpoints()?;
+        let start = unbroken_start(&ids, |position| self.cut(ids[position]).is_ok_and(|cut| cut.name.is_some()));
+        ids.get(start).copied().map_or_else(|| self.last(), Ok)
+    }
+
     /// The newest checkpoint.
     pub fn last(&self) -> Result<CheckpointId> {
         let last = self.index.checkpoints()?.last().copied();
-        last.ok_or_else(|| Error::Run(format!("the run {:?} has no checkpoint yet", self.dir)))
+        last.ok_or_else(|| Unusable::NoCheckpoint { dir: self.dir.clone() }.into())
     }
 
     /// Fails, naming those that there are, if a user has asked for a checkpoint beyond them.
     pub fn require(&self, id: CheckpointId) -> Result<()> {
-        let (first, last) = (self.first()?, self.last()?);
-        if (first..=last).contains(&id) {
-            return Ok(());
+        let first = self.first()?;
+        let last = self.last()?;
+        if !(first..=last).contains(&id) {
+            return Err(Error::Usage(format!("there is no checkpoint {id}; the run has {first} to {last}")));
         }
-        Err(Error::Usage(format!("there is no checkpoint {id}; the run has {first} to {last}")))
+        if id < self.first_replayable()? && !self.index.checkpoints()?.contains(&id) {
+            return Err(Error::Usage(format!("checkpoint {id} has been removed; `simuboost list` shows the others")));
+        }
+        Ok(())
     }
 
     /// What was noted at a checkpoint's cut.
     pub fn cut(&self, id: CheckpointId) -> Result<Cut> {
-        Cut::of(&self.index.manifest(id)?)
+        Ok(Cut::of(&self.index.manifest(id)?)?)
+    }
+
+    /// How many instructions the recording ran in `span`.
+    pub fn instructions(&self, span: Span) -> Result<InstructionCount> {
+        let start = self.cut(span.start)?.instructions;
+        let end = self.cut(span.end)?.instructions;
+        Ok(InstructionCount(end.0.saturating_sub(start.0)))
     }
 
     /// The store, able to read every page of this machine.
@@ -190,22 +216,21 @@ impl Run {
     /// The kernel and initrd, if they are the ones that were recorded and the run is safe to replay in.
     pub fn boot_files(&self) -> Result<[Option<PathBuf>; 2]> {
         self.check_results()?;
-        let checked = |file: &Option<NeededFile>, what| {
+        let checked = |file: &Option<NeededFile>, role| {
             let Some(file) = file else { return Ok(None) };
-            let path = self.locate(file, what)?;
-            file.check_at(&path, what, false).map(|()| Some(path))
+            let path = self.locate(file, role)?;
+            file.check_at(&path, role, Check::IfTouched).map(|()| Some(path))
         };
-        Ok([checked(&self.description.kernel, "kernel")?, checked(&self.description.initrd, "initrd")?])
+        Ok([checked(&self.description.kernel, FileRole::Kernel)?, checked(&self.description.initrd, FileRole::Initrd)?])
     }
 
     /// Fails unless `program` can load its checkpoints.
     pub fn check_qemu(&self, program: &Program) -> Result<()> {
         let recorded = self.description.qemu;
         if !program.version.replays(recorded) {
-            return Err(Error::Run(format!(
-                "the run was recorded with QEMU {recorded}, and {:?} is {}; name a QEMU {}.{} with --qemu",
-                program.path, program.version, recorded.major, recorded.minor
-            )));
+            return Err(
+                Unusable::QemuVersion { recorded, program: program.path.clone(), found: program.version }.into()
+            );
         }
         Ok(self.description.machine.check()?)
     }

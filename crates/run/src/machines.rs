@@ -50,7 +50,8 @@ impl Run {
         if !self.is_group() {
             return Ok(());
         }
-        let (example, names) = (self.dir.join(self.description.home()), self.names());
+        let example = self.dir.join(self.description.home());
+        let names = self.names();
         Err(Error::Usage(format!("this is for one machine of a group, such as {example:?}; the group has: {names}")))
     }
 

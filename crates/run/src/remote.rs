@@ -49,7 +49,8 @@ pub struct InputImage {
 impl Run {
     /// As the run's description gives them, unchecked.
     pub fn inputs(&self) -> Inputs {
-        let (machines, (ranges, disk_bytes)) = (&self.contents.machines, self.contents.disk_ranges());
+        let machines = &self.contents.machines;
+        let (ranges, disk_bytes) = self.contents.disk_ranges();
         let boot_files = machines.iter().flat_map(|description| [&description.kernel, &description.initrd]).flatten();
         let image = |(Description { disk, disk_format, .. }, range): (&Description, _)| InputImage {
             path: disk.path.clone(),

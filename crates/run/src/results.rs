@@ -2,7 +2,8 @@
 
 use crate::{Result, Run, Simulation};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
+use simuboost_model::RunDocument;
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -14,12 +15,22 @@ pub const SIMULATION: &str = "simulation.json";
 const MAX_JSON_BYTES: u64 = 1 << 30;
 
 impl Run {
-    /// The listing with the run's name and simulations, from which reports and plans are made.
+    /// What reports and plans are made from.
+    pub fn report_document(&self) -> Result<RunDocument> {
+        let simulations = self.simulations().into_iter().map(|(_, simulation)| simulation);
+        Ok(RunDocument::new(self.name(), self.list()?, simulations.collect()))
+    }
+
+    /// The same in JSON, with every field of the listing.
     pub fn document(&self) -> Result<Value> {
-        let mut document = serde_json::json!(self.list()?);
-        document["name"] = self.home().file_name().unwrap_or_default().to_string_lossy().into();
-        document["simulations"] = self.simulations().into_iter().map(|(_, found)| serde_json::json!(found)).collect();
+        let mut document = json!(self.list()?);
+        document["name"] = self.name().into();
+        document["simulations"] = self.simulations().into_iter().map(|(_, simulation)| json!(simulation)).collect();
         Ok(document)
+    }
+
+    fn name(&self) -> String {
+        self.home().file_name().unwrap_or_default().to_string_lossy().into()
     }
 
     /// The simulations that have ended, newest first, each with its directory.

@@ -9,7 +9,8 @@ use std::path::Path;
 /// Neither run ever changes these files, so they can hold the same ones.
 fn link(from: &Path, to: &Path) -> Result<()> {
     let from = from.canonicalize().map_err(on("find", from))?;
-    let copy = |_another_filesystem| simuboost_guest::copy_sparse(&File::open(&from)?, to)?.sync_all();
+    // A link cannot lead to another filesystem.
+    let copy = |_| simuboost_guest::copy_sparse(&File::open(&from)?, to)?.sync_all();
     fs::hard_link(&from, to).or_else(copy).map_err(on("create", to))
 }
 
@@ -21,7 +22,8 @@ impl Run {
                 "-o shares files with a run in a directory; `simuboost copy` the run there first".into(),
             ));
         }
-        let (image, home) = (self.image_path(description), dir.join(description.home()));
+        let image = self.image_path(description);
+        let home = dir.join(description.home());
         let own_image = self.holds(&image) && description.backing_files.is_empty();
         let Description { kernel, initrd, disk, .. } = description;
         for (file, name) in [(kernel, "kernel"), (initrd, "initrd")] {

@@ -4,7 +4,7 @@
 
 use super::{MACHINES, NeededFile, Run};
 use crate::error::on;
-use crate::{Error, Result};
+use crate::{Error, FileRole, Result, Unusable};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -36,7 +36,8 @@ fn create_secret(path: &Path) -> io::Result<()> {
 pub(crate) fn sign(text: &str) -> Option<String> {
     let path = secret_path()?;
     if !path.exists() {
-        let _reading_it_tells = create_secret(&path);
+        // Another recorder may have been faster. Any other failure shows when the secret is read.
+        let _ = create_secret(&path);
     }
     Some(blake3::keyed_hash(&read_secret(&path).ok()?, text.as_bytes()).to_string())
 }
@@ -59,9 +60,7 @@ impl Run {
         if given || self.trusted || arguments.is_empty() {
             return Ok(());
         }
-        Err(Error::Run(format!(
-            "the run passes {arguments:?} to QEMU, which can then read files of this host; allow that with --trust"
-        )))
+        Err(Unusable::QemuArguments { arguments: arguments.clone() }.into())
     }
 
     /// Whether `path` leads to a regular file in the run, or is a place there that holds nothing.
@@ -75,9 +74,9 @@ impl Run {
     }
 
     /// Where `file` is, if the run may name that place. Nothing is opened to find out.
-    pub(crate) fn locate(&self, file: &NeededFile, what: &str) -> Result<PathBuf> {
+    pub(crate) fn locate(&self, file: &NeededFile, role: FileRole) -> Result<PathBuf> {
         let path = self.dir.join(&file.path);
-        if self.trusted || self.holds(&path) || file.is_signed() { Ok(path) } else { Err(refusal(&path, what)) }
+        if self.trusted || self.holds(&path) || file.is_signed() { Ok(path) } else { Err(refusal(&path, role)) }
     }
 
     /// Refuses links and special files among the results, which would lead a reader or a simulation out of the run.
@@ -102,10 +101,10 @@ impl Run {
     }
 }
 
-pub(crate) fn refusal(path: &Path, what: &str) -> Error {
-    let way_out = if what == "base image" { "name the image with --base-image" } else { "leave the run alone" };
+pub(crate) fn refusal(path: &Path, role: FileRole) -> Error {
+    let way_out = if role == FileRole::BaseImage { "name the image with --base-image" } else { "leave the run alone" };
     Error::Untrusted(format!(
-        "the run's {what} is {path:?}, which is no regular file inside the run, nor one that you recorded it with; \
+        "the run's {role} is {path:?}, which is no regular file inside the run, nor one that you recorded it with; \
          {way_out}"
     ))
 }

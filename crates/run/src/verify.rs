@@ -1,9 +1,11 @@
 //! Checks every file that a run needs against its hash, and repairs what can be repaired.
 
 use super::Run;
-use crate::{Error, Result};
+use crate::files::Check;
+use crate::{Error, FileRole, Result};
 use serde::Serialize;
 use simuboost_store::{CheckpointId, Damage, Repair, Store};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// A damaged or missing file.
@@ -33,16 +35,18 @@ impl Run {
         let all = self.index.checkpoints()?;
         let problem =
             |file: &Path, problem, checkpoints| Problem { file: file.display().to_string(), problem, checkpoints };
-        let (mut problems, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        let mut problems = Vec::new();
+        let mut seen = HashSet::new();
         let machines = self.contents.machines.iter();
-        for (file, what) in machines.flat_map(|own| [(&own.kernel, "kernel"), (&own.initrd, "initrd")]) {
+        for (file, role) in machines.flat_map(|own| [(&own.kernel, FileRole::Kernel), (&own.initrd, FileRole::Initrd)])
+        {
             let Some(file) = file.as_ref().filter(|file| seen.insert(&file.path)) else { continue };
-            let path = self.locate(file, what)?;
-            let failure = file.check_at(&path, what, true).err();
+            let path = self.locate(file, role)?;
+            let failure = file.check_at(&path, role, Check::Always).err();
             problems.extend(failure.map(|error| problem(&path, error.to_string(), all.clone())));
         }
         let mut image = PathBuf::new();
-        let store = match self.open_base(true, &mut image) {
+        let store = match self.open_base(Check::Always, &mut image) {
             Ok(base) => Some(Store::open(&self.dir, Some(base))?),
             Err(error @ Error::Untrusted(_)) => return Err(error),
             Err(error) => {
@@ -62,7 +66,7 @@ impl Run {
     /// Rebuilds damaged packs, and takes the checkpoints that cannot be read any more off the list. It changes nothing
     /// unless the base image is the recorded one, since good checkpoints would otherwise pass for lost.
     pub fn repair(&self) -> Result<Repair> {
-        let base = self.open_base(true, &mut PathBuf::new())?;
+        let base = self.open_base(Check::Always, &mut PathBuf::new())?;
         Ok(Store::open(&self.dir, Some(base))?.repair()?)
     }
 }

@@ -1,91 +1,86 @@
-//! A group's machines are simulated side by side, each from its own log, and share the workers.
+//! A group's machines are simulated side by side, each from its own log. They share the workers, and their results are
+//! added up. A lone machine is a group of one, whose simulation stays as it is.
 
-use super::MachineResults;
-use super::{IntervalReport, SimulateOptions, Simulation};
-use simuboost_run::{Error, Result, Run};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use crate::options::SimulateOptions;
+use crate::queue::Semaphore;
+use simuboost_model::{IntervalReport, MachineResults, Simulation, results};
+use simuboost_run::{Error, MACHINES, Result, Run};
+use std::thread::ScopedJoinHandle;
 use std::time::Instant;
 
-/// Lets so many replays run at a time.
-pub(crate) struct Gate {
-    free: Mutex<u32>,
-    freed: Condvar,
+/// What each machine gets of the workers.
+pub(crate) struct WorkerShare {
+    /// With one machine's `jobs`.
+    pub options: SimulateOptions,
+    /// Keeps the local workers of all machines together within the user's `jobs`.
+    pub limit: Option<Semaphore>,
 }
 
-pub(super) struct Pass<'a>(&'a Gate);
-
-impl Gate {
-    pub(super) fn enter(&self) -> Pass<'_> {
-        let free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
-        *self.freed.wait_while(free, |free| *free == 0).unwrap_or_else(PoisonError::into_inner) -= 1;
-        Pass(self)
-    }
-}
-
-impl Drop for Pass<'_> {
-    fn drop(&mut self) {
-        *self.0.free.lock().unwrap_or_else(PoisonError::into_inner) += 1;
-        self.0.freed.notify_one();
-    }
-}
-
-impl SimulateOptions {
-    /// The options for each of so many machines.
-    ///
-    /// A worker keeps its machine's RAM, so each machine gets only twice its share of them. That lets a busy machine
-    /// use what an idle one leaves.
-    pub fn shared_by(&self, machines: usize) -> Self {
-        let machines = u32::try_from(machines).unwrap_or(u32::MAX);
-        if self.site.is_some() {
-            return Self { jobs: self.jobs.div_ceil(machines), ..self.clone() };
+impl WorkerShare {
+    /// A local worker keeps its machine's RAM, so each machine gets only twice its share of them. That lets a busy
+    /// machine use what an idle one leaves.
+    pub(crate) fn new(options: &SimulateOptions, machines: usize) -> Self {
+        let machines = u32::try_from(machines.max(1)).expect("a group has few machines");
+        let is_local = options.site.is_none();
+        let share = if is_local { options.jobs.saturating_mul(2) } else { options.jobs }.div_ceil(machines);
+        Self {
+            options: SimulateOptions { jobs: share.min(options.jobs), ..options.clone() },
+            limit: is_local.then(|| Semaphore::new(options.jobs)),
         }
-        let gate = Some(Arc::new(Gate { free: Mutex::new(self.jobs), freed: Condvar::new() }));
-        Self { jobs: (2 * self.jobs).div_ceil(machines).min(self.jobs), gate, ..self.clone() }
     }
 }
 
-/// Joins the simulations of a run's machines. That of a lone machine stays as it is.
-pub fn join(run: &Run, jobs: u32, began: Instant, mut parts: Vec<Result<Simulation>>) -> Result<Simulation> {
+/// Waits for each machine's thread.
+pub(crate) fn join_all<T>(threads: Vec<ScopedJoinHandle<'_, T>>) -> Vec<T> {
+    threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+}
+
+/// The simulation of a run, from those of its machines.
+pub(crate) fn combine(run: &Run, jobs: u32, began: Instant, mut parts: Vec<Result<Simulation>>) -> Result<Simulation> {
     if !run.is_group() {
         return parts.remove(0);
     }
-    let names = run.contents.machines.iter().map(|description| description.name());
-    let name_in = |name: &str, error| match error {
-        Error::Usage(_) | Error::Interrupted => error,
-        other => Error::Run(format!("machine {name}: {other}")),
-    };
-    let parts = names.zip(parts).map(|(name, part)| Ok((name, part.map_err(|error| name_in(name, error))?)));
-    let parts = parts.collect::<Result<Vec<_>>>()?;
-    let all = || parts.iter().map(|(_, part)| part);
-    let complete = all().all(|part| part.complete);
-    let intervals = parts.iter().flat_map(|(name, part)| {
-        part.intervals.iter().map(|report| IntervalReport { machine: Some((*name).into()), ..report.clone() })
-    });
-    let own = |(name, part): &(&str, Simulation)| MachineResults {
-        name: (*name).into(),
-        output_dir: part.output_dir.clone(),
-        results: part.results.clone(),
-        estimate: part.estimate.clone(),
-        cluster: part.cluster.clone(),
-    };
-    let results: Vec<_> = all().map(|part| &part.results).filter(|_| complete).collect();
-    Ok(Simulation {
-        exact: all().all(|part| part.exact),
-        complete,
-        interrupted: all().any(|part| part.interrupted),
+    let mut group = Simulation {
+        exact: true,
+        complete: true,
         command_status: run.cut(run.last()?)?.command_status,
         wall_seconds: began.elapsed().as_secs_f64(),
         jobs,
-        serial: parts[0].1.serial,
-        restore: parts[0].1.restore,
-        analyses: parts[0].1.analyses.clone(),
-        merge_seconds: all().map(|part| part.merge_seconds).sum(),
-        merge_sequential_seconds: all().map(|part| part.merge_sequential_seconds).fold(0.0, f64::max),
-        cluster: None,
-        output_dir: run.dir.join(simuboost_run::MACHINES).display().to_string(),
-        intervals: intervals.collect(),
-        results: simuboost_analysis::total(&results),
-        estimate: None,
-        machines: parts.iter().map(own).collect(),
-    })
+        output_dir: run.dir.join(MACHINES).display().to_string(),
+        ..Simulation::default()
+    };
+    for (description, part) in run.contents.machines.iter().zip(parts) {
+        let name = description.name().to_owned();
+        match part {
+            Ok(part) => add_machine(&mut group, name, part),
+            Err(error @ (Error::Usage(_) | Error::Interrupted)) => return Err(error),
+            Err(error) => return Err(Error::Machine { name, cause: error.into() }),
+        }
+    }
+    if group.complete {
+        group.results = results::total(&group.machines.iter().map(|machine| &machine.results).collect::<Vec<_>>());
+    }
+    Ok(group)
+}
+
+fn add_machine(group: &mut Simulation, name: String, part: Simulation) {
+    if group.machines.is_empty() {
+        group.serial = part.serial;
+        group.restore = part.restore;
+        group.analyses = part.analyses;
+    }
+    group.exact &= part.exact;
+    group.complete &= part.complete;
+    group.interrupted |= part.interrupted;
+    group.merge_seconds += part.merge_seconds;
+    group.merge_sequential_seconds = group.merge_sequential_seconds.max(part.merge_sequential_seconds);
+    let named = |report| IntervalReport { machine: Some(name.clone()), ..report };
+    group.intervals.extend(part.intervals.into_iter().map(named));
+    group.machines.push(MachineResults {
+        name,
+        output_dir: part.output_dir,
+        results: part.results,
+        estimate: part.estimate,
+        cluster: part.cluster,
+    });
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 /// The directories are arguments, never part of the shell text. Output that is JSON becomes JSON.
-pub(super) fn run(command: &OsStr, dirs: impl Iterator<Item = PathBuf>) -> Result<Value> {
+pub(crate) fn run(command: &OsStr, dirs: impl Iterator<Item = PathBuf>) -> Result<Value> {
     let mut script = command.to_owned();
     script.push(" \"$@\"");
     let output = Command::new("sh")

@@ -1,10 +1,11 @@
 //! What to simulate, and how.
 
-use super::group::Gate;
-use super::{Sampling, Site};
+use crate::remote::RemoteWorkers;
+use crate::sampling::Sampling;
 use simuboost_analysis::Analyses;
 use simuboost_memory::RestoreKind;
 use simuboost_qemu::Plugin;
+use simuboost_run::{Context, Result, Run};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,6 +21,33 @@ pub enum Pieces {
     Count(u32),
     /// One replay of everything, never resumed: the baseline.
     Serial,
+}
+
+/// A place that has workers, such as a cluster. An implementation provides [`WorkerProvider::start_workers`].
+pub trait WorkerProvider: Send + Sync {
+    /// Asks for `workers` that replay `run`, which may have no checkpoint yet. It does not wait for them.
+    fn start_workers(
+        &self,
+        run: &Run,
+        options: &SimulateOptions,
+        workers: u32,
+        context: &Context,
+    ) -> Result<Box<dyn RemoteWorkers>> {
+        #[expect(deprecated, reason = "older implementations provide only that method")]
+        self.hire(run, options, workers, context)
+    }
+
+    /// The old name of [`WorkerProvider::start_workers`].
+    #[deprecated(note = "use `start_workers`")]
+    fn hire(
+        &self,
+        run: &Run,
+        options: &SimulateOptions,
+        workers: u32,
+        context: &Context,
+    ) -> Result<Box<dyn RemoteWorkers>> {
+        self.start_workers(run, options, workers, context)
+    }
 }
 
 /// A simulation to make.
@@ -57,9 +85,7 @@ pub struct SimulateOptions {
     /// A replay that runs no instruction for this long has hung.
     pub stall_timeout: Duration,
     /// Where the workers run, if not on this machine.
-    pub site: Option<Arc<dyn Site>>,
-    /// Shared with the other machines of a group.
-    pub(crate) gate: Option<Arc<Gate>>,
+    pub site: Option<Arc<dyn WorkerProvider>>,
 }
 
 impl SimulateOptions {
@@ -82,7 +108,16 @@ impl SimulateOptions {
             keep: true,
             stall_timeout: Duration::from_secs(30),
             site: None,
-            gate: None,
         }
+    }
+
+    /// The workers for one machine, unless the simulation runs on this host.
+    pub(crate) fn start_remote_workers(
+        &self,
+        run: &Run,
+        workers: u32,
+        context: &Context,
+    ) -> Result<Option<Box<dyn RemoteWorkers>>> {
+        self.site.as_ref().map(|provider| provider.start_workers(run, self, workers, context)).transpose()
     }
 }

@@ -1,197 +1,217 @@
-//! One replay: load a checkpoint into a fresh QEMU, run to the end of the log, and compare with a later checkpoint.
+//! The executor for exact recordings: it loads a checkpoint into a fresh QEMU, replays the log, and verifies the end.
 
-use super::spawn::{plugin_log, spawn};
-use super::{Simulator, Span};
+use crate::control::Control;
+use crate::executor::{Executor, Outcome, Replayed, Verdict};
+use crate::instruments::{Instruments, plugin_log};
+use crate::launcher::Launcher;
+use crate::verification;
 use serde_json::json;
 use simuboost_memory::{Replica, Watch};
+use simuboost_model::{CheckpointId, Ending, InstructionCount, Span};
 use simuboost_qemu::{DeviceState, LogPiece, Message, Plugin, Qemu, ReplayLog, Role};
-use simuboost_run::{Cut, DEVICES, Ending, Error, Event, LOG, Result, on};
-use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, PageIndex, Plane};
-use simuboost_vm::{ServedDisk, Vm};
+use simuboost_run::{DEVICES, Error, Event, LOG, Mismatch, Result, on};
+use simuboost_store::Checkpoint;
+use simuboost_vm::Vm;
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How often a replay is asked how far it is.
 const POLL: Duration = Duration::from_millis(200);
 
-/// Where a replay's time went.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Times {
-    pub load: Duration,
-    pub simulate: Duration,
-    pub verify: Duration,
+#[derive(Clone, Copy)]
+pub(crate) struct ReplaySettings {
+    /// The intervals that the user's plugins see before their own.
+    pub warmup: u32,
+    /// No warm-up starts before this checkpoint.
+    pub oldest: CheckpointId,
+    /// A replay that runs no instruction for this long has hung.
+    pub stall_timeout: Duration,
 }
 
-/// What runs beside the guest, and where it writes.
-pub(super) struct Instruments<'a> {
-    pub built_in: bool,
-    pub plugins: &'a [Plugin],
-    pub dir: &'a Path,
+pub(crate) struct ExactReplay {
+    pub settings: ReplaySettings,
+    pub replica: Replica,
+    pub launcher: Arc<Launcher>,
+    pub instruments: Arc<Instruments>,
+    pub control: Control,
 }
 
-pub(super) struct Replay<'a> {
-    simulator: &'a Simulator<'a>,
+impl Executor for ExactReplay {
+    fn execute(&mut self, span: Span, dir: &Path) -> Result<Outcome> {
+        let run = &self.launcher.run;
+        let instruments = Arc::clone(&self.instruments);
+        let analyses = (!instruments.analyses.is_empty()).then_some(&instruments.analysis_library);
+        if analyses.is_some() {
+            instruments.analyses.prepare(dir, run.cut(span.start)?.instructions.0).map_err(on("write in", dir))?;
+        }
+        let warm_start = CheckpointId(span.start.0.saturating_sub(self.settings.warmup)).max(self.settings.oldest);
+        let with_warmup = Span { start: warm_start.min(span.start), end: span.end };
+        let warmup = run.instructions(Span { start: with_warmup.start, end: span.start })?;
+        let plugins = instruments.plugins_for(dir, warmup);
+        self.control.context.report(Event::Queued(warmup.0));
+
+        // A warm-up would count twice in the built-in analyses, so they then get a replay of their own.
+        let times = if analyses.is_some() && with_warmup != span {
+            self.control.context.report(Event::Queued(run.instructions(span)?.0));
+            let mut times = self.replay(with_warmup, None, &plugins, dir)?;
+            times.add(&self.replay(span, analyses, &[], dir)?);
+            times
+        } else {
+            self.replay(with_warmup, analyses, &plugins, dir)?
+        };
+        Ok(Outcome { verdict: Verdict::Verified, times })
+    }
+}
+
+impl ExactReplay {
+    /// Replays `span` in one QEMU, and fails unless that repeats the recording.
+    fn replay(&mut self, span: Span, analyses: Option<&File>, plugins: &[Plugin], dir: &Path) -> Result<Replayed> {
+        let began = Instant::now();
+        let start = self.launcher.store.checkpoint(span.start)?;
+        let devices = DeviceState::parse(start.attachment(DEVICES)?)?;
+        let mut replay = Replay {
+            launcher: &self.launcher,
+            control: &self.control,
+            stall_timeout: self.settings.stall_timeout,
+            start,
+            end: self.launcher.store.checkpoint(span.end)?,
+            first_instruction: devices.log_position().instructions,
+            instructions: self.launcher.run.instructions(span)?.0,
+            progress: 0,
+        };
+        let log = write_log(&self.launcher, span)?;
+        let plugin_log = plugin_log(plugins, dir)?;
+        let analyses = analyses.map(|library| (library, dir));
+        let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
+        let mut vm = self.launcher.spawn(&self.replica, &replay.start, &log, role)?;
+        let times = replay.drive(&mut vm, &mut self.replica, &devices, began);
+        // The instructions of a failed replay await simulation again.
+        vm.finish(dir, times).inspect_err(|_| self.control.context.report(Event::Queued(replay.progress)))
+    }
+}
+
+/// Puts the pieces of the log that the checkpoints hold together to one that QEMU can replay.
+fn write_log(launcher: &Launcher, span: Span) -> Result<File> {
+    let file = tempfile::tempfile().map_err(on("create a file in", std::env::temp_dir()))?;
+    let mut log = ReplayLog::new(file, &launcher.config.program)?;
+    for interval in span.interval_ends().filter_map(Span::ending_at) {
+        let events = launcher.store.checkpoint(interval.end)?.attachment(LOG)?;
+        log.push(&LogPiece::parse(events, launcher.run.instructions(interval)?.0)?)?;
+    }
+    Ok(log.finish()?)
+}
+
+/// One QEMU's way from `start` to `end`.
+struct Replay<'a> {
+    launcher: &'a Launcher,
+    control: &'a Control,
+    stall_timeout: Duration,
     start: Checkpoint,
     end: Checkpoint,
+    /// QEMU's own count at `start`.
+    first_instruction: u64,
+    /// How many the recording ran from there.
     instructions: u64,
-    /// Instructions announced as simulated.
+    /// How many have been announced as simulated.
     progress: u64,
 }
 
-impl<'a> Replay<'a> {
-    /// Replays `span`, and fails unless that repeats the recording.
-    pub(super) fn run(
-        simulator: &'a Simulator<'a>,
-        replica: &mut Replica,
-        span: &Span,
-        instruments: &Instruments<'_>,
-    ) -> Result<Times> {
-        let began = Instant::now();
-        let checkpoint = |index| simulator.store.checkpoint(CheckpointId(index));
-        let (start, end) = (checkpoint(span.start)?, checkpoint(span.end)?);
-        let mut replay = Self { simulator, start, end, instructions: 0, progress: 0 };
-        let log = replay.write_log(span)?;
-        let Instruments { built_in, plugins, dir } = *instruments;
-        let (analyses, plugin_log) = (built_in.then_some((&simulator.tools.analyses, dir)), plugin_log(plugins, dir)?);
-        let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
-        let mut vm = spawn(simulator, replica, &replay.start, &log, role)?;
-        let times = replay.drive(&mut vm, replica, began);
-        vm.finish(dir, times).inspect_err(|_| simulator.context.report(Event::Queued(replay.progress)))
-    }
-
-    fn write_log(&mut self, span: &Span) -> Result<File> {
-        let file = tempfile::tempfile().map_err(on("create a file in", std::env::temp_dir()))?;
-        let mut log = ReplayLog::new(file, &self.simulator.tools.program)?;
-        let mut before = Cut::of(self.start.manifest())?;
-        for index in span.start + 1..=span.end {
-            let checkpoint = self.simulator.store.checkpoint(CheckpointId(index))?;
-            let cut = Cut::of(checkpoint.manifest())?;
-            let instructions = cut.instructions.0.saturating_sub(before.instructions.0);
-            log.push(&LogPiece::parse(checkpoint.attachment(LOG)?, instructions)?)?;
-            self.instructions += instructions;
-            before = cut;
-        }
-        Ok(log.finish()?)
-    }
-
-    fn drive(&mut self, vm: &mut Vm, replica: &mut Replica, began: Instant) -> Result<Times> {
-        let devices = DeviceState::parse(self.start.attachment(DEVICES)?)?;
-        let first = devices.log_position().instructions;
+impl Replay<'_> {
+    fn drive(&mut self, vm: &mut Vm, replica: &mut Replica, devices: &DeviceState, began: Instant) -> Result<Replayed> {
         let mut ram = vm.load_replica(replica, &self.start, &self.end, devices.bytes())?;
-        let Vm { qemu, disk, .. } = vm;
-        qemu.qmp.call([("cont", json!({}))])?;
+        vm.qemu.qmp.call([("cont", json!({}))])?;
         let load = began.elapsed();
 
         ram.prefetch()?;
-        let replayed = self.await_end(qemu, &ram, disk, first).and_then(|()| {
-            let goes_on = self.ended_early(qemu, first)? && qemu.resume_after_shutdown()?;
-            if goes_on { self.await_end(qemu, &ram, disk, first) } else { Ok(()) }
-        });
+        let replayed = self.run_to_end(vm, &ram);
         // A page that could not be served makes the guest go astray, so it is the better explanation.
         ram.check()?;
         replayed?;
+
         let verifying = Instant::now();
-        self.verify(qemu, &mut ram, disk, first)?;
+        self.verify(vm, &mut ram)?;
         let verify = verifying.elapsed();
         drop(ram);
 
-        self.advance(self.instructions);
-        vm.exit(&|| self.simulator.stopping())?;
-        Ok(Times { load, simulate: began.elapsed() - load - verify, verify })
+        self.announce_progress(self.instructions);
+        vm.exit(&|| self.control.is_stopping())?;
+        Ok(Replayed {
+            load_seconds: load.as_secs_f64(),
+            simulate_seconds: (began.elapsed() - load - verify).as_secs_f64(),
+            verify_seconds: verify.as_secs_f64(),
+            by: None,
+        })
     }
 
-    /// Whether the guest's own power-off has taken effect sooner than it did in the recording.
-    fn ended_early(&self, qemu: &mut Qemu, first: u64) -> Result<bool> {
-        let powered_off = Cut::of(self.end.manifest())?.ending == Some(Ending::PowerOff);
-        Ok(powered_off && instructions_run(qemu, first)? < self.instructions)
+    fn run_to_end(&mut self, vm: &mut Vm, ram: &Watch<'_>) -> Result<()> {
+        self.await_shutdown(vm, ram)?;
+        // The guest's own power-off can take effect sooner than it did in the recording.
+        let powered_off = self.launcher.run.cut(self.end.manifest().id)?.ending == Some(Ending::PowerOff);
+        if powered_off && self.stop_and_count(&mut vm.qemu)? < self.instructions && vm.qemu.resume_after_shutdown()? {
+            self.await_shutdown(vm, ram)?;
+        }
+        Ok(())
     }
 
-    fn advance(&mut self, done: u64) {
-        let done = done.clamp(self.progress, self.instructions);
-        self.simulator.context.report(Event::Simulated(done - self.progress));
-        self.progress = done;
-    }
-
-    /// The watchdog looks at progress, never at elapsed time: a slow replay is not a hung one.
-    fn await_end(&mut self, qemu: &mut Qemu, ram: &Watch<'_>, disk: &ServedDisk, first: u64) -> Result<()> {
-        let patience = self.simulator.options.stall_timeout;
-        let (mut moved, mut asked) = (Instant::now(), false);
-        while qemu.qmp.shutdown().is_none() || asked {
-            match qemu.qmp.poll(POLL)? {
-                Some(Message::Reply(reply)) => {
-                    asked = false;
-                    let done = reply["icount"].as_u64().unwrap_or(0).saturating_sub(first);
+    /// The log ends in a shutdown. The watchdog looks at progress, never at elapsed time: a slow replay has not hung.
+    fn await_shutdown(&mut self, vm: &mut Vm, ram: &Watch<'_>) -> Result<()> {
+        let mut last_progress = Instant::now();
+        let mut awaits_reply = false;
+        while vm.qemu.qmp.shutdown().is_none() || awaits_reply {
+            match vm.qemu.qmp.poll(POLL)? {
+                Some(Message::Reply(position)) => {
+                    awaits_reply = false;
+                    let done = self.instructions_at(&position);
                     if done > self.progress && self.progress < self.instructions {
-                        moved = Instant::now();
-                        self.advance(done);
+                        last_progress = Instant::now();
+                        self.announce_progress(done);
                     }
                 }
-                None if !asked => {
-                    asked = true;
-                    qemu.qmp.send(&[("query-replay", json!({}))])?;
+                None if !awaits_reply => {
+                    awaits_reply = true;
+                    vm.qemu.qmp.send(&[("query-replay", json!({}))])?;
                 }
                 _ => {}
             }
             ram.check()?;
-            disk.check()?;
-            if self.simulator.stopping() {
+            vm.disk.check()?;
+            if self.control.is_stopping() {
                 return Err(Error::Interrupted);
             }
-            if moved.elapsed() > patience {
-                return Err(Error::Replay(format!(
-                    "the replay made no progress for {} seconds, after {} of {} instructions",
-                    patience.as_secs(),
-                    self.progress,
-                    self.instructions
-                )));
+            if last_progress.elapsed() > self.stall_timeout {
+                let replayed = InstructionCount(self.progress);
+                let recorded = InstructionCount(self.instructions);
+                return Err(Mismatch::Stalled { timeout: self.stall_timeout, replayed, recorded }.into());
             }
         }
         Ok(())
     }
 
-    fn verify(&self, qemu: &mut Qemu, ram: &mut Watch<'_>, disk: &ServedDisk, first: u64) -> Result<()> {
-        let ran = instructions_run(qemu, first)?;
-        if ran != self.instructions {
-            return Err(Error::Replay(format!(
-                "the replay ran {ran} instructions, and the recording {}",
-                self.instructions
-            )));
-        }
-        disk.settle();
-        disk.check()?;
-        for (what, wrong) in
-            [("disk blocks", disk_differences(&self.start, &self.end, disk)?), ("pages of RAM", ram.differences()?)]
-        {
-            if let Some(first) = wrong.first() {
-                let (count, id, offset) = (wrong.len(), self.end.manifest().id, first.0 * PAGE_SIZE as u64);
-                return Err(Error::Replay(format!(
-                    "{count} {what} differ from checkpoint {id}, the first at offset {offset:#x}"
-                )));
-            }
-        }
-        Ok(())
+    fn announce_progress(&mut self, done: u64) {
+        let done = done.clamp(self.progress, self.instructions);
+        self.control.context.report(Event::Simulated(done - self.progress));
+        self.progress = done;
     }
-}
 
-fn instructions_run(qemu: &mut Qemu, first: u64) -> Result<u64> {
-    let [_, position] = qemu.qmp.call([("stop", json!({})), ("query-replay", json!({}))])?;
-    Ok(position["icount"].as_u64().unwrap_or(0).saturating_sub(first))
-}
-
-/// The blocks in which a disk that started as in `start` differs from `end`.
-pub(super) fn disk_differences(start: &Checkpoint, end: &Checkpoint, disk: &ServedDisk) -> Result<Vec<PageIndex>> {
-    let frozen = disk.disk.freeze();
-    let written = frozen.blocks();
-    let mut wrong = start.diff(end, Plane::Disk)?;
-    wrong.retain(|block| written.binary_search(block).is_err());
-    let mut content = [0; PAGE_SIZE];
-    for block in written {
-        frozen.read(block, &mut content).map_err(on("read", "the guest's disk"))?;
-        if !end.matches(Plane::Disk, block, &content)? {
-            wrong.push(block);
-        }
+    /// The instructions since `start`, by QEMU's answer to `query-replay`.
+    fn instructions_at(&self, position: &serde_json::Value) -> u64 {
+        position["icount"].as_u64().unwrap_or(0).saturating_sub(self.first_instruction)
     }
-    wrong.sort_unstable();
-    Ok(wrong)
+
+    fn stop_and_count(&self, qemu: &mut Qemu) -> Result<u64> {
+        let [_, position] = qemu.qmp.call([("stop", json!({})), ("query-replay", json!({}))])?;
+        Ok(self.instructions_at(&position))
+    }
+
+    fn verify(&self, vm: &mut Vm, ram: &mut Watch<'_>) -> Result<()> {
+        let replayed = InstructionCount(self.stop_and_count(&mut vm.qemu)?);
+        let recorded = InstructionCount(self.instructions);
+        if replayed != recorded {
+            return Err(Mismatch::Instructions { replayed, recorded }.into());
+        }
+        verification::compare_disk(&vm.disk, &self.start, &self.end)?;
+        verification::compare_ram(ram, &self.end)
+    }
 }

@@ -37,7 +37,7 @@ pub enum Sampling {
 
 /// A window, and how much it counts in the estimate.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Planned {
+pub(crate) struct Planned {
     pub window: Window,
     pub weight: f64,
 }
@@ -78,7 +78,7 @@ impl Sampling {
     }
 
     /// Refuses points that lie outside the instructions to be simulated.
-    pub(super) fn check(&self, counts: &Range<u64>) -> Result<()> {
+    pub(crate) fn check(&self, counts: &Range<u64>) -> Result<()> {
         let Self::SimPoints { points, measure, warm } = self else { return Ok(()) };
         let outside = |&&(stretch, _): &&(u64, f64)| {
             let first = stretch.saturating_mul(*measure);
@@ -92,7 +92,7 @@ impl Sampling {
     }
 
     /// The windows that start from the checkpoint of an interval with these instructions.
-    pub(super) fn plan(&self, counts: &Range<u64>) -> Vec<Planned> {
+    pub(crate) fn plan(&self, counts: &Range<u64>) -> Vec<Planned> {
         let length = counts.end.saturating_sub(counts.start);
         let whole = |warm, measure| vec![Planned { window: Window { skip: 0, warm, measure }, weight: length as f64 }];
         match *self {

@@ -21,6 +21,7 @@ pub(crate) const MAX_ATTACHMENTS: usize = 4096;
 
 /// Bytes that each technique saved, out of the pages that a checkpoint was given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Savings {
     /// Pages of zeros, other than the `free` ones.
     pub zero: u64,

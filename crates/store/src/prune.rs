@@ -77,22 +77,38 @@ impl Pruner {
     /// Removes the checkpoints before `first`, but not the newest, nor one in use or any after that. Gives those that
     /// it removed. Their space comes back with [`Pruner::sweep`].
     pub fn remove_before(&self, first: CheckpointId) -> Result<Vec<CheckpointId>> {
-        let dir = &self.pages.dir;
+        self.remove_before_except(first, &[])
+    }
+
+    /// Like [`Pruner::remove_before`], but the `spared` ones stay. A lease on one of them still protects all after it.
+    pub fn remove_before_except(&self, first: CheckpointId, spared: &[CheckpointId]) -> Result<Vec<CheckpointId>> {
         let mut ids = self.checkpoints()?;
         ids.pop();
         ids.retain(|&id| id < first);
-        let removed = self.with_unused(&ids, |batch| {
-            let (oldest, newest) = (batch[0], batch[batch.len() - 1]);
-            // A rename needs no space, and makes the mark before anything is missing.
-            let mark = gone_mark(dir, &(0..=newest.0));
-            fs::rename(dir.manifest(oldest), &mark).map_err(Error::io("create", &mark))?;
-            sync_directory(&dir.checkpoints())?;
-            batch.iter().try_for_each(|&id| remove(&dir.manifest(id)))?;
-            let mut covered = Roster::read(dir)?.gone.into_iter().filter(|ids| *ids.end() < newest.0);
-            covered.try_for_each(|ids| remove(&gone_mark(dir, &ids)))
+        let unused = self.with_unused(&ids, |batch| {
+            for stretch in batch.split(|id| spared.contains(id)).filter(|stretch| !stretch.is_empty()) {
+                let spared_before = spared.iter().filter(|&&id| id < stretch[0]).max();
+                self.remove_stretch(stretch, spared_before.map_or(0, |id| id.0 + 1))?;
+            }
+            Ok(())
         })?;
-        ids.truncate(removed);
+        ids.truncate(unused);
+        ids.retain(|id| !spared.contains(id));
         Ok(ids)
+    }
+
+    /// Replaces manifests by one mark, which also covers the numbers from `mark_from` on that have gone before.
+    fn remove_stretch(&self, ids: &[CheckpointId], mark_from: u32) -> Result<()> {
+        let dir = &self.pages.dir;
+        let newest = ids[ids.len() - 1];
+        // A rename needs no space, and makes the mark before anything is missing.
+        let mark = gone_mark(dir, &(mark_from..=newest.0));
+        fs::rename(dir.manifest(ids[0]), &mark).map_err(Error::io("create", &mark))?;
+        sync_directory(&dir.checkpoints())?;
+        ids.iter().try_for_each(|&id| remove(&dir.manifest(id)))?;
+        let marks = Roster::read(dir)?.gone.into_iter();
+        let mut covered = marks.filter(|gone| *gone.start() >= mark_from && *gone.end() < newest.0);
+        covered.try_for_each(|gone| remove(&gone_mark(dir, &gone)))
     }
 
     /// Calls `work` with batches of locked checkpoints until one is in use, and gives how many came before that.

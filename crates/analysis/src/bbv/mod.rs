@@ -8,14 +8,10 @@ mod log;
 mod vector;
 mod windows;
 
-use std::fmt::Write;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use self::cluster::Settings;
-use crate::figures::grouped;
 use crate::registry::Kind;
 use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place, Setting};
 
@@ -27,10 +23,7 @@ pub(crate) const KIND: Kind = Kind {
            dimensions=15, threshold=0.9, seed=1  as in SimPoint",
     repeatable: true,
     parse,
-    summary,
 };
-
-const SUMMARY_PHASES: usize = 8;
 
 struct Request {
     window: u64,
@@ -69,22 +62,4 @@ impl Analysis for Request {
     fn merge(&self, place: Place) -> Result<Box<dyn Merge>, Error> {
         Ok(Box::new(windows::Windows::create(place, self.window, self.settings)?))
     }
-}
-
-fn summary(results: &Value) -> String {
-    let number = |value: &Value| value.as_u64().unwrap_or(0);
-    let [windows, window, blocks] = ["windows", "window", "blocks"].map(|name| grouped(number(&results[name])));
-    let mut text = format!("{windows} windows of {window} instructions, {blocks} basic blocks\n");
-    let weight = |point: &Value| point["weight"].as_f64().unwrap_or(0.0);
-    let mut points: Vec<_> = results["simpoints"].as_array().into_iter().flatten().collect();
-    points.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-    for point in points.iter().take(SUMMARY_PHASES) {
-        let [cluster, window, start, end] = ["cluster", "window", "start", "end"].map(|name| number(&point[name]));
-        let weight = 100.0 * weight(point);
-        let _ = writeln!(text, "phase {cluster:<3}{weight:5.1}%  window {window}, instructions {start}..{end}");
-    }
-    if points.len() > SUMMARY_PHASES {
-        let _ = writeln!(text, "and {} smaller phases", points.len() - SUMMARY_PHASES);
-    }
-    text
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::cluster::{self, Point, Settings};
 use super::log::{Leader, Leaders, NOWHERE, SliceReader};
 use super::vector::Vector;
+use crate::results::{BbvResult, SimulationPoint};
 use crate::{Error, GuestImage, Merge, Place};
 
 pub(super) struct Windows {
@@ -120,12 +121,16 @@ impl Merge for Windows {
         let simpoints = numbered().map(|(cluster, point)| {
             let start = point.window as u64 * self.window;
             let end = start.saturating_add(self.window).min(self.instructions);
-            json!({"cluster": cluster, "window": point.window, "start": start, "end": end, "weight": point.weight})
+            SimulationPoint { cluster: cluster as u64, window: point.window as u64, start, end, weight: point.weight }
         });
         let files = ["bb", "simpoints", "weights", "labels", "blocks"].map(|kind| format!("{}.{kind}", self.place.key));
-        Ok(json!({
-            "instructions": self.instructions, "window": self.window, "windows": self.points.len(),
-            "blocks": self.addresses.len(), "simpoints": simpoints.collect::<Vec<_>>(), "files": files,
+        Ok(json!(BbvResult {
+            instructions: self.instructions,
+            window: self.window,
+            windows: self.points.len() as u64,
+            blocks: self.addresses.len() as u64,
+            simpoints: simpoints.collect(),
+            files: files.into(),
         }))
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::geometry::{Geometry, Hierarchy, Level};
 use super::journal::{Counts, Reader, Record};
 use super::sets::{Outcome, Sets, line_tag};
+use crate::results::{CacheLevel, CacheResult};
 use crate::{Changes, Error, GuestImage, Merge, Place};
 
 pub struct Settler {
@@ -54,48 +55,48 @@ impl Merge for Settler {
                     }
                     counts.add(decided);
                     self.total.add(counts);
-                    return Ok(figures(&counts, self.hierarchy.carry));
+                    return Ok(json!(figures(&counts, &self.hierarchy)));
                 }
             }
         }
     }
 
     fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
-        let mut results = figures(&self.total, self.hierarchy.carry);
-        let line = 1usize << self.hierarchy.line_shift;
-        for (level, &Geometry { sets, ways, policy }) in Level::ALL.iter().zip(&self.hierarchy.levels) {
-            let own = &mut results[level.name()];
-            let (capacity, unit) = if level.is_tlb() { ("entries", 1) } else { ("size", line) };
-            own[capacity] = json!(sets * ways * unit);
-            own["ways"] = json!(ways);
-            own["policy"] = json!(policy.name());
+        let mut results = figures(&self.total, &self.hierarchy);
+        let line = 1_u64 << self.hierarchy.line_shift;
+        let CacheResult { l1i, l1d, l2, llc, itlb, dtlb, .. } = &mut results;
+        for (level, own) in Level::ALL.into_iter().zip([l1i, l1d, l2, llc, itlb, dtlb]) {
+            let Geometry { sets, ways, policy } = self.hierarchy.levels[level as usize];
+            let entries = (sets * ways) as u64;
+            own.entries = level.is_tlb().then_some(entries);
+            own.size = (!level.is_tlb()).then_some(entries * line);
+            own.ways = Some(ways as u64);
+            own.policy = Some(policy.name().to_owned());
         }
-        results["line"] = json!(line);
         let starts_cold =
             self.total.cold_starts > 0 || Level::ALL.iter().any(|&level| self.hierarchy.starts_cold(level));
-        results["exact"] = json!(!starts_cold);
-        Ok(results)
+        results.line = Some(line);
+        results.exact = Some(!starts_cold);
+        Ok(json!(results))
     }
 }
 
-fn figures(counts: &Counts, carry: bool) -> Value {
+fn figures(counts: &Counts, hierarchy: &Hierarchy) -> CacheResult {
     let misses = |level: Level| counts.misses[level as usize];
-    let own = |level: Level| {
-        let accesses = match level {
+    let started_cold = counts.cold_starts > 0;
+    let own = |level: Level| CacheLevel {
+        accesses: match level {
             Level::L1i | Level::Itlb => counts.fetches,
             Level::L1d | Level::Dtlb => counts.data_accesses,
             Level::L2 => misses(Level::L1i).saturating_add(misses(Level::L1d)),
             Level::Llc => misses(Level::L2),
-        };
-        let mut own = json!({"accesses": accesses, "misses": misses(level)});
-        if counts.cold_starts > 0 {
-            own["unknown"] = counts.unknown[level as usize].into();
-        }
-        if counts.cold_starts > 0 && level == Level::Llc && carry {
-            own["carried_hits"] = counts.carried_hits.into();
-        }
-        (level.name().to_owned(), own)
+        },
+        misses: misses(level),
+        unknown: started_cold.then_some(counts.unknown[level as usize]),
+        carried_hits: (started_cold && level == Level::Llc && hierarchy.carry).then_some(counts.carried_hits),
+        ..CacheLevel::default()
     };
-    let invalidations = (counts.shared > 0).then(|| ("invalidations".to_owned(), counts.invalidations.into()));
-    Map::from_iter(Level::ALL.map(own).into_iter().chain(invalidations)).into()
+    let [l1i, l1d, l2, llc, itlb, dtlb] = Level::ALL.map(own);
+    let invalidations = (counts.shared > 0).then_some(counts.invalidations);
+    CacheResult { l1i, l1d, l2, llc, itlb, dtlb, invalidations, line: None, exact: None }
 }

@@ -23,13 +23,9 @@ mod observer;
 mod sets;
 mod sieve;
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use self::geometry::{Hierarchy, Level};
-use crate::figures::{grouped, percent};
+use self::geometry::Hierarchy;
 use crate::registry::Kind;
 use crate::{Analysis, Error, Merge, Needs, Observer, Place, Setting};
 
@@ -45,7 +41,6 @@ pub(crate) const KIND: Kind = Kind {
            policy=lru, LEVEL.policy=lru   or fifo, plru, random (approximate in L1 and TLBs)",
     repeatable: true,
     parse: |options| Ok(Arc::new(Hierarchy::parse(options)?)),
-    summary,
 };
 
 impl Analysis for Hierarchy {
@@ -60,37 +55,4 @@ impl Analysis for Hierarchy {
     fn merge(&self, _: Place) -> Result<Box<dyn Merge>, Error> {
         Ok(Box::new(merge::Settler::new(self)))
     }
-}
-
-fn summary(results: &Value) -> String {
-    let mut text = format!("{:<26}{:>18}{:>16}{:>11}{:>9}\n", "", "accesses", "misses", "miss rate", "MPKI");
-    let instructions = results["l1i"]["accesses"].as_u64().unwrap_or(0);
-    for level in Level::ALL {
-        let own = &results[level.name()];
-        let figure = |name: &str| own[name].as_u64().unwrap_or(0);
-        let capacity = match figure("size") {
-            _ if level.is_tlb() => figure("entries").to_string(),
-            size if size % (1 << 20) == 0 => format!("{}M", size >> 20),
-            size if size % (1 << 10) == 0 => format!("{}K", size >> 10),
-            size => size.to_string(),
-        };
-        let shape = format!("{capacity:>5} {:>2}-way {}", figure("ways"), own["policy"].as_str().unwrap_or(""));
-        let (accesses, misses) = (figure("accesses"), figure("misses"));
-        let (rate, per_thousand) = (percent(misses, accesses), 10.0 * percent(misses, instructions));
-        let (name, accesses, misses) = (level.name(), grouped(accesses), grouped(misses));
-        let _ = writeln!(text, "{name:<5}{shape:<21}{accesses:>18}{misses:>16}{rate:>10.2}%{per_thousand:>9.2}");
-    }
-    if let Some(invalidations) = results["invalidations"].as_u64() {
-        let _ = writeln!(text, "{} lines were taken from a vCPU by another's store", grouped(invalidations));
-    }
-    if let Some(unknown) = results["llc"]["unknown"].as_u64() {
-        let share = percent(unknown, results["llc"]["misses"].as_u64().unwrap_or(0));
-        let _ = writeln!(
-            text,
-            "approximate: the caches start cold, and {share:.1}% of the LLC's misses fell in unfilled sets"
-        );
-    } else if results["exact"] != true {
-        text += "approximate: a first-level cache or TLB without LRU starts cold in each interval\n";
-    }
-    text
 }

@@ -13,6 +13,7 @@ use super::export;
 use super::log::reader::Log;
 use super::tally::{Process, Profile};
 use crate::event::{Instruction, PAGE_SHIFT};
+use crate::results::PrivilegeSplit;
 use crate::{Arch, Error, GuestImage, Merge, Place};
 
 pub(super) struct Joiner {
@@ -68,7 +69,8 @@ impl Merge for Joiner {
         }
         self.rewritten.extend(log.rewritten);
         self.intervals.push((interval.clone(), processes));
-        Ok(json!({"instructions": counts[0].saturating_add(counts[1]), "user": counts[0], "kernel": counts[1]}))
+        let [user, kernel] = counts;
+        Ok(json!(PrivilegeSplit { instructions: user.saturating_add(kernel), user, kernel }))
     }
 
     fn finish(self: Box<Self>, guest: &Arc<dyn GuestImage>) -> Result<Value, Error> {
@@ -97,9 +99,9 @@ impl Merge for Joiner {
         });
         let profile = Profile::new(symbols.functions(), processes.collect());
 
-        let mut results = profile.to_json(self.top);
-        results["kernel_symbols"] = symbols.knows_kernel().into();
-        results["files"] = export::write(&profile, &self.place)?.into();
-        Ok(results)
+        let mut results = profile.result(self.top);
+        results.kernel_symbols = symbols.knows_kernel();
+        results.files = export::write(&profile, &self.place)?;
+        Ok(json!(results))
     }
 }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
 use simuboost_symbols::{Function, UNKNOWN};
+
+use crate::results::{FunctionCount, ObjectCount, PrivilegeSplit, ProcessCount, ProfileResult, ProgramCount};
 
 /// An address space, from its creation to its end.
 pub(super) struct Process {
@@ -20,31 +21,18 @@ pub(super) struct Profile<'a> {
     pub processes: Vec<Process>,
 }
 
-/// Instructions in user and in kernel code.
-#[derive(Clone, Copy, Default)]
-struct Split([u64; 2]);
-
-impl Split {
+impl PrivilegeSplit {
     fn add(&mut self, function: &Function, count: u64) {
-        let part = &mut self.0[usize::from(function.kernel)];
+        let part = if function.kernel { &mut self.kernel } else { &mut self.user };
         *part = part.saturating_add(count);
-    }
-
-    fn total(self) -> u64 {
-        self.0[0].saturating_add(self.0[1])
-    }
-
-    fn describe(self, mut entry: Value) -> Value {
-        (entry["instructions"], entry["user"], entry["kernel"]) =
-            (self.total().into(), self.0[0].into(), self.0[1].into());
-        entry
+        self.instructions = self.instructions.saturating_add(count);
     }
 }
 
 /// The `top` largest of `totals`; equals stay in the order of their keys.
-fn largest<K>(totals: BTreeMap<K, Split>, top: usize) -> impl Iterator<Item = (K, Split)> {
+fn largest<K>(totals: BTreeMap<K, PrivilegeSplit>, top: usize) -> impl Iterator<Item = (K, PrivilegeSplit)> {
     let mut totals: Vec<_> = totals.into_iter().collect();
-    totals.sort_by_key(|(_, split)| Reverse(split.total()));
+    totals.sort_by_key(|(_, split)| Reverse(split.instructions));
     totals.into_iter().take(top)
 }
 
@@ -64,7 +52,7 @@ impl<'a> Profile<'a> {
     /// The path of the program that a process ran, or `None` if processes are not told apart.
     pub fn program(&self, process: &Process) -> Option<&'a str> {
         process.root?;
-        let mut programs = BTreeMap::<&str, Split>::new();
+        let mut programs = BTreeMap::<&str, PrivilegeSplit>::new();
         for &(function, count) in &process.counts {
             let function = self.functions[function];
             if function.in_program {
@@ -74,12 +62,13 @@ impl<'a> Profile<'a> {
         Some(largest(programs, 1).next().map_or(UNKNOWN, |(path, _)| path))
     }
 
-    pub fn to_json(&self, top: usize) -> Value {
-        let mut all = Split::default();
-        let mut functions = BTreeMap::<usize, Split>::new();
-        let mut objects = BTreeMap::<(&str, bool), Split>::new();
-        let mut programs = BTreeMap::<&str, Split>::new();
-        let mut processes = BTreeMap::<(usize, u64, &str), Split>::new();
+    /// The totals, with the `top` entries of each list.
+    pub fn result(&self, top: usize) -> ProfileResult {
+        let mut all = PrivilegeSplit::default();
+        let mut functions = BTreeMap::<usize, PrivilegeSplit>::new();
+        let mut objects = BTreeMap::<(&str, bool), PrivilegeSplit>::new();
+        let mut programs = BTreeMap::<&str, PrivilegeSplit>::new();
+        let mut processes = BTreeMap::<(u64, u64, &str), PrivilegeSplit>::new();
         for (number, process) in (1..).zip(&self.processes) {
             let identity = process.root.zip(self.program(process));
             for &(index, count) in &process.counts {
@@ -93,27 +82,39 @@ impl<'a> Profile<'a> {
                 }
             }
         }
-        let mut starts = BTreeMap::<&str, usize>::new();
+        let mut starts = BTreeMap::<&str, u64>::new();
         processes.keys().for_each(|(_, _, program)| *starts.entry(program).or_default() += 1);
 
-        let mut results = all.describe(json!({}));
-        results["function_count"] = functions.len().into();
-        results["process_count"] = processes.len().into();
-        let functions = largest(functions, top).map(|(index, split)| {
+        let function = |(index, split): (usize, PrivilegeSplit)| {
             let Function { name, object, kernel, .. } = self.functions[index];
-            json!({"name": name, "object": object, "kernel": kernel, "instructions": split.total()})
-        });
-        results["functions"] = functions.collect();
-        let objects = largest(objects, top)
-            .map(|((name, kernel), split)| json!({"name": name, "kernel": kernel, "instructions": split.total()}));
-        results["objects"] = objects.collect();
-        let programs = largest(programs, top)
-            .map(|(program, split)| split.describe(json!({"program": program, "processes": starts[program]})));
-        results["programs"] = programs.collect();
-        let processes = largest(processes, top).map(|((number, root, program), split)| {
-            split.describe(json!({"process": number, "program": program, "cr3": format!("{root:#x}")}))
-        });
-        results["processes"] = processes.collect();
-        results
+            FunctionCount {
+                name: name.clone(),
+                object: object.clone(),
+                kernel: *kernel,
+                instructions: split.instructions,
+            }
+        };
+        let object = |((name, kernel), split): ((&str, bool), PrivilegeSplit)| ObjectCount {
+            name: name.into(),
+            kernel,
+            instructions: split.instructions,
+        };
+        let program = |(path, split): (&str, _)| ProgramCount { program: path.into(), processes: starts[path], split };
+        let process = |((process, root, path), split): ((u64, u64, &str), _)| ProcessCount {
+            process,
+            program: path.into(),
+            cr3: format!("{root:#x}"),
+            split,
+        };
+        ProfileResult {
+            split: all,
+            function_count: functions.len() as u64,
+            process_count: processes.len() as u64,
+            functions: largest(functions, top).map(function).collect(),
+            objects: largest(objects, top).map(object).collect(),
+            programs: largest(programs, top).map(program).collect(),
+            processes: largest(processes, top).map(process).collect(),
+            ..ProfileResult::default()
+        }
     }
 }

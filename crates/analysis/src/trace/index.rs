@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::piece::{self, Totals};
 use super::record::Record;
+use crate::results::TraceResult;
 use crate::{Arch, Error, GuestImage, Merge, Place, figures};
 
 const FORMAT: u32 = 1;
@@ -46,13 +47,10 @@ impl Joiner {
     }
 }
 
-fn to_json(totals: &Totals) -> Value {
+fn result(totals: &Totals) -> TraceResult {
     let &Totals { executed, instructions, loads, stores, values, .. } = totals;
     let records = instructions.saturating_add(loads).saturating_add(stores);
-    json!({
-        "records": records, "instructions": instructions, "loads": loads, "stores": stores,
-        "executed": executed, "values": values,
-    })
+    TraceResult { records, instructions, loads, stores, executed, values, ..TraceResult::default() }
 }
 
 impl Merge for Joiner {
@@ -71,18 +69,13 @@ impl Merge for Joiner {
         (all.arch, all.cpus) = (own.arch, own.cpus);
         self.pieces.push(Piece { file: file.to_owned(), instructions: first..all.executed });
 
-        let mut figures = to_json(&own);
-        figures["first"] = first.into();
-        figures["bytes"] = bytes.into();
-        Ok(figures)
+        Ok(json!(TraceResult { first: Some(first), bytes: Some(bytes), ..result(&own) }))
     }
 
     fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
         let Totals { arch, cpus, .. } = self.totals;
         figures::write(&self.dir.join(FILE), &Index { format: FORMAT, arch, cpus, pieces: self.pieces })?;
-        let mut results = to_json(&self.totals);
-        results["index"] = FILE.into();
-        Ok(results)
+        Ok(json!(TraceResult { index: Some(FILE.into()), ..result(&self.totals) }))
     }
 }
 

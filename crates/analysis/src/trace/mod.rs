@@ -14,8 +14,6 @@ mod streams;
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use self::filter::Filter;
 pub use self::index::Trace;
 pub use self::record::{DataAccess, Record};
@@ -33,7 +31,6 @@ pub(crate) const KIND: Kind = Kind {
            chunk=16M  records between the points that a reader can seek to",
     repeatable: false,
     parse,
-    summary,
 };
 
 struct Request {
@@ -64,14 +61,4 @@ impl Analysis for Request {
     fn merge(&self, place: Place) -> Result<Box<dyn Merge>, Error> {
         Ok(Box::new(index::Joiner::new(place)))
     }
-}
-
-fn summary(results: &Value) -> String {
-    let [records, instructions, loads, stores] =
-        ["records", "instructions", "loads", "stores"].map(|name| grouped(results[name].as_u64().unwrap_or(0)));
-    let values = if results["values"] == true { "with" } else { "without" };
-    format!(
-        "{records} records, {values} data values\n{instructions} instructions, {loads} loads, {stores} stores\n\
-         read them with `simuboost trace RUN`\n"
-    )
 }

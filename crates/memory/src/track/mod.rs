@@ -46,6 +46,7 @@ impl std::fmt::Display for TrackerKind {
 
 /// How one checkpoint's pages were found and copied.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct CopyCounts {
     /// Distinct pages written in the interval.
     pub dirty_pages: u64,
@@ -58,7 +59,6 @@ pub struct CopyCounts {
     /// Writes that had to wait for their page to be copied.
     pub cow_faults: u64,
     /// Write faults that the supervisor handled, whether or not they had to wait for a copy.
-    #[serde(default)]
     pub write_faults: u64,
 }
 

@@ -2,75 +2,65 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
+use simuboost_model::results::{CacheLevel, CacheResult};
 
-use super::{INSTRUCTIONS, Outcome, View};
+use super::{Course, INSTRUCTIONS};
 use crate::chart::{Chart, Style};
-use crate::document::number;
 use crate::estimate::margin;
-use crate::unit::{Unit, grouped};
+use crate::unit::{Unit, grouped, ratio};
 use crate::widget::{card, table, tile};
 
-pub(super) const VIEW: View = View { name: "cache", heading: "Caches", headline, cards };
-
+/// In the order of [`CacheResult::levels`].
 const LEVELS: [&str; 6] = ["L1I", "L1D", "L2", "LLC", "ITLB", "DTLB"];
 
-fn level<'a>(figures: &'a Value, name: &str) -> &'a Value {
-    &figures[name.to_lowercase()]
+fn miss_rate(level: &CacheLevel) -> String {
+    Unit::Share.format(ratio(level.misses, level.accesses))
 }
 
-fn miss_rate(level: &Value) -> String {
-    Unit::Share.format(number(&level["misses"]) / number(&level["accesses"]))
+fn per_thousand(level: &CacheLevel, instructions: f64) -> f64 {
+    1000.0 * ratio(level.misses, instructions)
 }
 
-fn per_thousand(level: &Value, instructions: f64) -> f64 {
-    number(&level["misses"]) * 1000.0 / instructions
+fn is_approximate(total: &CacheResult) -> bool {
+    total.exact == Some(false)
 }
 
-fn is_approximate(total: &Value) -> bool {
-    total["exact"] == false
-}
-
-fn cause(total: &Value) -> String {
-    let llc = level(total, "LLC");
-    match llc["unknown"].as_f64() {
+fn cause(total: &CacheResult) -> String {
+    match total.llc.unknown {
         Some(unknown) => format!(
             "The caches start cold, and {} of the LLC's misses fell in sets that had not filled yet.",
-            Unit::Share.format(unknown / number(&llc["misses"]))
+            Unit::Share.format(ratio(unknown, total.llc.misses))
         ),
         None => "This replacement policy starts each interval cold.".into(),
     }
 }
 
-fn headline(total: &Value, confidence: &Value) -> Markup {
+pub(super) fn headline(total: &CacheResult, confidence: &Value) -> Markup {
     let about = if is_approximate(total) { "about " } else { "" };
-    html! { @for name in ["L1D", "LLC"] {
-        @let margin = margin(&level(confidence, name)["misses"]);
-        @let level = level(total, name);
-        @let misses = format!("{about}{} misses{margin}", Unit::Count.format(number(&level["misses"])));
-        (tile(&format!("{name} miss rate"), &miss_rate(level), &misses))
+    html! { @for (name, level) in [("l1d", &total.l1d), ("llc", &total.llc)] {
+        @let margin = margin(&confidence[name]["misses"]);
+        @let misses = format!("{about}{} misses{margin}", Unit::Count.format(level.misses));
+        (tile(&format!("{} miss rate", name.to_uppercase()), &miss_rate(level), &misses))
     } }
 }
 
-fn geometry(level: &Value) -> String {
-    let capacity = match level["entries"].as_f64() {
+fn geometry(level: &CacheLevel) -> String {
+    let capacity = match level.entries {
         Some(entries) => grouped(entries) + " entries",
-        None => Unit::Bytes.format(number(&level["size"])),
+        None => Unit::Bytes.format(level.size.unwrap_or(0)),
     };
-    format!("{capacity}, {}-way {}", number(&level["ways"]), level["policy"].as_str().unwrap_or_default())
+    format!("{capacity}, {}-way {}", level.ways.unwrap_or(0), level.policy.as_deref().unwrap_or_default())
 }
 
-fn cards(outcome: &Outcome) -> Markup {
-    let total = outcome.total;
-    let rows = LEVELS.into_iter().filter(|name| level(total, name).is_object()).map(|name| {
-        let level = level(total, name);
-        let [accesses, misses] = ["accesses", "misses"].map(|key| grouped(number(&level[key])));
+pub(super) fn cards(total: &CacheResult, course: &Course) -> Markup {
+    let rows = total.levels().map(|(name, level)| {
         vec![
-            name.to_owned(),
+            name.to_uppercase(),
             geometry(level),
-            accesses,
-            misses,
+            grouped(level.accesses),
+            grouped(level.misses),
             miss_rate(level),
-            Unit::Count.format(per_thousand(level, outcome.instructions())),
+            Unit::Count.format(per_thousand(level, course.instructions())),
         ]
     });
     let totals = html! {
@@ -79,14 +69,16 @@ fn cards(outcome: &Outcome) -> Markup {
             p.verdict.warn { b { "Approximate." } " " (cause(total)) }
         }
     };
+    let rates =
+        |own: &CacheResult, instructions| own.levels().map(|(_, level)| per_thousand(level, instructions)).into();
     let chart = Chart {
         title: "Misses per 1,000 instructions (MPKI)",
         style: Style::Lines,
         series: &LEVELS,
         x: INSTRUCTIONS,
         y: Unit::Count,
-        columns: outcome
-            .course(|own, instructions| LEVELS.map(|name| per_thousand(level(own, name), instructions)).into()),
+        columns: course.columns(rates),
     };
-    html! { (card(&format!("Totals, with lines of {}", Unit::Bytes.format(number(&total["line"]))), totals)) (chart.render()) }
+    let title = format!("Totals, with lines of {}", Unit::Bytes.format(total.line.unwrap_or(0)));
+    html! { (card(&title, totals)) (chart.render()) }
 }

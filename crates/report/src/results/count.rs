@@ -2,41 +2,42 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
+use simuboost_model::results::{CountResult, Counts};
 
-use super::{INSTRUCTIONS, Outcome, View};
+use super::{Course, INSTRUCTIONS};
 use crate::chart::{Chart, Style};
-use crate::document::number;
 use crate::estimate::margin;
-use crate::unit::{Unit, grouped};
+use crate::unit::{Unit, grouped, ratio};
 use crate::widget::{card, table, tile};
 
-pub(super) const VIEW: View = View { name: "count", heading: "Instructions and accesses", headline, cards };
-
-fn share(figures: &Value, privilege: &str) -> f64 {
-    number(&figures[privilege]["instructions"]) / number(&figures["instructions"])
+/// The user's and the kernel's share of the instructions.
+fn shares(result: &CountResult) -> [f64; 2] {
+    [result.user, result.kernel].map(|part| ratio(part.instructions, result.all.instructions))
 }
 
-fn headline(total: &Value, confidence: &Value) -> Markup {
-    tile(
-        "In the kernel",
-        &Unit::Share.format(share(total, "kernel")),
-        &format!("of all instructions{}", margin(&confidence["kernel"]["instructions"])),
-    )
+pub(super) fn headline(total: &CountResult, confidence: &Value) -> Markup {
+    let [_, kernel] = shares(total);
+    let note = format!("of all instructions{}", margin(&confidence["kernel"]["instructions"]));
+    tile("In the kernel", &Unit::Share.format(kernel), &note)
 }
 
-fn cards(outcome: &Outcome) -> Markup {
-    let total = outcome.total;
-    let rows = [("Instructions", "instructions"), ("Loads", "loads"), ("Stores", "stores")].map(|(name, key)| {
-        let figures = [&total["user"], &total["kernel"], total].map(|part| grouped(number(&part[key])));
+pub(super) fn cards(total: &CountResult, course: &Course) -> Markup {
+    let row = |name: &str, figure: fn(Counts) -> u64| {
+        let figures = [total.user, total.kernel, total.all].map(|part| grouped(figure(part)));
         [name.to_owned()].into_iter().chain(figures).collect()
-    });
+    };
+    let rows = [
+        row("Instructions", |counts| counts.instructions),
+        row("Loads", |counts| counts.loads),
+        row("Stores", |counts| counts.stores),
+    ];
     let chart = Chart {
         title: "User and kernel instructions",
         style: Style::Stacked,
         series: &["User", "Kernel"],
         x: INSTRUCTIONS,
         y: Unit::Share,
-        columns: outcome.course(|own, _| vec![share(own, "user"), share(own, "kernel")]),
+        columns: course.columns(|own, _| shares(own).into()),
     };
     html! { (card("Totals", table(&["", "User", "Kernel", "All"], rows))) (chart.render()) }
 }

@@ -8,80 +8,95 @@ mod trace;
 mod workingset;
 
 use maud::{Markup, html};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use simuboost_model::results::{self, AnalysisResult};
+use simuboost_model::{IntervalReport, RunDocument, Simulation};
 
 use crate::chart::Column;
-use crate::document::{Interval, Run, Simulation, number};
 use crate::estimate;
-use crate::unit::Unit;
+use crate::unit::{Unit, span_name};
 
 /// The horizontal axis of every chart of results.
 const INSTRUCTIONS: (Unit, &str) = (Unit::Count, "instructions");
 
-/// How one kind of analysis is shown.
-struct View {
-    name: &'static str,
-    heading: &'static str,
-    /// Takes the results, and their confidence intervals if they are estimates.
-    headline: fn(&Value, &Value) -> Markup,
-    cards: fn(&Outcome) -> Markup,
-}
-
-const VIEWS: [View; 6] = [cache::VIEW, profile::VIEW, count::VIEW, workingset::VIEW, bbv::VIEW, trace::VIEW];
-
-/// What one analysis found.
-struct Outcome<'a> {
-    run: &'a Run,
+/// The intervals of one analysis, from which its charts are drawn.
+struct Course<'a> {
+    run: &'a RunDocument,
     simulation: &'a Simulation,
     key: &'a str,
-    total: &'a Value,
 }
 
-impl Outcome<'_> {
+impl Course<'_> {
     /// A column for each interval, from its own figures and its number of instructions.
-    fn course(&self, values: impl Fn(&Value, f64) -> Vec<f64>) -> Vec<Column> {
-        let instructions_at = |index| {
-            let position = self.run.checkpoints.binary_search_by_key(&index, |checkpoint| checkpoint.index).ok()?;
-            Some(self.run.checkpoints[position].instructions)
+    fn columns<T: DeserializeOwned>(&self, values: impl Fn(&T, f64) -> Vec<f64>) -> Vec<Column> {
+        let instructions_at = |id| {
+            let position = self.run.checkpoints.binary_search_by_key(&id, |checkpoint| checkpoint.index).ok()?;
+            Some(self.run.checkpoints[position].cut.instructions.0 as f64)
         };
-        let column = |interval: &Interval| {
-            let span = [instructions_at(interval.index)?, instructions_at(interval.end())?];
-            let (figures, instructions) = match interval.windows.first() {
-                Some(window) => (&window["results"], number(&window["measured"])),
-                None => (&interval.results, span[1] - span[0]),
+        let column = |interval: &IntervalReport| {
+            let span = [instructions_at(interval.span().start)?, instructions_at(interval.span().end)?];
+            let values = match interval.windows.first() {
+                Some(window) => values(&results::get(&window.results, self.key)?, window.phases.measured as f64),
+                None => values(&interval.result(self.key)?, span[1] - span[0]),
             };
-            Some(Column { name: interval.name(), span, values: values(figures.get(self.key)?, instructions) })
+            Some(Column { name: span_name(interval.span()), span, values })
         };
         self.simulation.done().filter_map(column).collect()
     }
 
     fn instructions(&self) -> f64 {
-        self.simulation.done().map(|interval| interval.instructions).sum()
+        self.simulation.done().map(|interval| interval.instructions as f64).sum()
     }
 }
 
-fn entries(simulation: &Simulation) -> impl Iterator<Item = (&String, &Value)> {
-    simulation.results.iter().flatten()
+/// The results of the built-in analyses, in the order of the page.
+fn in_page_order(simulation: &Simulation) -> Vec<(&str, AnalysisResult)> {
+    let mut results: Vec<_> = simulation.analysis_results().collect();
+    results.sort_by_key(|(_, result)| match result {
+        AnalysisResult::Cache(_) => 0,
+        AnalysisResult::Profile(_) => 1,
+        AnalysisResult::Count(_) => 2,
+        AnalysisResult::WorkingSet(_) => 3,
+        AnalysisResult::Bbv(_) => 4,
+        AnalysisResult::Trace(_) => 5,
+    });
+    results
 }
 
-/// Repeats of an analysis have the keys `NAME-2`, `NAME-3` and so on.
-fn shows(view: &View, key: &str) -> bool {
-    key.split('-').next() == Some(view.name)
-}
-
+/// The main figure of each analysis. Its repeats, whose keys are `NAME-2` and so on, have none.
 pub(crate) fn headlines(simulation: &Simulation) -> Markup {
-    let first_of = |view: &View| entries(simulation).find(|(key, _)| *key == view.name);
-    html! { @for view in &VIEWS { @if let Some((_, total)) = first_of(view) { ((view.headline)(total, &simulation.estimate["confidence"][view.name])) } } }
+    html! { @for (key, result) in in_page_order(simulation) {
+        @let confidence = estimate::confidence(simulation, key);
+        @match (key, result) {
+            ("cache", AnalysisResult::Cache(total)) => (cache::headline(&total, confidence)),
+            ("count", AnalysisResult::Count(total)) => (count::headline(&total, confidence)),
+            ("workingset", AnalysisResult::WorkingSet(total)) => (workingset::headline(&total)),
+            _ => {},
+        }
+    } }
 }
 
-pub(crate) fn render(run: &Run, simulation: &Simulation) -> Markup {
+fn section(result: &AnalysisResult, course: &Course) -> Markup {
+    let (heading, cards) = match result {
+        AnalysisResult::Cache(total) => ("Caches", cache::cards(total, course)),
+        AnalysisResult::Profile(total) => ("Profile", profile::cards(total, course)),
+        AnalysisResult::Count(total) => ("Instructions and accesses", count::cards(total, course)),
+        AnalysisResult::WorkingSet(total) => ("Working set", workingset::cards(total)),
+        AnalysisResult::Bbv(total) => ("Phases", bbv::cards(total)),
+        AnalysisResult::Trace(total) => ("Trace", trace::cards(total, course)),
+    };
+    html! { section {
+        h2 { (heading) span.note { (course.key) } }
+        div.cards { (estimate::render(course.simulation, course.key)) (cards) }
+    } }
+}
+
+/// A section for each analysis. Results of an unknown kind are shown as JSON.
+pub(crate) fn render(run: &RunDocument, simulation: &Simulation) -> Markup {
+    let known = in_page_order(simulation);
+    let unknown = simulation.results.iter().filter(|(key, _)| known.iter().all(|(known, _)| known != key));
     html! {
-        @for view in &VIEWS { @for (key, total) in entries(simulation).filter(|(key, _)| shows(view, key)) { section {
-            h2 { (view.heading) span.note { (key) } }
-            div.cards { (estimate::render(simulation, key, total)) ((view.cards)(&Outcome { run, simulation, key, total })) }
-        } } }
-        @for (key, total) in entries(simulation).filter(|(key, _)| !VIEWS.iter().any(|view| shows(view, key))) {
-            section { h2 { (key) } div.card { pre { (format!("{total:#}")) } } }
-        }
+        @for (key, result) in &known { (section(result, &Course { run, simulation, key })) }
+        @for (key, total) in unknown { section { h2 { (key) } div.card { pre { (format!("{total:#}")) } } } }
     }
 }

@@ -1,59 +1,54 @@
 //! Where the instructions went.
 
 use maud::{Markup, html};
-use serde_json::Value;
+use simuboost_model::results::{PrivilegeSplit, ProfileResult};
 
-use super::{INSTRUCTIONS, Outcome, View};
+use super::{Course, INSTRUCTIONS};
 use crate::chart::{Chart, Style};
-use crate::document::{items, number};
-use crate::unit::Unit;
+use crate::unit::{Unit, ratio};
 use crate::widget::{Rank, card, colour, legend, ranking};
 
-pub(super) const VIEW: View = View { name: "profile", heading: "Profile", headline: |_, _| html! {}, cards };
-
 const PRIVILEGES: [&str; 2] = ["User", "Kernel"];
+/// The colour of a program, which has code of both privileges.
+const MIXED_COLOUR: usize = 2;
 const FUNCTIONS: usize = 15;
 const OBJECTS: usize = 8;
 const PROGRAMS: usize = 5;
 
-fn cards(outcome: &Outcome) -> Markup {
-    let total = outcome.total;
-    let top = |list: &str, count: usize, name: &str| {
-        ranking(items(&total[list]).iter().take(count).map(|item| {
-            let size = number(&item["instructions"]);
-            let (name, file) = (text(&item[name]), text(&item["object"]).rsplit('/').next().unwrap_or_default());
-            Rank {
-                name: name.to_owned(),
-                // A function without a symbol is named after its file already.
-                note: if name.starts_with(file) { "" } else { file }.to_owned(),
-                size,
-                figure: Unit::Share.format(size / number(&total["instructions"])),
-                colour: item["kernel"].as_bool().map_or(2, usize::from),
-            }
-        }))
+pub(super) fn cards(total: &ProfileResult, course: &Course) -> Markup {
+    let rank = |name: &str, instructions: u64, colour| Rank {
+        name: name.to_owned(),
+        note: String::new(),
+        size: instructions as f64,
+        figure: Unit::Share.format(ratio(instructions, total.split.instructions)),
+        colour,
     };
+    let functions = total.functions.iter().take(FUNCTIONS).map(|function| {
+        let file = function.object.rsplit('/').next().unwrap_or_default();
+        // A function without a symbol is named after its file already.
+        let note = if function.name.starts_with(file) { "" } else { file };
+        Rank { note: note.to_owned(), ..rank(&function.name, function.instructions, function.kernel.into()) }
+    });
+    let objects = total.objects.iter().map(|object| rank(&object.name, object.instructions, object.kernel.into()));
+    let programs = total.programs.iter().map(|own| rank(&own.program, own.split.instructions, MIXED_COLOUR));
     let functions = html! {
-        (top("functions", FUNCTIONS, "name"))
+        (ranking(functions))
         div.caption { (legend(PRIVILEGES.into_iter().zip((0..).map(colour)))) span.note { "share of instructions" } }
     };
     let places = html! {
-        (top("objects", OBJECTS, "name"))
-        @if !items(&total["programs"]).is_empty() { h3 { "Programs" } (top("programs", PROGRAMS, "program")) }
+        (ranking(objects.take(OBJECTS)))
+        @if !total.programs.is_empty() { h3 { "Programs" } (ranking(programs.take(PROGRAMS))) }
     };
-    let shares = |own: &Value, _| ["user", "kernel"].map(|key| number(&own[key]) / number(&own["instructions"])).into();
+    let shares = |own: &PrivilegeSplit, _| [own.user, own.kernel].map(|part| ratio(part, own.instructions)).into();
     let chart = Chart {
         title: "User and kernel instructions",
         style: Style::Stacked,
         series: &PRIVILEGES,
         x: INSTRUCTIONS,
         y: Unit::Share,
-        columns: outcome.course(shares),
+        columns: course.columns(shares),
     };
-    // `count` has the same chart.
-    let is_repeat = super::entries(outcome.simulation).any(|(key, _)| key == "count");
+    // The section of `count` has the same chart.
+    let is_repeat = course.simulation.results.contains_key("count");
     html! { (card("Hot functions", functions)) (card("Files", places)) @if !is_repeat { (chart.render()) } }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -1,19 +1,23 @@
 //! What a trace holds, and how large it is.
 
 use maud::{Markup, html};
+use simuboost_model::results::TraceResult;
 
-use super::{INSTRUCTIONS, Outcome, View};
+use super::{Course, INSTRUCTIONS};
 use crate::chart::{Chart, Style};
-use crate::document::number;
-use crate::unit::{Unit, grouped};
+use crate::unit::{Unit, grouped, ratio};
 use crate::widget::{card, table};
 
-pub(super) const VIEW: View = View { name: "trace", heading: "Trace", headline: |_, _| html! {}, cards };
-
-fn cards(outcome: &Outcome) -> Markup {
-    let bytes = outcome.course(|own, _| vec![number(&own["bytes"])]).iter().map(|column| column.values[0]).sum();
-    let rows = [("Records", "records"), ("Instructions", "instructions"), ("Loads", "loads"), ("Stores", "stores")]
-        .map(|(name, key)| vec![name.to_owned(), grouped(number(&outcome.total[key]))]);
+pub(super) fn cards(total: &TraceResult, course: &Course) -> Markup {
+    let size = |own: &TraceResult| own.bytes.unwrap_or(0) as f64;
+    let bytes: f64 = course.columns(|own, _| vec![size(own)]).iter().map(|column| column.values[0]).sum();
+    let counts = [
+        ("Records", total.records),
+        ("Instructions", total.instructions),
+        ("Loads", total.loads),
+        ("Stores", total.stores),
+    ];
+    let rows = counts.map(|(name, count)| vec![name.to_owned(), grouped(count)]);
     let totals = html! {
         (table(&[], rows.into_iter().chain([vec!["Size".to_owned(), Unit::Bytes.format(bytes)]])))
         p.note { "Read it with " code { "simuboost trace" } "." }
@@ -24,7 +28,7 @@ fn cards(outcome: &Outcome) -> Markup {
         series: &["Compressed"],
         x: INSTRUCTIONS,
         y: Unit::Bytes,
-        columns: outcome.course(|own, _| vec![number(&own["bytes"]) * 1000.0 / number(&own["records"])]),
+        columns: course.columns(|own, _| vec![ratio(size(own) * 1000.0, own.records)]),
     };
     html! { (card("Totals", totals)) (chart.render()) }
 }

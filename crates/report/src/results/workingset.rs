@@ -1,47 +1,47 @@
 //! Distinct pages over time.
 
 use maud::{Markup, html};
-use serde_json::Value;
+use simuboost_model::results::{ByUse, WorkingSetResult};
 
-use super::{INSTRUCTIONS, Outcome, View};
+use super::INSTRUCTIONS;
 use crate::chart::{Chart, Column, Style};
-use crate::document::{items, number};
 use crate::unit::Unit;
 use crate::widget::{card, table, tile};
 
-pub(super) const VIEW: View = View { name: "workingset", heading: "Working set", headline, cards };
-
 const USES: [&str; 4] = ["Touched", "Read", "Written", "Executed"];
 
-fn bytes(total: &Value, pages: &Value) -> f64 {
-    number(pages) * number(&total["page_size"])
+/// In the order of [`USES`].
+fn in_order<T>(figures: &ByUse<T>) -> [&T; 4] {
+    [&figures.touched, &figures.read, &figures.written, &figures.executed]
 }
 
-fn headline(total: &Value, _: &Value) -> Markup {
-    let [all, peak] = ["total", "peak"].map(|key| Unit::Bytes.format(bytes(total, &total[key]["touched"])));
+fn bytes(total: &WorkingSetResult, pages: u64) -> f64 {
+    pages as f64 * total.page_size as f64
+}
+
+pub(super) fn headline(total: &WorkingSetResult) -> Markup {
+    let [all, peak] = [total.total, total.peak].map(|pages| Unit::Bytes.format(bytes(total, pages.touched)));
     tile("Memory touched", &all, &format!("{peak} at a time"))
 }
 
-fn cards(outcome: &Outcome) -> Markup {
-    let total = outcome.total;
-    let rows = USES.map(|name| {
-        let figures =
-            ["total", "peak", "mean"].map(|key| Unit::Bytes.format(bytes(total, &total[key][name.to_lowercase()])));
-        [name.to_owned()].into_iter().chain(figures).collect()
+pub(super) fn cards(total: &WorkingSetResult) -> Markup {
+    let rows = USES.into_iter().enumerate().map(|(row, name)| {
+        let pages = [total.total, total.peak, total.mean].map(|pages| *in_order(&pages)[row]);
+        [name.to_owned()].into_iter().chain(pages.map(|pages| Unit::Bytes.format(bytes(total, pages)))).collect()
     });
-    let step = number(&total["window"]) * number(&total["stride"]);
+    let step = total.window as f64 * total.stride as f64;
     let column = |point: usize| Column {
         name: format!("From instruction {}", Unit::Count.format(point as f64 * step)),
         span: [point, point + 1].map(|edge| edge as f64 * step),
-        values: USES.map(|name| bytes(total, &total["series"][name.to_lowercase()][point])).into(),
+        values: in_order(&total.series).map(|series| bytes(total, series.get(point).copied().unwrap_or(0))).into(),
     };
     let chart = Chart {
-        title: &format!("Distinct pages in windows of {} instructions", Unit::Count.format(number(&total["window"]))),
+        title: &format!("Distinct pages in windows of {} instructions", Unit::Count.format(total.window)),
         style: Style::Lines,
         series: &USES,
         x: INSTRUCTIONS,
         y: Unit::Bytes,
-        columns: (0..items(&total["series"]["touched"]).len()).map(column).collect(),
+        columns: (0..total.series.touched.len()).map(column).collect(),
     };
     html! { (card("Totals", table(&["", "Whole run", "Largest window", "Mean window"], rows))) (chart.render()) }
 }

@@ -1,3 +1,5 @@
+//! `simuboost list`: shows a run's checkpoints and totals.
+
 use crate::Status;
 use crate::args::RunArg;
 use crate::show::{Output, tables};

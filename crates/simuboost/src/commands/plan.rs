@@ -1,8 +1,10 @@
+//! `simuboost plan`: predicts the speedup, from a run or from given figures.
+
 use crate::Status;
 use crate::args::{units, usage};
 use crate::show::Output;
 use simuboost_engine::Run;
-use simuboost_plan::{Figures, plan, plan_run};
+use simuboost_plan::{Figures, plan, plan_document};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("figures").multiple(true).conflicts_with("run"))]
@@ -37,7 +39,7 @@ pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
         Some(run) => {
             let run = Run::open(run)?;
             run.require_one_machine()?;
-            plan_run(&run.document()?, args.workers)?
+            plan_document(&run.report_document()?, args.workers)?
         }
         None => {
             let figures = Figures {

@@ -1,3 +1,5 @@
+//! `simuboost prune`: removes old checkpoints.
+
 mod retention;
 
 pub use retention::RetentionArgs;
@@ -21,7 +23,7 @@ pub struct Args {
 
 pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
     let retention = args.retention.resolve();
-    if retention == Retention::default() {
+    if retention.keeps_all() {
         return Err(usage("say what to keep, with --keep-last, --keep-within or --max-size").into());
     }
     let pruned = simuboost_engine::prune(&args.run, &retention, args.dry_run)?;
@@ -30,13 +32,19 @@ pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
 }
 
 fn summary(pruned: &Pruned, retention: &Retention) -> String {
-    let (removed, kept) = (tables::numbers(&pruned.removed), tables::numbers(&pruned.kept));
-    let (before, after) = (HumanBytes(pruned.bytes_before), HumanBytes(pruned.bytes_after));
+    let removed = tables::numbers(&pruned.removed);
+    let kept = tables::numbers(&pruned.kept);
+    let before = HumanBytes(pruned.bytes_before);
+    let after = HumanBytes(pruned.bytes_after);
     let mut text = if pruned.dry_run {
         format!("Would remove {removed} and keep {kept}, in about {after} instead of {before}.\n")
     } else {
         format!("Removed {removed} and kept {kept}, in {after} instead of {before}.\n")
     };
+    if !pruned.kept_for_name.is_empty() {
+        let named = tables::numbers(&pruned.kept_for_name);
+        text += &format!("A name keeps {named}; --prune-named removes named checkpoints too.\n");
+    }
     if let Some(id) = pruned.in_use {
         text += &format!("Checkpoint {id} is in use, so it stays, with all after it.\n");
     } else if pruned.kept.len() == 1 && retention.max_bytes.is_some_and(|max| pruned.bytes_after > max) {

@@ -1,3 +1,5 @@
+//! `simuboost simulate`: analyses the intervals of a recorded run.
+
 use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, ReplayArgs, RunArg, StoreArg, units};
 use crate::show::{Output, Progress, tables};
@@ -37,14 +39,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let (workers, as_store) = (args.replay.jobs, args.cluster.reads_store(false)?);
+    let workers = args.replay.jobs;
+    let as_store = args.cluster.reads_store(false)?;
     let mut options = args.replay.resolve(args.analyses, args.qemu.qemu)?;
     options.pieces = if args.serial { Pieces::Serial } else { args.pieces.map_or(Pieces::Intervals, Pieces::Count) };
-    let ((from, to), index) = (args.intervals.unwrap_or_default(), |bound| u32::try_from(bound).unwrap_or(u32::MAX));
-    (options.from, options.to, options.fresh, options.trust) = (index(from), to.map(index), args.fresh, args.trust);
+    let (from, to) = args.intervals.unwrap_or_default();
+    // A number that is too large for a checkpoint is refused like any other beyond the run.
+    options.from = u32::try_from(from).unwrap_or(u32::MAX);
+    options.to = to.map(|to| u32::try_from(to).unwrap_or(u32::MAX));
+    options.fresh = args.fresh;
+    options.trust = args.trust;
     let source = args.run.source(args.trust)?;
     let progress = Progress::start(output, None)?;
-    let (run, context) = (&source.run, &progress.context);
+    let run = &source.run;
+    let context = &progress.context;
     let in_place = (as_store && matches!(source.location, Location::Directory(_))).then(|| source.location.clone());
     let upload = args.store.store.or(in_place).map(|to| Upload::of(&source, &to, context).map(Arc::new)).transpose()?;
     args.cluster.apply(&mut options, workers, Some(&source.location), upload.as_ref())?;

@@ -1,8 +1,10 @@
+//! `simuboost verify`: checks a run's files, and optionally replays it.
+
 use crate::Status;
 use crate::args::{AnalysisArgs, QemuArg, ReplayArgs, RunArg};
 use crate::show::{Output, Progress, tables};
-use serde_json::json;
-use simuboost_engine::Problem;
+use serde::Serialize;
+use simuboost_engine::{IntervalReport, Problem};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +22,15 @@ pub struct Args {
     how: ReplayArgs,
 }
 
+/// What `--json` prints.
+#[derive(Serialize)]
+struct Verification<'a> {
+    ok: bool,
+    problems: &'a [Problem],
+    /// With `--replay`.
+    intervals: Option<&'a [IntervalReport]>,
+}
+
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let (run, problems) = match args.run.open().map(|run| run.with_trust(args.trust)) {
         Ok(run) => run.verify().map(|problems| (Some(run), problems))?,
@@ -31,12 +42,13 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
             return Err(crate::args::usage("the run was recorded in fast mode, and has no log for --replay").into());
         }
         let mut options = args.how.resolve(AnalysisArgs::default(), args.qemu.qemu)?;
-        (options.keep, options.trust) = (false, args.trust);
+        options.keep = false;
+        options.trust = args.trust;
         replayed = Some(simuboost_engine::simulate(&run, &options, &Progress::start(output, None)?.context)?);
     }
     let ok = problems.is_empty() && replayed.as_ref().is_none_or(|replayed| replayed.complete);
-    let intervals = replayed.as_ref().map(|replayed| &replayed.intervals);
-    output.print(&json!({"ok": ok, "problems": problems, "intervals": intervals}), || {
+    let intervals = replayed.as_ref().map(|replayed| &replayed.intervals[..]);
+    output.print(&Verification { ok, problems: &problems, intervals }, || {
         tables::problems(&problems) + &replayed.as_ref().map(tables::simulation).unwrap_or_default()
     })?;
     Ok(if ok { Status::Done } else { Status::Failed })

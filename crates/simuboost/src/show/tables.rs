@@ -1,4 +1,4 @@
-//! Results as text.
+//! Listings, simulations and the findings of `verify` as text for a terminal.
 
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
@@ -129,7 +129,8 @@ fn distance(simulation: &Simulation) -> Option<String> {
 }
 
 fn results(results: &Map<String, Value>, estimate: Option<&Estimate>) -> String {
-    let merged = results.get("merge").map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
+    let merged =
+        results.get(Simulation::MERGE_KEY).map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
     let parts =
         [Some(simuboost_analysis::summary(results)), estimate.map(|estimate| estimate.summary(results)), merged];
     let said = parts.into_iter().flatten().filter(|part| !part.trim().is_empty());
@@ -142,16 +143,13 @@ pub fn simulation(simulation: &Simulation) -> String {
             .intervals
             .iter()
             .filter(|report| report.is_done() == done)
-            .map(|report| report.end - report.index)
+            .map(|report| report.span().intervals())
             .sum()
     };
     let failures = simulation.intervals.iter().filter_map(|report| {
         let whose = report.machine.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
-        let (index, attempts) = (report.index, report.attempts);
-        report
-            .error
-            .as_ref()
-            .map(|error| format!("Interval {index}{whose} did not verify in {attempts} attempts: {error}"))
+        let error = report.error.as_ref()?;
+        Some(format!("Interval {}{whose} did not verify in {} attempts: {error}", report.index, report.attempts))
     });
     if !simulation.complete {
         let why = if simulation.interrupted { "Interrupted" } else { "Incomplete" };

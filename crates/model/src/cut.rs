@@ -1,10 +1,8 @@
-//! What a checkpoint's manifest says beyond its pages.
+//! What the recorder notes at a cut. A checkpoint's manifest holds it as `meta`.
 
-use crate::{Error, Result};
+use crate::{CheckpointId, CopyCounts, FrameCounts, InstructionCount};
 use serde::{Deserialize, Serialize};
-use simuboost_memory::CopyCounts;
-use simuboost_network::FrameCounts;
-use simuboost_store::{InstructionCount, Manifest};
+use simuboost_store::Manifest;
 
 /// Why a recording ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +66,7 @@ impl std::fmt::Display for Ending {
 
 /// What was noted at one cut.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cut {
     /// Instructions since checkpoint 0.
     pub instructions: InstructionCount,
@@ -95,44 +94,52 @@ pub struct Cut {
     /// The supervisor's anonymous memory.
     pub supervisor_bytes: u64,
     /// The length of `console.log`.
-    #[serde(default)]
     pub console_bytes: u64,
     /// If it has network cards.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub frames: Option<FrameCounts>,
     /// Where a machine of a group ran, if not with its supervisor.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
     /// For a machine of a group, which has room for more.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub firmware_bytes: Option<u64>,
     /// What the user called it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Whether the command has yet to be told to start.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub waiting: bool,
     /// What the kernel's console has shown since its last line.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub unfinished_line: String,
     /// In the last checkpoint: why it is the last. A machine of a group has its own from when it ends.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
     /// In the last checkpoint: how the command ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub command_status: Option<i32>,
-    /// How long the previous checkpoint took to commit, which that one could not note itself.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// How long the checkpoint before this one took to commit, which its own manifest could not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_commit_seconds: Option<f64>,
-    /// The hash of `run.json`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The start of the hash of `run.json`, by which a change to that file is noticed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub description_hash: Option<String>,
 }
 
+/// A manifest whose `meta` is no [`Cut`].
+#[derive(Debug, thiserror::Error)]
+#[error("the manifest of checkpoint {id} is malformed: {cause}")]
+pub struct MalformedManifest {
+    /// Whose it is.
+    pub id: CheckpointId,
+    /// What is wrong with it.
+    pub cause: serde_json::Error,
+}
+
 impl Cut {
-    /// Reads it from a checkpoint's manifest.
-    pub fn of(manifest: &Manifest) -> Result<Self> {
-        Self::deserialize(&manifest.meta)
-            .map_err(|error| Error::Run(format!("the manifest of checkpoint {} is malformed: {error}", manifest.id)))
+    /// The one in a checkpoint's manifest.
+    pub fn of(manifest: &Manifest) -> Result<Self, MalformedManifest> {
+        Self::deserialize(&manifest.meta).map_err(|cause| MalformedManifest { id: manifest.id, cause })
     }
 }

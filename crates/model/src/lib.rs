@@ -1,0 +1,30 @@
+//! The ids, units and documents that simuboost stores or prints, each declared once.
+//!
+//! These are serde types with no behaviour beyond sums and accessors: nothing here opens a file or starts a process.
+//! A type that a lower crate has to fill in itself, such as [`CheckpointId`] or an analysis's [`results`], is declared
+//! there and re-exported here, so that a reader of documents needs only this crate.
+//!
+//! A field that a stored document lacks takes its default. That keeps the documents of older versions readable.
+#![forbid(unsafe_code)]
+
+mod address;
+mod cut;
+mod difference;
+mod document;
+mod listing;
+mod pruned;
+mod simulation;
+mod span;
+
+pub use address::{PhysicalAddress, VirtualAddress};
+pub use cut::{Cut, Ending, MalformedManifest};
+pub use difference::{Changes, Difference, RegisterChange, Stretch};
+pub use document::{MachinePage, RunDocument};
+pub use listing::{CheckpointInfo, Listing, MachineInfo};
+pub use pruned::Pruned;
+pub use simuboost_analysis::{Estimate, Sample, results};
+pub use simuboost_memory::{CopyCounts, RestoreKind, TrackerKind};
+pub use simuboost_network::FrameCounts;
+pub use simuboost_store::{CheckpointId, InstructionCount, PAGE_SIZE, Savings};
+pub use simulation::{Distance, IntervalReport, MachineResults, Simulation};
+pub use span::{Span, unbroken_start};

@@ -1,0 +1,63 @@
+//! What the scheduler asks of a worker: one attempt at one span.
+
+use serde::{Deserialize, Serialize};
+use simuboost_model::{Distance, Sample, Span};
+use simuboost_run::Result;
+use std::path::{Path, PathBuf};
+
+/// One way to simulate a span. Each worker has an executor of its own, which may keep state between attempts.
+pub(crate) trait Executor: Send {
+    /// Makes one attempt. Its analyses and plugins write in `dir`, which is empty.
+    ///
+    /// After an error the scheduler tries again, unless the error is an interruption or
+    /// [affects every interval](simuboost_run::Error::affects_every_interval).
+    fn execute(&mut self, span: Span, dir: &Path) -> Result<Outcome>;
+}
+
+/// An attempt that succeeded.
+pub(crate) struct Outcome {
+    pub verdict: Verdict,
+    pub times: Replayed,
+}
+
+/// What an attempt's results are worth. From a remote worker it travels as a file in the attempt's directory.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    /// It repeated the recording.
+    Verified,
+    /// It ran without a replay log.
+    Estimated {
+        /// What it measured, each in its [`window_dir`]. The merger fills in their results.
+        windows: Vec<Sample>,
+        /// If that was the whole span: how far from the last checkpoint it ended.
+        distance: Option<Distance>,
+    },
+}
+
+/// Where the analyses of a window write. The first window has the attempt's own directory.
+pub(crate) fn window_dir(dir: &Path, number: usize) -> PathBuf {
+    if number == 0 { dir.into() } else { dir.join(format!("window-{number}")) }
+}
+
+/// Where the time of a successful attempt went, and who made it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Replayed {
+    /// From the start of the attempt to the first guest instruction.
+    pub load_seconds: f64,
+    /// From there to the last, and the plugins' exit callbacks.
+    pub simulate_seconds: f64,
+    /// Comparing with the last checkpoint.
+    pub verify_seconds: f64,
+    /// The host and the worker's number, if it was not this machine.
+    pub by: Option<(String, u32)>,
+}
+
+impl Replayed {
+    /// Adds the times of another QEMU of the same attempt.
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.load_seconds += other.load_seconds;
+        self.simulate_seconds += other.simulate_seconds;
+        self.verify_seconds += other.verify_seconds;
+    }
+}

@@ -1,0 +1,91 @@
+//! Simulates a run while it is being recorded: each interval as soon as the checkpoint that ends it is stored.
+
+use crate::group::{self, WorkerShare};
+use crate::machine::{MachineSimulation, Recording};
+use crate::options::SimulateOptions;
+use crate::tools::Tools;
+use simuboost_model::{CheckpointId, Simulation, Span};
+use simuboost_run::{Context, Error, Pace, Result, Run};
+use simuboost_store::Lease;
+use std::sync::mpsc::channel;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+/// A simulation that follows a recording.
+///
+/// Until it is dropped, it keeps the intervals that it has not merged from every prune. So it should outlive the
+/// recorder's last prune, which then leaves what an interrupted simulation needs.
+pub struct LiveSimulation<'a> {
+    run: Run,
+    options: &'a SimulateOptions,
+    context: &'a Context,
+    began: Instant,
+    /// For each machine: a lease on the oldest checkpoint that it still needs.
+    leases: Vec<Mutex<Option<Lease>>>,
+}
+
+impl<'a> LiveSimulation<'a> {
+    /// `run` has no checkpoint yet, and `options` ask for all intervals, each on its own.
+    pub fn new(run: &Run, options: &'a SimulateOptions, context: &'a Context, began: Instant) -> Self {
+        let leases = run.machines().iter().map(|_| Mutex::default()).collect();
+        Self { run: run.clone(), options, context, began, leases }
+    }
+
+    /// Calls `record`, and simulates beside it with one of `tools` for each machine.
+    ///
+    /// `record` gets the pace for `--interval auto`, and a function to call with each checkpoint before it stores the
+    /// next. If it fails, the intervals before the failure are still simulated and kept.
+    pub fn follow<T>(
+        &self,
+        tools: Vec<Tools>,
+        record: impl FnOnce(&Pace, &(dyn Fn(CheckpointId) + Sync)) -> Result<T>,
+    ) -> Result<(T, Simulation)> {
+        let Self { context, began, .. } = *self;
+        let machines = self.run.machines();
+        let WorkerShare { options, limit } = &WorkerShare::new(self.options, machines.len());
+        let workers = options.jobs;
+        let pace = &Pace::new(workers);
+        // This comes before the guest boots, so that a cluster's queue is waited for meanwhile.
+        let remotes = machines.iter().map(|machine| options.start_remote_workers(machine, workers, context));
+        let remotes = remotes.collect::<Result<Vec<_>>>()?;
+
+        let (recorded, parts) = std::thread::scope(|scope| {
+            let mut senders = Vec::new();
+            let mut threads = Vec::new();
+            for (((run, tools), remote), lease) in machines.iter().zip(tools).zip(remotes).zip(&self.leases) {
+                let (sender, spans) = channel();
+                senders.push(sender);
+                threads.push(scope.spawn(move || {
+                    // A recording that has no interval gets no results directory either.
+                    let first = spans.recv().map_err(|_| Error::Interrupted)?;
+                    let release_before = &|oldest| self.move_lease(lease, oldest);
+                    let recording = Some(Recording { pace, release_before });
+                    let limit = limit.as_ref();
+                    let machine =
+                        MachineSimulation { run, options, tools, workers, remote, limit, recording, context, began };
+                    let simulation = machine.run(std::iter::once(first).chain(spans))?;
+                    if simulation.complete {
+                        *lease.lock().unwrap_or_else(PoisonError::into_inner) = None;
+                    }
+                    Ok(simulation)
+                }));
+            }
+            let recorded = record(pace, &|stored| match Span::ending_at(stored) {
+                // A machine that no longer listens has failed, and its thread returns why.
+                Some(span) => senders.iter().for_each(|sender| _ = sender.send(span)),
+                None => self.leases.iter().for_each(|lease| self.move_lease(lease, stored)),
+            });
+            drop(senders);
+            (recorded, group::join_all(threads))
+        });
+        Ok((recorded?, group::combine(&self.run, self.options.jobs, began, parts)?))
+    }
+
+    fn move_lease(&self, lease: &Mutex<Option<Lease>>, oldest: CheckpointId) {
+        match self.run.lease(oldest) {
+            Ok(new) => *lease.lock().unwrap_or_else(PoisonError::into_inner) = Some(new),
+            // The old lease stays, and protects at least the same checkpoints.
+            Err(error) => self.context.note(format!("checkpoint {oldest} cannot be protected from pruning: {error}")),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Merges the intervals' files, in order, into the results of a whole simulation.
+
+use crate::control::Control;
+use crate::merge_command;
+use crate::options::SimulateOptions;
+use crate::results::ResultsDir;
+use simuboost_model::{CheckpointId, Estimate, IntervalReport, Simulation};
+use simuboost_run::{Event, Result, View};
+use simuboost_store::Store;
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+/// Once this many intervals have failed for good, the rest are not tried.
+const MAX_FAILED: usize = 4;
+
+pub(crate) struct Merger<'a> {
+    analyses: simuboost_analysis::Merger,
+    merge_command: Option<&'a OsStr>,
+    results: &'a ResultsDir,
+    control: &'a Control,
+    reports: Vec<IntervalReport>,
+    /// Every interval before this checkpoint is merged.
+    pub merged_until: CheckpointId,
+    failed: usize,
+}
+
+impl<'a> Merger<'a> {
+    pub(crate) fn new(options: &'a SimulateOptions, results: &'a ResultsDir, control: &'a Control) -> Result<Self> {
+        Ok(Self {
+            analyses: simuboost_analysis::Merger::new(&options.analyses, &results.path)?,
+            merge_command: options.merge.as_deref(),
+            results,
+            control,
+            reports: Vec::new(),
+            merged_until: CheckpointId(options.from),
+            failed: 0,
+        })
+    }
+
+    /// Takes the next report. After one that is missing or has failed, the others are only listed.
+    pub(crate) fn add(&mut self, mut report: IntervalReport) -> Result<()> {
+        if report.is_done() {
+            if report.span().start == self.merged_until {
+                self.merge(&mut report)?;
+            }
+            self.control.context.report(Event::Verified(report.span().intervals()));
+        } else {
+            self.failed += 1;
+            if self.failed == MAX_FAILED {
+                tracing::info!(failed = self.failed, "giving up on the remaining intervals");
+                self.control.give_up();
+            }
+        }
+        self.reports.push(report);
+        Ok(())
+    }
+
+    /// Also gives the report, or each of its windows, its own share of the results.
+    fn merge(&mut self, report: &mut IntervalReport) -> Result<()> {
+        for (number, dir) in self.results.output_dirs(report).iter().enumerate() {
+            let own = self.analyses.absorb(dir)?;
+            match report.windows.get_mut(number) {
+                Some(window) => window.results = own,
+                None => report.results = own,
+            }
+        }
+        self.merged_until = report.span().end;
+        Ok(())
+    }
+
+    /// The intervals, and the results if all intervals up to `end` are merged. The caller fills in the other fields.
+    pub(crate) fn finish(self, end: Option<CheckpointId>, store: &Store) -> Result<Simulation> {
+        let mut simulation = Simulation { intervals: self.reports, ..Simulation::default() };
+        if end != Some(self.merged_until) {
+            return Ok(simulation);
+        }
+        let merged = self.analyses.finish(Arc::new(View(store.checkpoint(self.merged_until)?)))?;
+        simulation.complete = true;
+        simulation.exact = simulation.intervals.iter().all(|report| report.verified);
+        simulation.merge_seconds = merged.seconds;
+        simulation.merge_sequential_seconds = merged.sequential_seconds;
+        simulation.results = merged.results;
+        if simulation.intervals.iter().any(|report| report.estimated) {
+            let samples: Vec<_> = simulation.intervals.iter().flat_map(|report| &report.windows).collect();
+            let instructions = simulation.intervals.iter().map(|report| report.instructions).sum();
+            simulation.estimate = Some(Estimate::new(&mut simulation.results, &samples, instructions));
+        }
+        if let Some(command) = self.merge_command {
+            let dirs = simulation.intervals.iter().flat_map(|report| self.results.output_dirs(report));
+            simulation.results.insert(Simulation::MERGE_KEY.into(), merge_command::run(command, dirs)?);
+        }
+        Ok(simulation)
+    }
+}
