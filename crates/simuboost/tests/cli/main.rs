@@ -15,6 +15,7 @@ mod packages;
 mod pages;
 mod plugins;
 mod refusals;
+mod released;
 mod rights;
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod sandbox;

@@ -4,6 +4,8 @@
 
 mod copies;
 mod faults;
+#[path = "../cli/released/fields.rs"]
+mod fields;
 mod hosts;
 mod jobs;
 mod lab;

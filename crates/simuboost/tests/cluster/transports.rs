@@ -1,5 +1,6 @@
 //! Multicast and pull give the local results, also on a poor network.
 
+use crate::fields::assert_released_fields;
 use crate::lab::*;
 use crate::sandbox::*;
 
@@ -19,6 +20,7 @@ fn multicast_sends_each_pack_once_in_jumbo_frames() {
     lab.release(&NODES);
     let simulation = simulation.finish().status(0).json();
     lab.assert_local(&simulation);
+    assert_released_fields("cluster", &simulation);
     let (cluster, stored) = (&simulation["cluster"], number(&lab.json("list r", &[])["stored_bytes"]));
     assert_eq!((&cluster["transport"], &cluster["mtu"]), (&"multicast".into(), &9000.into()));
     let inputs: u64 =
