@@ -211,7 +211,12 @@ impl Replay<'_> {
         if replayed != recorded {
             return Err(Mismatch::Instructions { replayed, recorded }.into());
         }
+        // QEMU saves its registers while the disk and RAM are compared.
+        vm.qemu.request_devices()?;
         verification::compare_disk(&vm.disk, &self.start, &self.end)?;
-        verification::compare_ram(ram, &self.end)
+        verification::compare_ram(ram, &self.end)?;
+        vm.qemu.await_devices()?;
+        let arch = self.launcher.run.description.machine.arch;
+        verification::compare_registers(arch, &vm.qemu.saved_devices()?, &self.end, &self.control.context)
     }
 }

@@ -11,11 +11,15 @@ mod exports;
 mod failures;
 mod keeping;
 mod manual;
+mod named;
 mod packages;
 mod pages;
+mod permissions;
 mod plugins;
 mod refusals;
 mod released;
+mod registers;
+mod resuming;
 mod rights;
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod sandbox;

@@ -12,6 +12,7 @@ mod restore;
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod sandbox;
 mod topology;
+mod totals;
 mod trio;
 mod uplinks;
 
