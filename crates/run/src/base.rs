@@ -82,7 +82,7 @@ impl Run {
     pub fn base(&self) -> Result<Arc<dyn BaseImage>> {
         match &self.remote {
             Some(remote) => Ok(Arc::clone(&remote.base)),
-            None => self.open_base(Check::IfTouched, &mut PathBuf::new()),
+            None => self.open_base(Check::IfTouched),
         }
     }
 
@@ -91,7 +91,7 @@ impl Run {
         if self.remote.is_some() {
             return Ok(None);
         }
-        let images = self.open_images(Check::IfTouched, &mut PathBuf::new())?;
+        let images = self.open_images(Check::IfTouched)?;
         let mut extents = Vec::new();
         for (image, Range { start, .. }) in images.iter().zip(self.contents.disk_ranges().0) {
             let own = image.data_extents().map_err(on("read", &image.files()[0]))?;
@@ -106,16 +106,15 @@ impl Run {
         Ok(Arc::new(MachineDisk { base: self.base()?, range }))
     }
 
-    /// After a failure, `culprit` is the file at fault.
-    pub(crate) fn open_base(&self, check: Check, culprit: &mut PathBuf) -> Result<Arc<dyn BaseImage>> {
-        Ok(self.contents.join(self.open_images(check, culprit)?))
+    pub(crate) fn open_base(&self, check: Check) -> Result<Arc<dyn BaseImage>> {
+        Ok(self.contents.join(self.open_images(check)?))
     }
 
-    fn open_images(&self, check: Check, culprit: &mut PathBuf) -> Result<Vec<Arc<Image>>> {
+    fn open_images(&self, check: Check) -> Result<Vec<Arc<Image>>> {
         let mut opened = HashMap::new();
         for description in &self.contents.machines {
             if !opened.contains_key(&description.disk.path) {
-                opened.insert(&description.disk.path, Arc::new(self.open_image(description, check, culprit)?));
+                opened.insert(&description.disk.path, Arc::new(self.open_image(description, check)?));
             }
         }
         Ok(self.contents.machines.iter().map(|description| Arc::clone(&opened[&description.disk.path])).collect())
@@ -132,20 +131,19 @@ impl Run {
         self.moved(description).unwrap_or_else(|| self.dir.join(&description.disk.path))
     }
 
-    pub(crate) fn open_image(&self, of: &Description, check: Check, culprit: &mut PathBuf) -> Result<Image> {
+    pub(crate) fn open_image(&self, of: &Description, check: Check) -> Result<Image> {
         let Description { disk, disk_format, backing_files, .. } = of;
-        *culprit = self.moved(of).map_or_else(|| self.locate(disk, FileRole::BaseImage), Ok)?;
-        disk.check_at(culprit, FileRole::BaseImage, check)?;
+        let path = self.moved(of).map_or_else(|| self.locate(disk, FileRole::BaseImage), Ok)?;
+        disk.check_at(&path, FileRole::BaseImage, check)?;
         // An image that the user recorded, and that has not changed, names only what it named then.
         let own = self.trusted || disk.is_signed() && backing_files.iter().all(NeededFile::is_signed);
-        let image = Image::open_with(culprit, Some(*disk_format), &|path| own || self.holds(path));
+        let image = Image::open_with(&path, Some(*disk_format), &|backing| own || self.holds(backing));
         let image = image.map_err(|error| match error {
-            simuboost_disk::Error::Forbidden(path) => trust::refusal(&path, FileRole::BackingFile),
-            other => Unusable::Image(other).into(),
+            simuboost_disk::Error::Forbidden(backing) => trust::refusal(&backing, FileRole::BackingFile),
+            cause => Unusable::Image { path, cause }.into(),
         })?;
         for (path, recorded) in image.files().into_iter().skip(1).zip(backing_files) {
-            *culprit = path;
-            recorded.check_at(culprit, FileRole::BackingFile, check)?;
+            recorded.check_at(&path, FileRole::BackingFile, check)?;
         }
         Ok(image)
     }

@@ -127,8 +127,8 @@ pub enum Unusable {
     NoInterval { dir: PathBuf },
     #[error(transparent)]
     Manifest(MalformedManifest),
-    #[error(transparent)]
-    Image(simuboost_disk::Error),
+    #[error("{cause}")]
+    Image { path: PathBuf, cause: simuboost_disk::Error },
     #[error(
         "the {role} is missing: the run was recorded with {recorded}, and {path:?} cannot be read: {cause}{}",
         if *role == FileRole::BaseImage { "; if it has moved, name it with --base-image" } else { "" }

@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const PAGE_BYTES: u64 = PAGE_SIZE as u64;
 /// Pages that are read together, in storage order.
@@ -105,7 +105,7 @@ impl Run {
         if self.remote.is_some() {
             return Ok(std::iter::once(0..self.description.disk_bytes).collect());
         }
-        let image = self.open_image(&self.description, Check::IfTouched, &mut PathBuf::new())?;
+        let image = self.open_image(&self.description, Check::IfTouched)?;
         image.data_extents().map_err(on("read", self.image_path(&self.description)))
     }
 

@@ -2,11 +2,11 @@
 
 use super::Run;
 use crate::files::Check;
-use crate::{Error, FileRole, Result};
+use crate::{Error, FileRole, Result, Unusable};
 use serde::Serialize;
 use simuboost_store::{CheckpointId, Damage, Repair, Store};
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// A damaged or missing file.
 #[derive(Clone, Debug, Serialize)]
@@ -29,6 +29,16 @@ impl Problem {
     }
 }
 
+/// The file that `error` finds missing, changed or unreadable.
+fn file_at_fault(error: &Error) -> Option<&Path> {
+    match error {
+        Error::Unusable(Unusable::FileChanged { found, .. }) => Some(&found.path),
+        Error::Unusable(Unusable::FileMissing { path, .. } | Unusable::Image { path, .. }) => Some(path),
+        Error::File { path, .. } => Some(path),
+        _ => None,
+    }
+}
+
 impl Run {
     /// Reads everything. An empty list means that the run is intact.
     pub fn verify(&self) -> Result<Vec<Problem>> {
@@ -45,12 +55,11 @@ impl Run {
             let failure = file.check_at(&path, role, Check::Always).err();
             problems.extend(failure.map(|error| problem(&path, error.to_string(), all.clone())));
         }
-        let mut image = PathBuf::new();
-        let store = match self.open_base(Check::Always, &mut image) {
+        let store = match self.open_base(Check::Always) {
             Ok(base) => Some(Store::open(&self.dir, Some(base))?),
-            Err(error @ Error::Untrusted(_)) => return Err(error),
             Err(error) => {
-                problems.push(problem(&image, error.to_string(), all));
+                let Some(file) = file_at_fault(&error) else { return Err(error) };
+                problems.push(problem(file, error.to_string(), all));
                 None
             }
         };
@@ -66,7 +75,7 @@ impl Run {
     /// Rebuilds damaged packs, and takes the checkpoints that cannot be read any more off the list. It changes nothing
     /// unless the base image is the recorded one, since good checkpoints would otherwise pass for lost.
     pub fn repair(&self) -> Result<Repair> {
-        let base = self.open_base(Check::Always, &mut PathBuf::new())?;
+        let base = self.open_base(Check::Always)?;
         Ok(Store::open(&self.dir, Some(base))?.repair()?)
     }
 }

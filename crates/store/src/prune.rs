@@ -71,7 +71,7 @@ impl Pruner {
 
     /// How many of `ids`, which must be the oldest checkpoints, come before the first that is in use.
     pub fn count_unused(&self, ids: &[CheckpointId]) -> Result<usize> {
-        self.with_unused(ids, |_| Ok(()))
+        self.with_unused(ids, &[], |_| Ok(()))
     }
 
     /// Removes the checkpoints before `first`, but not the newest, nor one in use or any after that. Gives those that
@@ -85,7 +85,7 @@ impl Pruner {
         let mut ids = self.checkpoints()?;
         ids.pop();
         ids.retain(|&id| id < first);
-        let unused = self.with_unused(&ids, |batch| {
+        let unused = self.with_unused(&ids, spared, |batch| {
             for stretch in batch.split(|id| spared.contains(id)).filter(|stretch| !stretch.is_empty()) {
                 let spared_before = spared.iter().filter(|&&id| id < stretch[0]).max();
                 self.remove_stretch(stretch, spared_before.map_or(0, |id| id.0 + 1))?;
@@ -112,8 +112,15 @@ impl Pruner {
     }
 
     /// Calls `work` with batches of locked checkpoints until one is in use, and gives how many came before that.
-    fn with_unused(&self, ids: &[CheckpointId], work: impl Fn(&[CheckpointId]) -> Result<()>) -> Result<usize> {
+    /// The `spared` ones stay locked until the end, because a lease taken on one would count on all later ones.
+    fn with_unused(
+        &self,
+        ids: &[CheckpointId],
+        spared: &[CheckpointId],
+        work: impl Fn(&[CheckpointId]) -> Result<()>,
+    ) -> Result<usize> {
         let mut count = 0;
+        let mut spared_locks = Vec::new();
         for batch in ids.chunks(BATCH) {
             let lock = |&id| lock::try_lock(&self.pages.dir.manifest(id), self.patience).transpose();
             let locks = batch.iter().map_while(lock).collect::<Result<Vec<_>>>()?;
@@ -124,6 +131,7 @@ impl Pruner {
             if locks.len() < batch.len() {
                 break;
             }
+            spared_locks.extend(batch.iter().zip(locks).filter(|(id, _)| spared.contains(id)));
         }
         Ok(count)
     }
