@@ -4,10 +4,10 @@
 //! TLB is in no checkpoint, and a guest that reclaims memory would not replay. Page-table isolation prevents that too,
 //! but flushes everything twice for each system call, which can halve the speed of recording.
 
-use goblin::elf::Elf;
 use memchr::memmem;
 
 use crate::Arch;
+use crate::elf::Elf;
 
 /// Each takes the page's address as its second argument.
 const CLEARERS: [&str; 3] = ["ptep_clear_flush_young", "ptep_test_and_clear_young", "pmdp_test_and_clear_young"];
@@ -30,10 +30,9 @@ pub fn add_flushes(vmlinux: &mut [u8]) -> bool {
 
 /// For each function, where the file has its call, and where ftrace's list has the call's address.
 fn sites(vmlinux: &[u8]) -> Option<Vec<(usize, usize)>> {
-    let elf = Elf::parse(vmlinux).ok()?;
-    let text = elf.program_headers.iter().find(|segment| segment.is_executable())?;
+    let text = Elf::parse(vmlinux)?.code_start()?;
     let site = |start: u64| {
-        let at = usize::try_from(start.checked_sub(text.p_vaddr)? + text.p_offset).ok()?;
+        let at = usize::try_from(start.checked_sub(text.address)? + text.file_offset).ok()?;
         let skipped = if vmlinux.get(at..)?.starts_with(ENDBR64) { ENDBR64.len() } else { 0 };
         let address = (start + skipped as u64).to_le_bytes();
         match (vmlinux.get(at + skipped..)?, &memmem::find_iter(vmlinux, &address).collect::<Vec<_>>()[..]) {
@@ -41,5 +40,5 @@ fn sites(vmlinux: &[u8]) -> Option<Vec<(usize, usize)>> {
             _ => None,
         }
     };
-    simuboost_symbols::kernel_functions(Arch::X86_64, vmlinux, text.p_vaddr, &CLEARERS)?.into_iter().map(site).collect()
+    simuboost_symbols::kernel_functions(Arch::X86_64, vmlinux, text.address, &CLEARERS)?.into_iter().map(site).collect()
 }

@@ -9,12 +9,23 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use etcetera::BaseStrategy;
+
 use crate::error::At;
 use crate::{Arch, Error, Result};
 
 /// Changes whenever the same inputs would give a different entry.
 const LAYOUT: &str = "guests-2";
 const BUDGET_BYTES: u64 = 4 << 30;
+
+/// The directory for all that simuboost caches for the user: `SIMUBOOST_CACHE`, or its own in the XDG cache directory.
+pub fn cache_directory() -> Result<PathBuf> {
+    if let Some(chosen) = env::var_os("SIMUBOOST_CACHE").filter(|value| !value.is_empty()) {
+        return Ok(chosen.into());
+    }
+    let directories = etcetera::choose_base_strategy().map_err(|_| Error::NoCacheDirectory)?;
+    Ok(directories.cache_dir().join("simuboost"))
+}
 
 pub struct Cache {
     root: PathBuf,
@@ -29,10 +40,7 @@ pub struct Entry {
 impl Cache {
     /// Where the cache is, or would be.
     pub fn location() -> Result<PathBuf> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let general = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-        let root = variable("SIMUBOOST_CACHE").or_else(|| Some(general()?.join("simuboost")));
-        Ok(root.ok_or(Error::NoCacheDirectory)?.join(LAYOUT))
+        Ok(cache_directory()?.join(LAYOUT))
     }
 
     /// The name of an entry with something that the distribution has for each architecture.

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use goblin::elf::Elf;
 use memchr::memmem;
 
 use crate::apt::{self, Apt};
 use crate::cache::{Cache, Entry};
 use crate::decompress::decompress;
+use crate::elf::Elf;
 use crate::error::At;
 use crate::modules::{self, Module};
 use crate::{Arch, CommandSpec, Error, Result, accessed_bits, sparse};
@@ -258,6 +258,5 @@ fn release(image: &[u8]) -> Option<String> {
 /// Whether the ELF file has the PVH entry point, through which QEMU starts an uncompressed kernel.
 fn boots_directly(vmlinux: &[u8]) -> bool {
     const PHYS32_ENTRY: u32 = 18;
-    let notes = Elf::parse(vmlinux).ok().and_then(|elf| elf.iter_note_headers(vmlinux));
-    notes.is_some_and(|notes| notes.map_while(Result::ok).any(|note| note.name == "Xen" && note.n_type == PHYS32_ENTRY))
+    Elf::parse(vmlinux).is_some_and(|elf| elf.has_note("Xen", PHYS32_ENTRY))
 }

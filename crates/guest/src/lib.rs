@@ -14,6 +14,7 @@ mod busybox;
 mod cache;
 mod copy_out;
 mod decompress;
+mod elf;
 mod error;
 mod image;
 mod initrd;
@@ -38,6 +39,7 @@ use std::path::{Path, PathBuf};
 
 use busybox::Busybox;
 use cache::Cache;
+pub use cache::cache_directory;
 use error::At;
 pub use error::{Error, Result};
 use kernel::Kernel;

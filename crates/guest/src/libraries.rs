@@ -14,8 +14,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use goblin::elf::Elf;
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
 
+use crate::elf::Elf;
 use crate::tree::Tree;
 use crate::{Arch, Error, Result};
 
@@ -145,18 +146,18 @@ impl Object {
         file.read_exact(&mut bytes).ok()?;
         let machine = elf_machine(&bytes).filter(|&machine| Arch::of_elf_machine(machine) == Some(arch))?;
         file.read_to_end(&mut bytes).ok()?;
-        let elf = Elf::parse(&bytes).ok()?;
+        let elf = Elf::parse(&bytes)?;
         let origin = path.parent()?.to_string_lossy();
-        let expand = |lists: &[&str]| {
+        let expand = |lists: Vec<String>| {
             let directories = lists.iter().flat_map(|list| list.split(':'));
             directories.map(|path| path.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", &origin).into()).collect()
         };
         Some(Self {
             machine,
-            interpreter: elf.interpreter.map(PathBuf::from),
-            needed: elf.libraries.iter().map(|&name| name.into()).collect(),
-            rpath: expand(&elf.rpaths),
-            runpath: expand(&elf.runpaths),
+            interpreter: elf.interpreter().map(|path| OsStr::from_bytes(path).into()),
+            needed: elf.dynamic_strings(DT_NEEDED),
+            rpath: expand(elf.dynamic_strings(DT_RPATH)),
+            runpath: expand(elf.dynamic_strings(DT_RUNPATH)),
         })
     }
 }

@@ -5,10 +5,9 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use goblin::elf::Elf;
-
 use crate::Result;
 use crate::decompress::decompress;
+use crate::elf::Elf;
 use crate::error::At;
 
 const WANTED: [&str; 5] = ["8250_pci", "virtio_pci", "virtio_blk", "crc32c_generic", "ext4"];
@@ -67,8 +66,6 @@ fn take(name: &str, available: &mut HashMap<String, PathBuf>, ordered: &mut Vec<
 }
 
 fn dependencies(module: &[u8]) -> Option<String> {
-    let elf = Elf::parse(module).ok()?;
-    let section = elf.section_headers.iter().find(|s| elf.shdr_strtab.get_at(s.sh_name) == Some(".modinfo"))?;
-    let mut fields = module.get(section.file_range()?)?.split(|&byte| byte == 0);
+    let mut fields = Elf::parse(module)?.section(".modinfo")?.split(|&byte| byte == 0);
     Some(String::from_utf8_lossy(fields.find_map(|field| field.strip_prefix(b"depends=")).unwrap_or_default()).into())
 }

@@ -7,6 +7,11 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 
 const RING: u16 = 16;
+/// The frame's type, and the start of an IPv4 packet of 276 bytes that holds UDP.
+const IP_HEADER: &[u8] = &[8, 0, 0x45, 0, 1, 20, 0, 0, 0, 0, 64, 17];
+/// A datagram of 256 bytes from port 68 to port 67.
+const UDP_HEADER: &[u8] = &[0, 68, 0, 67, 1, 0];
+const REQUEST_BY_ETHERNET: &[u8] = &[1, 1, 6];
 
 fn numbered(number: u32) -> Vec<u8> {
     [&[0; 12][..], &number.to_be_bytes()].concat()
@@ -49,11 +54,12 @@ fn no_frame_upsets_the_switch_or_leaves_its_network() {
         switch.plug(Plug { network, station, deliver: Box::new(move |_| outbox.send(number).unwrap()) });
     }
     let mut discover = [0; 290];
-    for (at, bytes) in [(12, &[8, 0, 0x45][..]), (23, &[17]), (37, &[67]), (70, &Mac::of(address).0)] {
+    for (at, bytes) in [(12, IP_HEADER), (34, UDP_HEADER), (42, REQUEST_BY_ETHERNET), (70, &Mac::of(address).0)] {
         discover[at..][..bytes.len()].copy_from_slice(bytes);
     }
     discover[..6].fill(255);
-    discover[278..285].copy_from_slice(&[99, 130, 83, 99, 53, 1, 1]);
+    // The cookie of DHCP, the option that makes this a DISCOVER, and the end of the options.
+    discover[278..286].copy_from_slice(&[99, 130, 83, 99, 53, 1, 1, 255]);
     let mut choose = fastrand::Rng::with_seed(1);
     for _ in 0..20_000 {
         let mut frame =

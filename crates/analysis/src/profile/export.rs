@@ -3,13 +3,12 @@
 //! There are no call stacks. In their place each function sits under its object, and that under its program.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::fs;
 
+use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::tally::Profile;
-use crate::packed::Stream;
 use crate::{Error, Place};
 
 /// Writes both files and returns their names.
@@ -35,108 +34,154 @@ fn folded(profile: &Profile) -> String {
     for ((program, function), count) in totals {
         let function = profile.functions[function];
         let frames = program.into_iter().chain([function.object.as_str(), &function.name]);
-        let _ = writeln!(text, "{} {count}", frames.map(|frame| frame.replace(';', ":")).collect::<Vec<_>>().join(";"));
+        let stack: Vec<_> = frames.map(|frame| frame.replace(';', ":")).collect();
+        text += &format!("{} {count}\n", stack.join(";"));
     }
     text
 }
 
-/// A protocol buffer. The format needs only numbers and nested bytes, which is too little to generate code for.
-#[derive(Default)]
-struct Message(Stream);
-
-impl Message {
-    fn number(mut self, field: u64, number: u64) -> Self {
-        self.0.put(field << 3);
-        self.0.put(number);
-        self
+/// The part of pprof's `profile.proto` that is written here. Each text is given as its position in `Profile::strings`.
+mod proto {
+    #[derive(prost::Message)]
+    pub struct Profile {
+        #[prost(message, repeated, tag = 1)]
+        pub sample_types: Vec<ValueType>,
+        #[prost(message, repeated, tag = 2)]
+        pub samples: Vec<Sample>,
+        #[prost(message, repeated, tag = 3)]
+        pub mappings: Vec<Mapping>,
+        #[prost(message, repeated, tag = 4)]
+        pub locations: Vec<Location>,
+        #[prost(message, repeated, tag = 5)]
+        pub functions: Vec<Function>,
+        #[prost(string, repeated, tag = 6)]
+        pub strings: Vec<String>,
     }
 
-    fn bytes(mut self, field: u64, bytes: &[u8]) -> Self {
-        self.0.put(field << 3 | 2);
-        self.0.put(bytes.len() as u64);
-        self.0.bytes.extend_from_slice(bytes);
-        self
+    #[derive(prost::Message)]
+    pub struct ValueType {
+        #[prost(uint64, tag = 1)]
+        pub name: u64,
+        #[prost(uint64, tag = 2)]
+        pub unit: u64,
     }
 
-    fn message(self, field: u64, message: Message) -> Self {
-        self.bytes(field, &message.0.bytes)
+    #[derive(prost::Message)]
+    pub struct Sample {
+        #[prost(uint64, repeated, tag = 1)]
+        pub location_ids: Vec<u64>,
+        #[prost(uint64, repeated, tag = 2)]
+        pub values: Vec<u64>,
+        #[prost(message, repeated, tag = 3)]
+        pub labels: Vec<Label>,
+    }
+
+    #[derive(prost::Message)]
+    pub struct Label {
+        #[prost(uint64, tag = 1)]
+        pub key: u64,
+        #[prost(uint64, tag = 2)]
+        pub text: u64,
+        #[prost(uint64, tag = 3)]
+        pub number: u64,
+    }
+
+    #[derive(prost::Message)]
+    pub struct Mapping {
+        #[prost(uint64, tag = 1)]
+        pub id: u64,
+        #[prost(bool, tag = 7)]
+        pub has_functions: bool,
+    }
+
+    #[derive(prost::Message)]
+    pub struct Location {
+        #[prost(uint64, tag = 1)]
+        pub id: u64,
+        #[prost(uint64, tag = 2)]
+        pub mapping_id: u64,
+        #[prost(message, repeated, tag = 4)]
+        pub lines: Vec<Line>,
+    }
+
+    #[derive(prost::Message)]
+    pub struct Line {
+        #[prost(uint64, tag = 1)]
+        pub function_id: u64,
+    }
+
+    #[derive(prost::Message)]
+    pub struct Function {
+        #[prost(uint64, tag = 1)]
+        pub id: u64,
+        #[prost(uint64, tag = 2)]
+        pub name: u64,
+        #[prost(uint64, tag = 4)]
+        pub file: u64,
     }
 }
 
-/// Builds a `perftools.profiles.Profile`. Its repeated fields may interleave, so each is appended when first needed.
+/// The id of the one mapping, whose only purpose is to tell pprof that its functions are named already.
+const GUEST_MAPPING: u64 = 1;
+
+/// Adds each text and each frame to a profile when it is first used.
 #[derive(Default)]
-struct Pprof<'a> {
-    profile: Message,
+struct PprofBuilder<'a> {
+    profile: proto::Profile,
     strings: FxHashMap<&'a str, u64>,
     frames: FxHashMap<(&'a str, &'a str), u64>,
 }
 
-impl<'a> Pprof<'a> {
-    const SAMPLE_TYPE: u64 = 1;
-    const SAMPLE: u64 = 2;
-    const MAPPING: u64 = 3;
-    const LOCATION: u64 = 4;
-    const FUNCTION: u64 = 5;
-    const STRING: u64 = 6;
-    /// The one mapping, whose only purpose is to say that its functions are named already.
-    const GUEST: u64 = 1;
-
-    fn append(&mut self, field: u64, bytes: &[u8]) {
-        self.profile = std::mem::take(&mut self.profile).bytes(field, bytes);
-    }
-
+impl<'a> PprofBuilder<'a> {
     fn string(&mut self, text: &'a str) -> u64 {
-        let next = self.strings.len() as u64;
-        let number = *self.strings.entry(text).or_insert(next);
-        if number == next {
-            self.append(Self::STRING, text.as_bytes());
-        }
-        number
+        *self.strings.entry(text).or_insert_with(|| {
+            self.profile.strings.push(text.to_owned());
+            self.profile.strings.len() as u64 - 1
+        })
     }
 
-    /// The id of a location and of its function.
+    /// The id of a location, which is also that of its function.
     fn frame(&mut self, name: &'a str, file: &'a str) -> u64 {
         let next = self.frames.len() as u64 + 1;
         let id = *self.frames.entry((name, file)).or_insert(next);
         if id == next {
-            // A function is its id, name and file; a location is its id, mapping and line.
-            let function = Message::default().number(1, id).number(2, self.string(name)).number(4, self.string(file));
-            self.append(Self::FUNCTION, &function.0.bytes);
-            let line = Message::default().number(1, id);
-            self.append(
-                Self::LOCATION,
-                &Message::default().number(1, id).number(2, Self::GUEST).message(4, line).0.bytes,
-            );
+            let function = proto::Function { id, name: self.string(name), file: self.string(file) };
+            self.profile.functions.push(function);
+            let lines = vec![proto::Line { function_id: id }];
+            self.profile.locations.push(proto::Location { id, mapping_id: GUEST_MAPPING, lines });
         }
         id
+    }
+
+    fn text_label(&mut self, key: &'a str, text: &'a str) -> proto::Label {
+        proto::Label { key: self.string(key), text: self.string(text), number: 0 }
     }
 }
 
 fn pprof(profile: &Profile) -> Vec<u8> {
-    let mut out = Pprof::default();
-    out.string("");
-    let unit = Message::default().number(1, out.string("instructions")).number(2, out.string("count"));
-    out.append(Pprof::SAMPLE_TYPE, &unit.0.bytes);
-    let has_functions = 7;
-    out.append(Pprof::MAPPING, &Message::default().number(1, Pprof::GUEST).number(has_functions, 1).0.bytes);
+    let mut builder = PprofBuilder::default();
+    // The format requires the first text to be empty.
+    builder.string("");
+    let sample_type = proto::ValueType { name: builder.string("instructions"), unit: builder.string("count") };
+    builder.profile.sample_types.push(sample_type);
+    builder.profile.mappings.push(proto::Mapping { id: GUEST_MAPPING, has_functions: true });
 
     for (number, process) in (1..).zip(&profile.processes) {
         let program = profile.program(process);
         for &(function, count) in &process.counts {
             let function = profile.functions[function];
-            // A sample is its locations from the leaf up, its value, and labels of a key and a string or a number.
-            let mut sample = Message::default().number(1, out.frame(&function.name, &function.object));
-            sample = sample.number(1, out.frame(&function.object, "object"));
+            // The locations go from the leaf up.
+            let mut location_ids = vec![builder.frame(&function.name, &function.object)];
+            location_ids.push(builder.frame(&function.object, "object"));
+            let mut labels = Vec::new();
             if let Some(program) = program {
-                sample = sample.number(1, out.frame(program, "program"));
-                sample = sample
-                    .message(3, Message::default().number(1, out.string("program")).number(2, out.string(program)));
-                sample = sample.message(3, Message::default().number(1, out.string("process")).number(3, number));
+                location_ids.push(builder.frame(program, "program"));
+                labels.push(builder.text_label("program", program));
+                labels.push(proto::Label { key: builder.string("process"), text: 0, number });
             }
-            let privilege = out.string(if function.kernel { "kernel" } else { "user" });
-            sample = sample.message(3, Message::default().number(1, out.string("privilege")).number(2, privilege));
-            out.append(Pprof::SAMPLE, &sample.number(2, count).0.bytes);
+            labels.push(builder.text_label("privilege", if function.kernel { "kernel" } else { "user" }));
+            builder.profile.samples.push(proto::Sample { location_ids, values: vec![count], labels });
         }
     }
-    out.profile.0.bytes
+    builder.profile.encode_to_vec()
 }
