@@ -1,6 +1,7 @@
-//! How to use a cluster.
+//! The settings of a simulation or a group on a cluster.
 
-use crate::{Location, Upload};
+use crate::copy::Upload;
+use crate::storage::Location;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
@@ -38,15 +39,17 @@ pub struct SlurmOptions {
     pub arguments: Vec<OsString>,
     /// A directory that the nodes see too, for the key and the jobs' logs; by default one below the user's home.
     pub shared_dir: Option<PathBuf>,
+    /// What the jobs log, in the form of `SIMUBOOST_LOG`. With it, their logs stay in `logs` in the shared directory.
+    pub log_filter: Option<String>,
 }
 
-/// The pace and shape of the push.
+/// How the producer pushes checkpoints to all nodes at once.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct MulticastOptions {
-    /// By default a random one in 239.192.0.0/14.
+    /// The multicast group; by default a random one in 239.192.0.0/14.
     pub group: Option<Ipv4Addr>,
-    /// Bytes a second.
+    /// How many bytes are sent each second.
     pub rate: u64,
     /// Bytes that may go out at once after a rest.
     pub burst: u64,
@@ -74,7 +77,7 @@ pub struct ClusterOptions {
     pub cache_bytes: u64,
     /// A worker that is silent for this long loses its interval to another.
     pub node_timeout: Duration,
-    /// For [`Transport::Multicast`].
+    /// The settings for [`Transport::Multicast`].
     pub multicast: MulticastOptions,
 }
 

@@ -25,9 +25,9 @@ pub fn record_and_simulate(
     crate::self_test::try_untested_qemus(&record, context)?;
     let recorder = Recorder::start(record, context)?;
     let run = recorder.run.clone();
-    let live = LiveSimulation::new(&run, simulate, context, began);
+    let mut live = LiveSimulation::new(&run, simulate, context, began);
     let (keeper, simulation) =
-        live.follow(tools, |pace, stored| recorder.record(&Follower { pace, stored, needs: &context.needs }))?;
+        live.follow(tools, |pace, stored| recorder.record(&Follower { pace, stored }))?;
     // The last prune comes while the simulation still holds the intervals that it has not finished.
     drop(keeper);
     Ok((run, simulation))

@@ -1,9 +1,12 @@
-//! Retention while recording: protects what a follower needs from every prune, and prunes on a thread of its own.
+//! Retention while recording: prunes old checkpoints on a thread of its own, and once more at the end.
+//!
+//! It does not know who still reads the run. Each reader has a lease or a [`Hold`](simuboost_store::Hold), and a prune
+//! stops at the oldest of those.
 
 use simuboost_run::{Context, Result, Retention, Run, on};
 use simuboost_store::{CheckpointId, Lease, Pruner};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
@@ -21,8 +24,7 @@ pub struct Keeper {
     run: Run,
     retention: Retention,
     context: Context,
-    /// The oldest checkpoint that the follower needed at the last checkpoint; `u32::MAX` for none.
-    needed: AtomicU32,
+    /// The lease on behalf of a caller that sets the deprecated `Context::needs`.
     lease: Mutex<Option<Lease>>,
     rolling: Option<(Sender<()>, JoinHandle<()>)>,
 }
@@ -39,21 +41,36 @@ impl Keeper {
                 std::thread::Builder::new().name("keeper".into()).spawn(move || roller.serve(&wakes, &context));
             rolling = Some((wake, thread.map_err(on("start pruning", &run.dir))?));
         }
-        Ok(Self { run, retention, context: context.clone(), needed: 0.into(), lease: Mutex::default(), rolling })
+        Ok(Self { run, retention, context: context.clone(), lease: Mutex::default(), rolling })
     }
 
-    /// Follows each checkpoint.
-    pub(super) fn stored(&self, id: CheckpointId, needed: u32) {
-        self.needed.store(needed, Relaxed);
+    /// Must be called after each checkpoint, before any reader hears of it.
+    pub(super) fn stored(&self, id: CheckpointId) {
+        // The next checkpoint brings another try, and the last prune reports the error.
+        if self.context.begin_holds(&self.run.dir).is_err() {
+            return;
+        }
         let mut lease = self.lease.lock().unwrap_or_else(PoisonError::into_inner);
-        match needed {
-            u32::MAX => *lease = None,
-            // Without a new lease, the old one covers no less.
-            needed => *lease = self.run.lease(id.min(CheckpointId(needed))).ok().or(lease.take()),
-        }
+        *lease = self.needed_by_caller().and_then(|needed| {
+            // If the lease cannot be renewed, keep the old one: it protects at least the same checkpoints.
+            self.run.lease(id.min(needed)).ok().or(lease.take())
+        });
         if let Some((wake, _)) = &self.rolling {
-            let _the_thread_has_reported_its_panic = wake.send(());
+            // This fails only if the thread has panicked, which it has reported.
+            let _ = wake.send(());
         }
+    }
+
+    fn needed_by_caller(&self) -> Option<CheckpointId> {
+        #[expect(deprecated, reason = "released callers rely on it")]
+        let needed = self.context.needs.load(Relaxed);
+        (needed != u32::MAX).then_some(CheckpointId(needed))
+    }
+
+    fn prune_at_end(&self) -> Result<()> {
+        self.context.begin_holds(&self.run.dir)?;
+        let needed = self.needed_by_caller().unwrap_or(CheckpointId(u32::MAX));
+        self.retention.apply(&Pruner::open(&self.run.dir)?, needed).map(drop)
     }
 }
 
@@ -61,13 +78,10 @@ impl Drop for Keeper {
     fn drop(&mut self) {
         let Some((wake, thread)) = self.rolling.take() else { return };
         drop(wake);
-        let _it_has_reported_its_panic = thread.join();
+        // A thread that panicked has said so already.
+        let _ = thread.join();
         self.lease = Mutex::default();
-        // The simulation goes on after the last checkpoint, so only its result tells that it has caught up.
-        let simulated = self.run.machines().iter().all(|own| own.simulations().iter().any(|(_, found)| found.complete));
-        let needed = CheckpointId(if simulated { u32::MAX } else { self.needed.load(Relaxed) });
-        let pruner = Pruner::open(&self.run.dir).map_err(Into::into);
-        if let Err(error) = pruner.and_then(|pruner| self.retention.apply(&pruner, needed)) {
+        if let Err(error) = self.prune_at_end() {
             self.context.note(complaint(&error));
         }
     }
@@ -108,7 +122,7 @@ impl Roller {
         }
     }
 
-    /// The follower's lease keeps it from what is still needed.
+    /// The readers' leases keep it from what is still needed.
     fn roll(&mut self) -> Result<()> {
         let pruner = Pruner::open(&self.dir)?;
         let (ids, bytes) = (pruner.checkpoints()?, pruner.bytes()?);

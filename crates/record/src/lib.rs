@@ -37,7 +37,6 @@ pub use restore::{RestoreOptions, Restored, RestoredMachine, restore};
 use session::Session;
 use simuboost_run::{Context, Pace, Result, Retention, Run};
 use simuboost_store::CheckpointId;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// Records a guest or a group until it ends, its duration is over or the user interrupts.
 ///
@@ -46,7 +45,7 @@ pub fn record(options: RecordOptions, context: &Context) -> Result<Run> {
     let recorder = Recorder::start(options, context)?;
     let run = recorder.run.clone();
     let pace = &Pace::new(simuboost_run::processors());
-    recorder.record(&Follower { pace, stored: &|_| {}, needs: &context.needs })?;
+    recorder.record(&Follower { pace, stored: &|_| {} })?;
     Ok(run)
 }
 
@@ -56,8 +55,6 @@ pub struct Follower<'a> {
     pub pace: &'a Pace,
     /// Hears of each checkpoint once it is durable.
     pub stored: &'a (dyn Fn(CheckpointId) + Sync),
-    /// The oldest checkpoint that it still needs; `u32::MAX` for none.
-    pub needs: &'a AtomicU32,
 }
 
 /// A recording whose run exists, and whose guests have yet to run.
@@ -88,12 +85,12 @@ impl Recorder {
         Ok(Self { run: Run::open(&dir)?.with_trust(true), course, retention, context: context.clone() })
     }
 
-    /// What the follower needs stays protected until the result is dropped.
+    /// Dropping the result prunes a last time, so a follower that is still at work should finish first.
     pub fn record(self, follower: &Follower<'_>) -> Result<Keeper> {
         let keeper = Keeper::start(self.run, self.retention, &self.context)?;
         let stored = |id| {
+            keeper.stored(id);
             (follower.stored)(id);
-            keeper.stored(id, follower.needs.load(Relaxed));
         };
         let follower = &Follower { stored: &stored, ..*follower };
         let recorded = match self.course {

@@ -1,9 +1,10 @@
 //! How a caller follows and interrupts the work.
 
-use simuboost_store::CheckpointId;
+use simuboost_store::{CheckpointId, Hold};
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 /// Something that a user may want to see. Events come from several threads.
 #[derive(Clone, Copy, Debug)]
@@ -36,13 +37,37 @@ pub struct Context {
     /// Setting it ends a recording with a last checkpoint, and abandons the intervals being simulated.
     pub interrupt: Arc<AtomicBool>,
     /// The oldest checkpoint of a recording that the caller still has to read; `u32::MAX` for none.
+    #[deprecated(note = "use `Context::hold_recording`, which serves any number of readers")]
     pub needs: Arc<AtomicU32>,
+    holds: Arc<Mutex<Vec<Weak<Hold>>>>,
 }
 
 impl Context {
     /// Reports to `listener`.
     pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        Self { listener: Arc::new(listener), interrupt: Arc::default(), needs: Arc::new(u32::MAX.into()) }
+        #[expect(deprecated, reason = "the field still has to be filled")]
+        Self {
+            listener: Arc::new(listener),
+            interrupt: Arc::default(),
+            needs: Arc::new(u32::MAX.into()),
+            holds: Arc::default(),
+        }
+    }
+
+    /// Protects the recording that is about to be made with this context from every prune, for a reader that follows it.
+    ///
+    /// The hold begins at the first checkpoint. The reader advances it, and drops it when it needs nothing more.
+    pub fn hold_recording(&self) -> Arc<Hold> {
+        let hold = Arc::default();
+        self.holds.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(&hold));
+        hold
+    }
+
+    /// For the recorder, once `dir` has a checkpoint. It must not prune until this has succeeded.
+    pub fn begin_holds(&self, dir: &Path) -> simuboost_store::Result<()> {
+        let mut holds = self.holds.lock().unwrap_or_else(PoisonError::into_inner);
+        holds.retain(|hold| hold.strong_count() > 0);
+        holds.iter().filter_map(Weak::upgrade).try_for_each(|hold| hold.begin(dir))
     }
 
     /// The same, but each note is reported once, however many machines have cause for it.

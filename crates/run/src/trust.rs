@@ -5,6 +5,7 @@
 use super::{MACHINES, NeededFile, Run};
 use crate::error::on;
 use crate::{Error, FileRole, Result, Unusable};
+use etcetera::BaseStrategy;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -13,8 +14,7 @@ use std::path::{Component, Path, PathBuf};
 type Secret = [u8; blake3::KEY_LEN];
 
 fn secret_path() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("simuboost/secret"))
+    Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("simuboost/secret"))
 }
 
 fn read_secret(path: &Path) -> io::Result<Secret> {

@@ -6,9 +6,9 @@ use crate::options::SimulateOptions;
 use crate::tools::Tools;
 use simuboost_model::{CheckpointId, Simulation, Span};
 use simuboost_run::{Context, Error, Pace, Result, Run};
-use simuboost_store::Lease;
+use simuboost_store::Hold;
+use std::sync::Arc;
 use std::sync::mpsc::channel;
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 /// A simulation that follows a recording.
@@ -20,15 +20,15 @@ pub struct LiveSimulation<'a> {
     options: &'a SimulateOptions,
     context: &'a Context,
     began: Instant,
-    /// For each machine: a lease on the oldest checkpoint that it still needs.
-    leases: Vec<Mutex<Option<Lease>>>,
+    /// For each machine: a hold on the oldest checkpoint that it still needs.
+    holds: Vec<Arc<Hold>>,
 }
 
 impl<'a> LiveSimulation<'a> {
     /// `run` has no checkpoint yet, and `options` ask for all intervals, each on its own.
     pub fn new(run: &Run, options: &'a SimulateOptions, context: &'a Context, began: Instant) -> Self {
-        let leases = run.machines().iter().map(|_| Mutex::default()).collect();
-        Self { run: run.clone(), options, context, began, leases }
+        let holds = run.machines().iter().map(|_| context.hold_recording()).collect();
+        Self { run: run.clone(), options, context, began, holds }
     }
 
     /// Calls `record`, and simulates beside it with one of `tools` for each machine.
@@ -36,7 +36,7 @@ impl<'a> LiveSimulation<'a> {
     /// `record` gets the pace for `--interval auto`, and a function to call with each checkpoint before it stores the
     /// next. If it fails, the intervals before the failure are still simulated and kept.
     pub fn follow<T>(
-        &self,
+        &mut self,
         tools: Vec<Tools>,
         record: impl FnOnce(&Pace, &(dyn Fn(CheckpointId) + Sync)) -> Result<T>,
     ) -> Result<(T, Simulation)> {
@@ -52,40 +52,34 @@ impl<'a> LiveSimulation<'a> {
         let (recorded, parts) = std::thread::scope(|scope| {
             let mut senders = Vec::new();
             let mut threads = Vec::new();
-            for (((run, tools), remote), lease) in machines.iter().zip(tools).zip(remotes).zip(&self.leases) {
+            for (((run, tools), remote), hold) in machines.iter().zip(tools).zip(remotes).zip(&self.holds) {
                 let (sender, spans) = channel();
                 senders.push(sender);
                 threads.push(scope.spawn(move || {
                     // A recording that has no interval gets no results directory either.
                     let first = spans.recv().map_err(|_| Error::Interrupted)?;
-                    let release_before = &|oldest| self.move_lease(lease, oldest);
+                    let release_before = &|oldest| hold.advance(oldest);
                     let recording = Some(Recording { pace, release_before });
                     let limit = limit.as_ref();
                     let machine =
                         MachineSimulation { run, options, tools, workers, remote, limit, recording, context, began };
-                    let simulation = machine.run(std::iter::once(first).chain(spans))?;
-                    if simulation.complete {
-                        *lease.lock().unwrap_or_else(PoisonError::into_inner) = None;
-                    }
-                    Ok(simulation)
+                    machine.run(std::iter::once(first).chain(spans))
                 }));
             }
-            let recorded = record(pace, &|stored| match Span::ending_at(stored) {
-                // A machine that no longer listens has failed, and its thread returns why.
-                Some(span) => senders.iter().for_each(|sender| _ = sender.send(span)),
-                None => self.leases.iter().for_each(|lease| self.move_lease(lease, stored)),
+            let recorded = record(pace, &|stored| {
+                if let Some(span) = Span::ending_at(stored) {
+                    // A machine that no longer listens has failed, and its thread returns why.
+                    senders.iter().for_each(|sender| _ = sender.send(span));
+                }
             });
             drop(senders);
             (recorded, group::join_all(threads))
         });
-        Ok((recorded?, group::combine(&self.run, self.options.jobs, began, parts)?))
-    }
-
-    fn move_lease(&self, lease: &Mutex<Option<Lease>>, oldest: CheckpointId) {
-        match self.run.lease(oldest) {
-            Ok(new) => *lease.lock().unwrap_or_else(PoisonError::into_inner) = Some(new),
-            // The old lease stays, and protects at least the same checkpoints.
-            Err(error) => self.context.note(format!("checkpoint {oldest} cannot be protected from pruning: {error}")),
+        let recorded = recorded?;
+        let simulation = group::combine(&self.run, self.options.jobs, began, parts)?;
+        if simulation.complete {
+            self.holds.clear();
         }
+        Ok((recorded, simulation))
     }
 }

@@ -42,6 +42,30 @@ number! {
     InstructionCount(u64)
 }
 
+impl CheckpointId {
+    /// The checkpoint after this one. The last possible number has none, and gives itself.
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
+    /// The checkpoint before this one, unless this is checkpoint 0.
+    pub fn previous(self) -> Option<Self> {
+        self.0.checked_sub(1).map(Self)
+    }
+
+    /// The checkpoint this many intervals earlier, or checkpoint 0.
+    #[must_use]
+    pub fn saturating_sub(self, intervals: u32) -> Self {
+        Self(self.0.saturating_sub(intervals))
+    }
+
+    /// This checkpoint and all up to and including `last`.
+    pub fn through(self, last: Self) -> impl DoubleEndedIterator<Item = Self> {
+        (self.0..=last.0).map(Self)
+    }
+}
+
 /// One of the arrays of pages that a checkpoint holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -46,7 +46,7 @@ pub enum Error {
     DifferentRuns,
     #[error("cannot deliver page {index}: {cause}")]
     Delivery { index: PageIndex, cause: io::Error },
-    #[error("another prune or repair is working on {}; try again when it has ended", .0.display())]
+    #[error("a copy, or another prune or repair, is working on {}; try again when it has ended", .0.display())]
     Busy(PathBuf),
     #[error("{} is being recorded; repair it when the recording has ended", .0.display())]
     BeingRecorded(PathBuf),

@@ -39,7 +39,8 @@ pub use address::{CheckpointId, InstructionCount, Layout, PAGE_SIZE, Page, PageI
 pub use base::BaseImage;
 pub use checkpoint::Checkpoint;
 pub use error::Error;
-pub use lease::Lease;
+pub use lease::{Hold, Lease};
+pub use lock::PruneBarrier;
 pub use manifest::{Manifest, Savings};
 pub use part::Part;
 pub use prune::Pruner;

@@ -54,6 +54,22 @@ pub(crate) fn lock_for_upkeep(dir: &Directory) -> Result<File> {
     try_lock(&dir.header(), PATIENCE)?.ok_or_else(|| Error::Busy(dir.0.clone()))
 }
 
+/// While this exists, no prune or repair starts. It is for whoever adds a store's files without a
+/// [`Writer`](crate::Writer), as a copy does, since a prune would take packs that have no checkpoint yet for garbage.
+pub struct PruneBarrier {
+    _header: File,
+}
+
+impl PruneBarrier {
+    /// Waits for a prune or repair that is under way.
+    pub fn raise(dir: &Path) -> Result<PruneBarrier> {
+        let (header, _) = open_regular(&Directory::open(dir)?.header())?;
+        // Where the filesystem has no locks, a prune refuses to start.
+        let _ = wait(|| header.lock_shared());
+        Ok(PruneBarrier { _header: header })
+    }
+}
+
 /// Whether a writer exists. The files that a dead one has left are removed.
 pub(crate) fn has_writer(dir: &Directory) -> Result<bool> {
     match try_lock(&dir.0.join(WRITER), Duration::ZERO) {

@@ -1,9 +1,13 @@
-//! A datagram: its number, then under AES-256-GCM a blob, an offset and bytes. Each stands alone, so order is free.
+//! The datagrams of the push: a number, and then under AES-256-GCM a blob, an offset and bytes.
+//!
+//! Each stands alone, so they may arrive in any order. Noise is of no use here, because many nodes read the same
+//! datagrams and there is no handshake. Only the producer seals them, so their number serves as the nonce.
 
-use super::key::{Key, TAG_BYTES, nonce};
-use crate::supply::BlobId;
-use ring::aead::{Aad, LessSafeKey};
+use super::key::Key;
+use crate::fetch::BlobId;
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 
+const TAG_BYTES: usize = 16;
 const NUMBER_BYTES: usize = 8;
 pub(super) const OVERHEAD: usize = NUMBER_BYTES + 4 + 4 + TAG_BYTES;
 
@@ -19,7 +23,7 @@ pub(super) struct Codec(LessSafeKey);
 
 impl Codec {
     pub fn new(key: &Key) -> Self {
-        Self(key.cipher("simuboost 1 datagrams", &[]))
+        Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &key.for_datagrams()).expect("the key has 256 bits")))
     }
 
     /// Appends a datagram. No `number` may be used twice.
@@ -33,7 +37,7 @@ impl Codec {
         out.extend_from_slice(tag.expect("a datagram is short enough to seal").as_ref());
     }
 
-    /// `None` for anything that the producer did not seal.
+    /// Gives the number and the content, or `None` for anything that the producer did not seal.
     pub fn open<'a>(&self, datagram: &'a mut [u8]) -> Option<(u64, Piece<'a>)> {
         let (number, sealed) = datagram.split_first_chunk_mut::<NUMBER_BYTES>()?;
         let number = u64::from_le_bytes(*number);
@@ -43,13 +47,20 @@ impl Codec {
     }
 }
 
+fn nonce(number: u64) -> Nonce {
+    let mut bytes = [0; 12];
+    bytes[..8].copy_from_slice(&number.to_le_bytes());
+    Nonce::assume_unique_for_key(bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn only_an_untouched_datagram_under_the_same_key_opens() {
-        let (codec, mut sealed) = (Codec::new(&Key::random()), Vec::new());
+        let codec = Codec::new(&Key::random());
+        let mut sealed = Vec::new();
         let piece = Piece { blob: BlobId(7), offset: 1440, bytes: b"a secret of the guest" };
         codec.seal(99, &piece, &mut sealed);
         assert_eq!(sealed.len(), piece.bytes.len() + OVERHEAD);

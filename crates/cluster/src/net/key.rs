@@ -1,10 +1,7 @@
-//! One simulation's secret, and the keys that derive from it.
+//! The secret that the producer shares with its nodes, and the keys that derive from it.
 
-use ring::aead::{AES_256_GCM, LessSafeKey, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
-
-pub(super) const TAG_BYTES: usize = 16;
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
@@ -20,20 +17,11 @@ impl Key {
         Self(random())
     }
 
-    /// Comparing two results takes constant time.
-    pub(super) fn derive(&self, purpose: &str, context: &[u8]) -> blake3::Hash {
-        blake3::keyed_hash(&blake3::derive_key(purpose, &self.0), context)
+    pub(super) fn for_connections(&self) -> [u8; 32] {
+        blake3::derive_key("simuboost 2 connections", &self.0)
     }
 
-    /// Only one party may ever seal with the cipher for a purpose and context, since each counts from zero.
-    pub(super) fn cipher(&self, purpose: &str, context: &[u8]) -> LessSafeKey {
-        let key = UnboundKey::new(&AES_256_GCM, self.derive(purpose, context).as_bytes());
-        LessSafeKey::new(key.expect("a hash is as long as a key"))
+    pub(super) fn for_datagrams(&self) -> [u8; 32] {
+        blake3::derive_key("simuboost 2 datagrams", &self.0)
     }
-}
-
-pub(super) fn nonce(count: u64) -> Nonce {
-    let mut bytes = [0; 12];
-    bytes[..8].copy_from_slice(&count.to_le_bytes());
-    Nonce::assume_unique_for_key(bytes)
 }

@@ -1,15 +1,19 @@
-//! Authenticated and encrypted traffic between hosts: streams over TCP, and datagrams to a multicast group.
+//! Authenticated and encrypted traffic between hosts: connections over TCP, and datagrams to a multicast group.
 
 mod channel;
 mod datagram;
-mod door;
+pub(crate) mod files;
 mod key;
+mod listener;
 mod multicast;
 mod token_bucket;
-pub(crate) mod tree;
 
 pub(crate) use channel::Channel;
-pub(crate) use door::Door;
 pub(crate) use key::{Key, random};
+pub(crate) use listener::Listener;
 pub(crate) use multicast::{Receiver, Sender};
 pub(crate) use token_bucket::TokenBucket;
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -2,7 +2,7 @@
 
 use super::datagram::{Codec, OVERHEAD, Piece};
 use super::key::Key;
-use crate::supply::BlobId;
+use crate::fetch::BlobId;
 use nix::sys::socket::sockopt::{UdpGroSegment, UdpGsoSegment};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt};
 use rustix::io::Errno;
@@ -12,9 +12,9 @@ use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-/// Of IPv4 and UDP.
+/// The size of the IPv4 and UDP headers.
 const HEADER_BYTES: usize = 28;
-/// What the kernel splits for us at most.
+/// The largest batch that the kernel splits into datagrams.
 const MAX_BATCH_BYTES: usize = 65535 - HEADER_BYTES;
 const MAX_BATCH_DATAGRAMS: usize = 64;
 const JUMBO_MTU: u32 = 9000;
@@ -26,7 +26,7 @@ pub(crate) struct Sender {
     pub mtu: u32,
     /// Whether the kernel splits a batch into datagrams.
     segmenting: bool,
-    /// Datagrams so far, and so the number of the next.
+    /// How many datagrams have been sent, which is also the number of the next.
     pub datagrams: u64,
     pub bytes: u64,
 }
@@ -57,13 +57,14 @@ impl Sender {
         (MAX_BATCH_BYTES / self.datagram_bytes()).min(MAX_BATCH_DATAGRAMS) * (self.datagram_bytes() - OVERHEAD)
     }
 
-    /// A datagram of full size with no data: where it arrives, the others can.
+    /// Sends a datagram of full size with no data. A node that it reaches can receive the others too.
     pub fn beacon(&mut self) -> io::Result<()> {
         self.send(BlobId::BEACON, 0, &vec![0; self.datagram_bytes() - OVERHEAD])
     }
 
     pub fn send(&mut self, blob: BlobId, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let (payload, mut batch) = (self.datagram_bytes() - OVERHEAD, Vec::with_capacity(MAX_BATCH_BYTES));
+        let payload = self.datagram_bytes() - OVERHEAD;
+        let mut batch = Vec::with_capacity(MAX_BATCH_BYTES);
         for (offset, bytes) in (offset..).step_by(payload).zip(bytes.chunks(payload)) {
             let offset = u32::try_from(offset).map_err(io::Error::other)?;
             self.codec.seal(self.datagrams, &Piece { blob, offset, bytes }, &mut batch);
@@ -106,10 +107,11 @@ impl Receiver {
         let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
         sockopt::set_socket_reuseaddr(&socket, true)?;
         rustix::net::bind(&socket, &group)?;
-        let wanted = crate::in_memory(buffer_bytes.min(1 << 29));
+        let wanted = crate::to_usize(buffer_bytes.min(1 << 29));
         sockopt::set_socket_recv_buffer_size_force(&socket, wanted)
             .or_else(|_| sockopt::set_socket_recv_buffer_size(&socket, wanted))?;
-        let _before_linux_5_datagrams_come_one_by_one = setsockopt(&socket, UdpGroSegment, &true);
+        // Before Linux 5.0 this fails, and datagrams come one by one.
+        let _ = setsockopt(&socket, UdpGroSegment, &true);
         let socket = UdpSocket::from(socket);
         socket.join_multicast_v4(group.ip(), &interface)?;
         socket.set_read_timeout(Some(RECEIVE_TIMEOUT))?;
@@ -120,7 +122,8 @@ impl Receiver {
 
     /// Waits a moment for datagrams, and gives each to `take` with its number, or `None` if it is foreign.
     pub fn receive(&mut self, mut take: impl FnMut(Option<(u64, Piece<'_>)>)) -> io::Result<()> {
-        let (mut control, mut buffers) = (nix::cmsg_space!(i32), [IoSliceMut::new(&mut self.batch)]);
+        let mut control = nix::cmsg_space!(i32);
+        let mut buffers = [IoSliceMut::new(&mut self.batch)];
         let message = match recvmsg::<()>(self.socket.as_raw_fd(), &mut buffers, Some(&mut control), MsgFlags::empty())
         {
             Err(nix::Error::EAGAIN | nix::Error::EINTR) => return Ok(()),

@@ -1,12 +1,14 @@
 //! A private directory on the node with the run's small files, the plugins, and the output of replays in progress.
 
-use super::link::Link;
-use crate::central::{Shelf, layout, occupied_chunks};
-use crate::protocol::{MAX_READ, Request, SmallFile};
-use crate::supply::{ChunkedImage, Chunks, Item, Supply};
-use crate::{cannot, in_memory, lock};
+use super::client::Client;
+use crate::error::cannot;
+use crate::fetch::{BlobReader, ChunkCodec, ChunkedImage, Item, read_chunk_index};
+use crate::protocol::{Assignment, MAX_READ, PluginSetup, Request, SmallFile};
+use crate::storage::ObjectStore;
+use crate::threads::lock;
+use crate::{layout, to_usize};
 use simuboost_engine::{Plugin, Run};
-use std::ffi::OsString;
+use simuboost_store::CheckpointId;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -14,19 +16,19 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use tempfile::{NamedTempFile, TempDir};
 
-pub(crate) struct Mirror {
-    link: Arc<Link>,
-    supply: Arc<Supply>,
-    store: Option<Arc<dyn Shelf>>,
-    /// Enough to tell whether this node can replay the run.
+pub(super) struct Mirror {
+    client: Arc<Client>,
+    reader: Arc<BlobReader>,
+    store: Option<Arc<dyn ObjectStore>>,
+    /// The run with only its description, which is enough to tell whether this node can replay the run.
     pub described: Run,
-    /// Made for the first order, by when the push has brought the kernel or the store has it.
+    /// The whole run. It is made for the first assignment, when the push has brought the kernel or the store has it.
     whole: OnceLock<Result<Run, String>>,
     updating: Mutex<()>,
     dir: TempDir,
 }
 
-/// The file appears whole, since another worker may be reading it.
+/// Makes the file appear whole, because another worker may be reading it.
 fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let write = || -> io::Result<()> {
         let folder = path.parent().unwrap_or(path);
@@ -38,10 +40,10 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write().map_err(cannot(format_args!("write {path:?}")))
 }
 
-fn fetch(link: &Link, file: SmallFile, path: &Path) -> io::Result<()> {
+fn fetch(client: &Client, file: SmallFile, path: &Path) -> io::Result<()> {
     let mut bytes = Vec::new();
     loop {
-        let part = link.call(&Request::File { file, offset: bytes.len() as u64 }, None)?;
+        let part = client.call(&Request::File { file, offset: bytes.len() as u64 }, None)?;
         bytes.extend_from_slice(&part);
         if (part.len() as u64) < MAX_READ {
             return write(path, &bytes);
@@ -52,9 +54,9 @@ fn fetch(link: &Link, file: SmallFile, path: &Path) -> io::Result<()> {
 impl Mirror {
     /// With a `machine`, the run is that one of its group.
     pub fn new(
-        link: &Arc<Link>,
-        supply: &Arc<Supply>,
-        store: Option<Arc<dyn Shelf>>,
+        client: &Arc<Client>,
+        reader: &Arc<BlobReader>,
+        store: Option<Arc<dyn ObjectStore>>,
         machine: Option<&str>,
     ) -> io::Result<Self> {
         let dir =
@@ -62,48 +64,64 @@ impl Mirror {
         let dir = dir.map_err(cannot(format_args!("create a directory in {:?}", std::env::temp_dir())))?;
         let run = dir.path().join("run");
         fs::create_dir_all(run.join(layout::CHECKPOINTS))?;
-        fetch(link, SmallFile::Description, &run.join(layout::DESCRIPTION))?;
-        fetch(link, SmallFile::Header, &run.join(layout::HEADER))?;
-        let described =
-            Run::open(&run).and_then(|run| machine.map_or_else(|| Ok(run.clone()), |name| run.machine(name)));
-        let (link, supply, described) = (Arc::clone(link), Arc::clone(supply), described.map_err(io::Error::other)?);
-        Ok(Self { link, supply, store, described, whole: OnceLock::new(), updating: Mutex::default(), dir })
+        fetch(client, SmallFile::Description, &run.join(layout::DESCRIPTION))?;
+        fetch(client, SmallFile::Header, &run.join(layout::HEADER))?;
+        let mut described = Run::open(&run).map_err(io::Error::other)?;
+        if let Some(name) = machine {
+            described = described.machine(name).map_err(io::Error::other)?;
+        }
+        let client = Arc::clone(client);
+        let reader = Arc::clone(reader);
+        Ok(Self { client, reader, store, described, whole: OnceLock::new(), updating: Mutex::default(), dir })
     }
 
-    /// Each keeps its file name, for messages.
-    pub fn fetch_plugins(&self, plugins: &[(OsString, Vec<OsString>)]) -> io::Result<Vec<Plugin>> {
-        let plugin = |(index, (name, args)): (usize, &(OsString, Vec<OsString>))| {
-            let name = Path::new(name).file_name().unwrap_or("plugin".as_ref());
+    /// Each plugin keeps its file name, so that messages name it as the user did.
+    pub fn fetch_plugins(&self, setups: &[PluginSetup]) -> io::Result<Vec<Plugin>> {
+        let mut plugins = Vec::new();
+        for (index, setup) in setups.iter().enumerate() {
+            let name = Path::new(&setup.file_name).file_name().unwrap_or("plugin".as_ref());
             let library = self.dir.path().join(format!("plugin-{index}")).join(name);
-            fetch(&self.link, SmallFile::Plugin(index), &library).map(|()| Plugin { library, args: args.clone() })
-        };
-        plugins.iter().enumerate().map(plugin).collect()
+            fetch(&self.client, SmallFile::Plugin(index), &library)?;
+            plugins.push(Plugin { library, args: setup.args.clone() });
+        }
+        Ok(plugins)
     }
 
-    /// For one replay's files.
+    /// A new directory for one replay's files.
     pub fn output_dir(&self) -> io::Result<TempDir> {
         tempfile::tempdir_in(&self.dir).map_err(cannot(format_args!("create a directory in {:?}", self.dir.path())))
     }
 
-    /// Fetches these manifests, and the news of the catalog.
-    pub fn update(&self, checkpoints: impl IntoIterator<Item = u32>) -> io::Result<()> {
-        let _one_at_a_time = lock(&self.updating);
+    pub fn fetch_inputs(&self, assignment: &Assignment, dir: &Path) -> io::Result<()> {
+        for (index, name) in assignment.inputs.iter().enumerate() {
+            let name = Path::new(name).file_name().ok_or(io::ErrorKind::InvalidFilename)?;
+            fetch(&self.client, SmallFile::Input { assignment: assignment.id, index }, &dir.join(name))?;
+        }
+        Ok(())
+    }
+
+    /// Fetches these manifests, and the items that the producer has added to its catalog.
+    pub fn update(&self, checkpoints: impl IntoIterator<Item = CheckpointId>) -> io::Result<()> {
+        let _guard = lock(&self.updating);
         loop {
-            let from = lock(&self.supply.catalog).items.len();
-            let items: Vec<Item> = self.link.ask(&Request::Catalog { from })?;
+            let from = lock(&self.reader.catalog).items.len();
+            let items: Vec<Item> = self.client.ask(&Request::Catalog { from })?;
             if items.is_empty() {
                 break;
             }
-            let mut catalog = lock(&self.supply.catalog);
+            let mut catalog = lock(&self.reader.catalog);
             items.into_iter().for_each(|item| catalog.push(item));
         }
-        let paths = checkpoints.into_iter().map(|id| (id, self.described.dir().join(layout::manifest(id))));
-        paths
-            .filter(|(_, path)| !path.exists())
-            .try_for_each(|(id, path)| fetch(&self.link, SmallFile::Manifest(id), &path))
+        for id in checkpoints {
+            let path = self.described.dir().join(layout::manifest(id));
+            if !path.exists() {
+                fetch(&self.client, SmallFile::Manifest(id), &path)?;
+            }
+        }
+        Ok(())
     }
 
-    /// The run, able to read every page. It follows the first [`Mirror::update`].
+    /// The run, able to read every page. [`Mirror::update`] must have been called.
     pub fn run(&self) -> io::Result<&Run> {
         let run = self.whole.get_or_init(|| self.complete().map_err(|error| error.to_string()));
         run.as_ref().map_err(|error| io::Error::other(error.clone()))
@@ -116,20 +134,20 @@ impl Mirror {
         {
             return Err(io::Error::other("it finds another run at the store's path"));
         }
-        let boot_files = lock(&self.supply.catalog).boot_files();
+        let boot_files = lock(&self.reader.catalog).boot_files();
         for (blob, bytes) in boot_files {
-            let mut content = vec![0; in_memory(bytes)];
-            self.supply.read(&blob, 0, &mut content)?;
+            let mut content = vec![0; to_usize(bytes)];
+            self.reader.read(&blob, 0, &mut content)?;
             if self.store.is_none() {
                 content = zstd::decode_all(&content[..])?;
             }
             write(&run.dir().join(layout::inside(&blob.name)?), &content)?;
         }
         let occupied = match self.store.as_deref() {
-            Some(store) => Some(occupied_chunks(store)?),
-            None => self.link.ask(&Request::Chunks)?,
+            Some(store) => Some(read_chunk_index(store)?),
+            None => self.client.ask(&Request::Chunks)?,
         };
-        let image = ChunkedImage::new(&self.supply, Chunks::of_run(run.dir())?, run.inputs().disk_bytes, occupied);
-        Ok(run.clone().with_remote(self.supply.remote(image)))
+        let image = ChunkedImage::new(&self.reader, ChunkCodec::of_run(run.dir())?, run.inputs().disk_bytes, occupied);
+        Ok(run.clone().with_remote(image.into_remote()))
     }
 }

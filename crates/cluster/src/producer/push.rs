@@ -1,31 +1,44 @@
-//! Sends each pack once to all nodes, in the order of the checkpoints and not much ahead of the workers.
+//! The *push*: sends each pack once to all nodes, in the order of the checkpoints and not far ahead of the workers.
 
-use super::Hub;
-use super::roll::NodeId;
+use super::nodes::NodeId;
+use super::queue::WorkQueue;
+use crate::MulticastOptions;
+use crate::error::cannot;
+use crate::fetch::{BLOCK_BYTES, Blob, BlobId, CHUNK_BYTES};
+use crate::file_server::FileServer;
 use crate::net::{Key, Sender, TokenBucket, random};
 use crate::protocol::MAX_READ;
-use crate::supply::{BLOCK_BYTES, Blob, BlobId};
-use crate::{MulticastOptions, cannot, lock};
+use crate::threads::lock;
 use simuboost_engine::Context;
+use simuboost_store::CheckpointId;
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::ops::{Bound, RangeInclusive};
+use std::ops::Bound;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-/// What may be pushed before a worker needs it, and the largest base image that is pushed, as a share of a cache.
+/// One part in this many of a node's cache may be pushed before a worker needs it. A larger base image is not pushed.
 const SHARE_OF_CACHE: u64 = 4;
 /// The last intervals are handed out longest first, so an earlier one may still come from this many rounds back.
 const ROUNDS_OUT_OF_ORDER: u32 = 3;
 /// A node that takes in nothing for this long is not waited for until it is heard from again.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// What a simulation needs pushed.
+pub(super) struct PushPlan {
+    pub first: CheckpointId,
+    /// The last checkpoint, or `None` for all that there will be.
+    pub last: Option<CheckpointId>,
+    pub workers: u32,
+    pub cache_bytes: u64,
+}
+
 pub(super) struct Push {
     pub group: SocketAddrV4,
     options: MulticastOptions,
     key: Key,
-    /// On the interface through which the first node called.
+    /// The socket, on the interface through which the first node called.
     sender: Mutex<Option<Sender>>,
     /// For each node, the first datagram that might not fit in its socket buffer.
     limits: Mutex<HashMap<NodeId, u64>>,
@@ -45,7 +58,8 @@ impl Push {
         }
     }
 
-    pub fn beacon(&self, interface: Ipv4Addr, context: &Context) -> io::Result<()> {
+    /// Lets a node find out whether multicast reaches it.
+    pub fn send_beacon(&self, interface: Ipv4Addr, context: &Context) -> io::Result<()> {
         let mut sender = lock(&self.sender);
         let sender = match &mut *sender {
             Some(sender) => sender,
@@ -64,15 +78,16 @@ impl Push {
         sender.beacon()
     }
 
-    pub fn heard(&self, node: NodeId, through: u64, room: u64) {
-        if let Some((_, mtu)) = self.figures() {
+    pub fn set_progress(&self, node: NodeId, through: u64, room: u64) {
+        if let Some(mtu) = self.mtu() {
             lock(&self.limits).insert(node, through.saturating_add(room / u64::from(mtu)));
         }
     }
 
-    /// What a busy node's socket drops, that node would have to pull, so waiting for it is cheaper.
-    fn await_room(&self) {
-        let (sent, began) = (self.datagrams(), Instant::now());
+    /// Waits for nodes that are behind. That is cheaper than letting them pull what their sockets would drop.
+    fn wait_for_room(&self) {
+        let sent = self.datagrams();
+        let began = Instant::now();
         while lock(&self.limits).values().any(|&limit| limit < sent) {
             if began.elapsed() > PATIENCE {
                 lock(&self.limits).retain(|_, limit| *limit >= sent);
@@ -81,87 +96,103 @@ impl Push {
         }
     }
 
-    /// The bytes of all datagrams, and the MTU.
-    pub fn figures(&self) -> Option<(u64, u32)> {
-        lock(&self.sender).as_ref().map(|sender| (sender.bytes, sender.mtu))
+    /// The size of all datagrams so far.
+    pub fn bytes(&self) -> u64 {
+        lock(&self.sender).as_ref().map_or(0, |sender| sender.bytes)
+    }
+
+    pub fn mtu(&self) -> Option<u32> {
+        lock(&self.sender).as_ref().map(|sender| sender.mtu)
     }
 
     fn datagrams(&self) -> u64 {
         lock(&self.sender).as_ref().map_or(0, |sender| sender.datagrams)
     }
 
-    /// Returns when the simulation ends.
-    pub fn run(&self, hub: &Hub, checkpoints: &RangeInclusive<u32>, workers: u32) {
+    /// Returns when all is pushed, or the simulation ends.
+    pub fn run(&self, plan: &PushPlan, queue: &WorkQueue, files: &FileServer, context: &Context) {
         let bucket = TokenBucket::new(self.options.rate, self.options.burst, Instant::now());
-        if let Err(error) = (Pusher { push: self, hub, bucket }).run(checkpoints, workers) {
-            hub.context.note(format!("multicast has failed, so the nodes pull the rest: {error}"));
+        if let Err(error) = (Pusher { push: self, queue, files, bucket }).run(plan) {
+            context.note(format!("multicast has failed, so the nodes pull the rest: {error}"));
         }
-        hub.board.pushed(u32::MAX, self.datagrams());
+        queue.set_push_ended(self.datagrams());
     }
 }
 
 struct Pusher<'a> {
     push: &'a Push,
-    hub: &'a Hub,
+    queue: &'a WorkQueue,
+    files: &'a FileServer,
     bucket: TokenBucket,
 }
 
 impl Pusher<'_> {
-    fn run(&mut self, checkpoints: &RangeInclusive<u32>, workers: u32) -> io::Result<()> {
-        let Hub { board, stock, options, .. } = self.hub;
-        let budget = options.cache_bytes / SHARE_OF_CACHE;
-        let (mut next, mut rest, mut begun) = (*checkpoints.start(), false, false);
-        // What only earlier checkpoints wrote is mostly outdated, so nodes pull the part that they need.
-        let packs_before = |checkpoint: u32| stock.last_pack(checkpoint.checked_sub(1)?).flatten();
-        let mut last_pack = packs_before(next);
-        let mut ahead = VecDeque::<(u32, u64)>::new();
-        while !self.hub.ending() && checkpoints.contains(&next) {
-            let demand = board.demand(std::mem::replace(&mut rest, true));
-            let Some(demand) = demand else { continue };
-            if !std::mem::replace(&mut begun, true) {
-                self.inputs(budget)?;
+    fn run(&mut self, plan: &PushPlan) -> io::Result<()> {
+        let Self { queue, files, .. } = *self;
+        let budget = plan.cache_bytes / SHARE_OF_CACHE;
+        // What only earlier checkpoints wrote is mostly outdated, so nodes pull the part of it that they need.
+        let last_pack_before = |checkpoint: CheckpointId| files.manifest(checkpoint.previous()?)?.last_pack();
+        let mut next = plan.first;
+        let mut last_pack_sent = last_pack_before(next);
+        // The checkpoints that have been pushed and that no worker needs yet, with the room that they take in a cache.
+        let mut ahead = VecDeque::<(CheckpointId, u64)>::new();
+        let mut inputs_sent = false;
+        while !queue.is_shut_down() && plan.last.is_none_or(|last| next <= last) {
+            let Some(demand) = queue.demand() else {
+                queue.wait_for_change();
+                continue;
+            };
+            if !inputs_sent {
+                self.send_inputs(budget)?;
+                inputs_sent = true;
             }
-            let oldest = demand.oldest.unwrap_or(0).saturating_sub(ROUNDS_OUT_OF_ORDER * workers);
+            // Nodes that pull may have overtaken the push.
+            let oldest = demand.oldest.unwrap_or_default().saturating_sub(ROUNDS_OUT_OF_ORDER * plan.workers);
             if oldest > next {
-                (next, last_pack) = (oldest, packs_before(oldest).max(last_pack));
+                next = oldest;
+                last_pack_sent = last_pack_sent.max(last_pack_before(oldest));
             }
             ahead.retain(|&(checkpoint, _)| checkpoint > demand.newest);
-            let (needed, written) = (next <= demand.newest && demand.oldest.is_some(), stock.last_pack(next));
-            if !needed && (written.is_none() || ahead.iter().map(|(_, bytes)| bytes).sum::<u64>() >= budget) {
+            let manifest = files.manifest(next);
+            let is_needed = next <= demand.newest && demand.oldest.is_some();
+            let may_go_ahead = manifest.is_some() && ahead.iter().map(|(_, bytes)| bytes).sum::<u64>() < budget;
+            if !is_needed && !may_go_ahead {
+                queue.wait_for_change();
                 continue;
             }
-            if let Some(last) = written.flatten().filter(|&last| Some(last) > last_pack) {
-                stock.cover(next, None)?;
-                let after = last_pack.replace(last).map_or(Bound::Unbounded, Bound::Excluded);
-                let packs = lock(&stock.catalog).packs((after, Bound::Included(last)));
+            let last_pack = manifest.and_then(|manifest| manifest.last_pack());
+            if let Some(last_pack) = last_pack.filter(|_| last_pack > last_pack_sent) {
+                files.extend_catalog(next, None)?;
+                let after = last_pack_sent.replace(last_pack).map_or(Bound::Unbounded, Bound::Excluded);
+                let packs = lock(&files.catalog).packs((after, Bound::Included(last_pack)));
                 ahead.push_back((next, packs.iter().map(|(_, bytes)| bytes.next_multiple_of(BLOCK_BYTES)).sum()));
-                packs.iter().try_for_each(|(blob, bytes)| self.file(blob, *bytes))?;
+                packs.iter().try_for_each(|(blob, bytes)| self.send_file(blob, *bytes))?;
             }
-            board.pushed(next, self.push.datagrams());
-            (next, rest) = (next.saturating_add(1), false);
+            queue.set_pushed(next, self.push.datagrams());
+            next = next.next();
         }
         Ok(())
     }
 
     /// Every node needs the kernel and initrd, and much of a small base image.
-    fn inputs(&mut self, budget: u64) -> io::Result<()> {
-        let stock = &self.hub.stock;
-        let boot_files = lock(&stock.catalog).boot_files();
-        boot_files.iter().try_for_each(|(blob, bytes)| self.file(blob, *bytes))?;
-        let chunks = stock.chunks()?;
-        if chunks.len() as u64 * crate::supply::CHUNK_BYTES <= budget {
-            chunks.into_iter().try_for_each(|number| self.send(Blob::chunk(number).id, 0, &stock.chunk(number)?))?;
+    fn send_inputs(&mut self, budget: u64) -> io::Result<()> {
+        let boot_files = lock(&self.files.catalog).boot_files();
+        boot_files.iter().try_for_each(|(blob, bytes)| self.send_file(blob, *bytes))?;
+        let chunks = self.files.chunks()?;
+        if chunks.len() as u64 * CHUNK_BYTES <= budget {
+            for number in chunks {
+                self.send(Blob::chunk(number).id, 0, &self.files.chunk(number)?)?;
+            }
         }
         Ok(())
     }
 
-    fn file(&mut self, blob: &Blob, bytes: u64) -> io::Result<()> {
-        // Whole batches, so that only a file's last datagram is short.
-        let batch = self.batch_bytes() as u64;
-        let step = MAX_READ - MAX_READ % batch;
-        for offset in (0..bytes).step_by(crate::in_memory(step)) {
-            // A prune may have removed it. If a worker does need it, that will say so.
-            let Ok(part) = self.hub.stock.read(blob.id, std::slice::from_ref(&(offset..offset + step))) else { break };
+    fn send_file(&mut self, blob: &Blob, bytes: u64) -> io::Result<()> {
+        // Each read is a whole number of batches, so that only a file's last datagram is short.
+        let step = MAX_READ - MAX_READ % self.batch_bytes() as u64;
+        for offset in (0..bytes).step_by(crate::to_usize(step)) {
+            // A prune may have removed the file. If a worker does need it, that worker reports the error.
+            let Ok(part) = self.files.read(blob.id, std::slice::from_ref(&(offset..offset + step))) else { break };
             self.send(blob.id, offset, &part)?;
         }
         Ok(())
@@ -173,8 +204,10 @@ impl Pusher<'_> {
 
     fn send(&mut self, blob: BlobId, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let batch = self.batch_bytes();
-        for (offset, part) in (offset..).step_by(batch).zip(bytes.chunks(batch)).take_while(|_| !self.hub.ending()) {
-            self.push.await_room();
+        for (offset, part) in
+            (offset..).step_by(batch).zip(bytes.chunks(batch)).take_while(|_| !self.queue.is_shut_down())
+        {
+            self.push.wait_for_room();
             std::thread::sleep(self.bucket.take(part.len(), Instant::now()));
             lock(&self.push.sender).as_mut().map_or(Ok(()), |sender| sender.send(blob, offset, part))?;
         }

@@ -1,12 +1,12 @@
-//! Slurm places the hosts of a group. A job that ends is not replaced, since its machines have ended with it.
+//! The hosts of a group as Slurm jobs. A job that ends is not replaced, because its machines have ended with it.
 
-use super::desk::Desk;
-use super::{Slurm, commands, watch};
-use crate::fatal;
-use crate::hosts::{Hub, Share};
-use crate::net::{Door, Key};
-use crate::producer::Stock;
-use crate::ticket::Ticket;
+use super::job_directory::JobDirectory;
+use super::{Slurm, commands};
+use crate::error::fatal;
+use crate::file_server::{FileServer, Readers};
+use crate::host_server::{HostJob, HostServer};
+use crate::key_file::{KeyFile, Role};
+use crate::net::{Key, Listener};
 use simuboost_engine::{Context, Error, Hosts, Letter, Link, Post, Run, Task};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,8 +14,9 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-/// How often Slurm is asked about jobs that have not called yet, at first and at last.
-const ASKING: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(60)];
+/// Slurm is asked about the jobs that have not called yet: often at first, and then ever more seldom.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 impl Hosts for Slurm {
     fn engage(&self, run: &Run, tasks: Vec<Task>, post: Post, context: &Context) -> Result<Box<dyn Link>, Error> {
@@ -34,109 +35,106 @@ impl Slurm {
         run: &Run,
         tasks: &[Task],
         hosts: usize,
-        post: Post,
+        deliver: Post,
         context: &Context,
-    ) -> io::Result<Engaged> {
-        let (options, key) = (&self.cluster, Key::random());
-        let stock = Stock::new(run, options.source.as_ref().map(|at| at.access()).transpose()?.as_ref(), false, &[])?;
-        tasks[0].checkpoint().map_or(Ok(()), |id| stock.cover(id.0, None))?;
-        let desk = Arc::new(Desk::create(self.slurm.shared_dir.as_deref())?);
-        let door = Door::open(options.address, options.port, key.clone())?;
-        let (addresses, timeout) = (door.addresses()?, options.node_timeout);
-        Ticket { key, addresses, timeout, runs_machines: true }.write(&desk.ticket())?;
-        let submit = |host| {
+    ) -> io::Result<SlurmHosts> {
+        let options = &self.cluster;
+        let store = options.source.as_ref().map(|location| location.access()).transpose()?;
+        let file_server = FileServer::new(run, store.as_ref(), Readers::OfThisServer, &[])?;
+        if let Some(checkpoint) = tasks[0].checkpoint() {
+            file_server.extend_catalog(checkpoint, None)?;
+        }
+        let job_dir = JobDirectory::create(&self.slurm, context)?;
+        let key = Key::random();
+        let listener = Listener::bind(options.address, options.port, key.clone())?;
+        let timeout = options.node_timeout;
+        KeyFile { key, addresses: listener.addresses()?, timeout, role: Role::GroupHost }.write(&job_dir.key_file())?;
+        let mut jobs = Vec::new();
+        for host in 0..hosts {
             let tasks: Vec<_> = tasks.iter().skip(host).step_by(hosts).cloned().collect();
-            let shape = self.partition.host_shape(tasks.iter().map(Task::demand), options.cache_bytes);
-            Ok(Share::new(commands::submit(&self.slurm, shape, &desk.name, &desk.ticket(), desk.path())?, tasks))
-        };
-        let shares = (0..hosts).map(submit).collect::<io::Result<Vec<_>>>()?;
-        let jobs: Vec<_> = shares.iter().map(|share| share.job.as_str()).collect();
-        context.note(format!("submitted {hosts} hosts to Slurm as {}: job {}", desk.name, jobs.join(", ")));
-        let (cache_bytes, failure) = (options.cache_bytes, OnceLock::new());
-        let (hub, ending) = (Arc::new(Hub { shares, stock, post, timeout, cache_bytes, failure }), Arc::default());
-        let porter = Porter {
-            hub: Arc::clone(&hub),
-            desk: Arc::clone(&desk),
-            ending: Arc::clone(&ending),
-            context: context.clone(),
-        };
-        let thread = Some(std::thread::Builder::new().name("door".into()).spawn(move || porter.admit(door))?);
-        Ok(Engaged { hub, desk, ending, thread })
+            let size = self.partition.host_size(tasks.iter().map(Task::demand), options.cache_bytes);
+            jobs.push(HostJob::new(job_dir.submit(size)?, tasks));
+        }
+        let ids: Vec<_> = jobs.iter().map(|job| job.job.as_str()).collect();
+        context.note(format!("submitted {hosts} hosts to Slurm as {}: job {}", job_dir.name, ids.join(", ")));
+        let cache_bytes = options.cache_bytes;
+        let server = HostServer { jobs, file_server, deliver, timeout, cache_bytes, failure: OnceLock::new() };
+        let shared = Arc::new(Shared { server, job_dir, ending: AtomicBool::new(false), context: context.clone() });
+        let for_thread = Arc::clone(&shared);
+        let thread = std::thread::Builder::new().name("listener".into()).spawn(move || for_thread.serve(listener))?;
+        Ok(SlurmHosts { shared, thread: Some(thread) })
     }
 }
 
-struct Porter {
-    hub: Arc<Hub>,
-    desk: Arc<Desk>,
-    ending: Arc<AtomicBool>,
+/// Dropping it drops the job directory, which cancels the jobs.
+struct SlurmHosts {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// What [`SlurmHosts`] shares with its thread.
+struct Shared {
+    server: HostServer,
+    job_dir: JobDirectory,
+    ending: AtomicBool,
     context: Context,
 }
 
-impl Porter {
-    fn admit(&self, door: Door) {
-        let (began, mut asked) = (Instant::now(), Instant::now());
-        std::thread::scope(|scope| {
-            // It closes the connections, and so ends their threads, before the scope waits for those.
-            let mut door = door;
-            while !self.ending.load(Relaxed) {
-                for channel in door.admit() {
-                    let thread = std::thread::Builder::new().name("host".into());
-                    let _the_host_calls_again = thread.spawn_scoped(scope, move || self.hub.converse(channel));
-                }
-                if asked.elapsed() > (began.elapsed() / 4).clamp(ASKING[0], ASKING[1]) {
-                    self.look_for_absentees();
-                    asked = Instant::now();
-                }
+impl Shared {
+    fn serve(&self, listener: Listener) {
+        let began = Instant::now();
+        let mut asked = began;
+        let go_on = |_: &Listener| {
+            if asked.elapsed() > (began.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE) {
+                self.check_missing_hosts();
+                asked = Instant::now();
             }
-        });
+            !self.ending.load(Relaxed)
+        };
+        // The server keeps each error that matters as the group's failure.
+        listener.serve(|channel| _ = self.server.serve(channel), go_on);
     }
 
-    fn look_for_absentees(&self) {
-        let absent: Vec<_> = self.hub.shares.iter().filter(|share| share.host().is_none()).collect();
-        let Some(Ok(states)) = (!absent.is_empty()).then(|| commands::states(&self.desk.name)) else { return };
-        for share @ Share { job, .. } in absent {
-            match states.get(job).map(|(state, reason)| (state.as_str(), reason)) {
-                Some(("PENDING", reason)) => {
-                    self.context.note(format!("waiting for Slurm, where job {job} is pending ({reason})"))
-                }
-                Some((state, _)) if !watch::ENDED.contains(&state) => {}
-                ended => {
-                    let (state, machines) = (ended.map_or("forgotten", |(state, _)| state), share.machines());
-                    let detail = watch::last_words(&self.desk, job, state);
-                    self.hub.failure.get_or_init(|| format!("job {job}, for {machines}, has ended ({state}){detail}"));
-                }
+    /// Says why a job that has not called is waiting, and fails the group if it never will call.
+    fn check_missing_hosts(&self) {
+        let missing: Vec<_> = self.server.jobs.iter().filter(|job| job.host_name().is_none()).collect();
+        let Some(Ok(states)) = (!missing.is_empty()).then(|| commands::states(&self.job_dir.name)) else { return };
+        for job in missing {
+            let id = &job.job;
+            let state = states.of(id);
+            if let Some(waiting) = state.describe_wait(id) {
+                self.context.note(waiting);
+            } else if state.has_ended() {
+                let machines = job.machine_names();
+                let detail = self.job_dir.explain_end(id, &state);
+                self.server
+                    .failure
+                    .get_or_init(|| format!("job {id}, for {machines}, has ended ({}){detail}", state.name));
             }
         }
     }
 }
 
-/// Dropping the desk cancels the jobs.
-struct Engaged {
-    hub: Arc<Hub>,
-    desk: Arc<Desk>,
-    ending: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Link for Engaged {
-    fn send(&self, letter: Letter) {
-        self.hub.send(&letter);
+impl Link for SlurmHosts {
+    fn send(&self, message: Letter) {
+        self.shared.server.send(&message);
     }
 
     fn check(&self) -> Result<(), Error> {
-        self.hub.failure.get().map_or(Ok(()), |failure| Err(fatal(failure)))
+        self.shared.server.failure.get().map_or(Ok(()), |failure| Err(fatal(io::Error::other(failure.clone()))))
     }
 
     fn host_of(&self, machine: usize) -> Option<String> {
-        self.hub.share_of(machine)?.host().map(Into::into)
+        self.shared.server.job_of(machine)?.host_name().map(Into::into)
     }
 }
 
-impl Drop for Engaged {
+impl Drop for SlurmHosts {
     fn drop(&mut self) {
-        self.hub.close();
-        self.ending.store(true, Relaxed);
-        let _a_panic_has_been_printed = self.thread.take().map(JoinHandle::join);
-        watch::await_exits(&self.desk.name);
+        self.shared.server.close();
+        self.shared.ending.store(true, Relaxed);
+        // A thread that panicked has said so already.
+        let _ = self.thread.take().map(JoinHandle::join);
+        commands::wait_for_exits(&self.shared.job_dir.name);
     }
 }

@@ -1,139 +1,114 @@
-//! Follows the jobs: says why they wait, replaces those that Slurm ended, and gives up when none is left.
+//! Follows the jobs of a simulation: says why they wait, replaces those that Slurm ended, and gives up when none is left.
 
-use super::commands;
-use super::desk::Desk;
-use super::partition::Shape;
-use crate::SlurmOptions;
-use crate::producer::Board;
+use super::commands::{self, JobState};
+use super::job_directory::JobDirectory;
+use super::partition::JobSize;
+use crate::producer::WorkQueue;
 use simuboost_engine::Context;
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-pub(super) const ENDED: [&str; 9] =
-    ["BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"];
 /// Slurm is asked soon after a node has come or gone, and ever more seldom otherwise.
-const SOONEST: Duration = Duration::from_millis(500);
-const LATEST: Duration = Duration::from_secs(60);
-/// Replacements for jobs that ended before they had finished an interval.
-const FRUITLESS_REPLACEMENTS: u32 = 3;
-/// A shorter wait in the queue is not worth a word.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// How many jobs are replaced that ended before they had finished an interval.
+const UNPRODUCTIVE_REPLACEMENTS: u32 = 3;
+/// A shorter wait in Slurm's queue is not reported.
 const NOTABLE_WAIT: Duration = Duration::from_secs(5);
-/// Idle workers leave at once, and their jobs then count as completed rather than cancelled.
-const EXIT_LIMIT: Duration = Duration::from_secs(1);
 
-pub(super) struct Jobs {
-    options: SlurmOptions,
-    desk: Arc<Desk>,
-    board: Arc<Board>,
+pub(super) struct JobWatcher {
+    job_dir: Arc<JobDirectory>,
+    queue: Arc<WorkQueue>,
     context: Context,
-    active: Vec<(String, Shape)>,
-    /// How the others ended.
+    active: Vec<(String, JobSize)>,
+    /// How the jobs that are no longer active have ended.
     endings: Vec<String>,
-    spare: u32,
+    replacements_left: u32,
     last_note: String,
 }
 
-impl Jobs {
-    pub fn new(options: SlurmOptions, desk: Arc<Desk>, board: Arc<Board>, context: Context) -> Self {
-        let (active, endings, last_note) = Default::default();
-        Self { options, desk, board, context, active, endings, spare: FRUITLESS_REPLACEMENTS, last_note }
+impl JobWatcher {
+    pub fn new(job_dir: Arc<JobDirectory>, queue: Arc<WorkQueue>, context: Context) -> Self {
+        let replacements_left = UNPRODUCTIVE_REPLACEMENTS;
+        Self { job_dir, queue, context, active: vec![], endings: vec![], replacements_left, last_note: String::new() }
     }
 
-    pub fn submit(&mut self, shape: Shape) -> io::Result<String> {
-        let id = commands::submit(&self.options, shape, &self.desk.name, &self.desk.ticket(), self.desk.path())?;
-        self.active.push((id.clone(), shape));
+    pub fn submit(&mut self, size: JobSize) -> io::Result<String> {
+        let id = self.job_dir.submit(size)?;
+        self.active.push((id.clone(), size));
         Ok(id)
     }
 
-    /// Until the other end of `stop` is dropped, or no job is left.
+    /// Returns when the other end of `stop` is dropped, or no job is left.
     pub fn watch(&mut self, stop: &Receiver<()>) {
-        let (mut alive, mut changed, mut asked) = (0, Instant::now(), Instant::now());
-        while stop.recv_timeout(SOONEST) == Err(RecvTimeoutError::Timeout) {
-            let now_alive = self.board.nodes_alive();
-            if std::mem::replace(&mut alive, now_alive) != now_alive {
+        let mut alive = 0;
+        let mut changed = Instant::now();
+        let mut asked = changed;
+        while stop.recv_timeout(SHORTEST_PAUSE) == Err(RecvTimeoutError::Timeout) {
+            let now_alive = self.queue.nodes_alive();
+            if now_alive != alive {
+                alive = now_alive;
                 changed = Instant::now();
             }
-            if self.context.interrupted() || asked.elapsed() < (changed.elapsed() / 2).min(LATEST) {
+            if self.context.interrupted() || asked.elapsed() < (changed.elapsed() / 2).min(LONGEST_PAUSE) {
                 continue;
             }
             asked = Instant::now();
-            match self.look() {
-                Ok(Some(waiting)) if alive == 0 && changed.elapsed() > NOTABLE_WAIT => self.note(waiting),
+            match self.check_jobs() {
+                Ok(Some(waiting)) if alive == 0 && changed.elapsed() > NOTABLE_WAIT => self.note_if_new(waiting),
                 Ok(_) => {}
-                Err(error) => self.note(error.to_string()),
+                Err(error) => self.note_if_new(error.to_string()),
             }
-            if self.active.is_empty() && self.board.nodes_alive() == 0 {
-                let error = format!("no Slurm job is left to simulate:\n  {}", self.endings.join("\n  "));
-                return self.board.fail(error);
+            if self.active.is_empty() && self.queue.nodes_alive() == 0 {
+                return self.queue.fail(format!("no Slurm job is left to simulate:\n  {}", self.endings.join("\n  ")));
             }
         }
     }
 
-    fn note(&mut self, text: String) {
+    fn note_if_new(&mut self, text: String) {
         if text != self.last_note {
             self.context.note(&text);
             self.last_note = text;
         }
     }
 
-    /// Says what the first job that has not started waits for.
-    fn look(&mut self) -> io::Result<Option<String>> {
-        let (states, mut waiting) = (commands::states(&self.desk.name)?, None);
-        for (id, shape) in std::mem::take(&mut self.active) {
-            match states.get(&id) {
-                Some((state, reason)) if !ENDED.contains(&state.as_str()) => {
-                    if state == "PENDING" {
-                        waiting.get_or_insert(format!("waiting for Slurm, where job {id} is pending ({reason})"));
-                    }
-                    self.active.push((id, shape));
-                }
-                ended => self.bury(&id, shape, ended.map_or("forgotten", |(state, _)| state)),
+    /// Deals with the jobs that have ended, and says what the first job that has not started waits for.
+    fn check_jobs(&mut self) -> io::Result<Option<String>> {
+        let states = commands::states(&self.job_dir.name)?;
+        let mut waiting = None;
+        for (id, size) in std::mem::take(&mut self.active) {
+            let state = states.of(&id);
+            if state.has_ended() {
+                self.handle_end(&id, size, &state);
+            } else {
+                waiting = waiting.or(state.describe_wait(&id));
+                self.active.push((id, size));
             }
         }
         Ok(waiting)
     }
 
-    fn bury(&mut self, id: &str, shape: Shape, state: &str) {
-        let starts: Vec<_> = self.board.tally().0.into_iter().filter(|node| node.job == id).collect();
-        if let Some((node, reason)) = starts.last().and_then(|node| Some((&node.name, node.refused.as_ref()?))) {
-            return self.endings.push(format!("node {node} is refused: {reason}"));
+    fn handle_end(&mut self, id: &str, size: JobSize, state: &JobState) {
+        let starts: Vec<_> = self.queue.tally().nodes.into_iter().filter(|node| node.job == id).collect();
+        if let Some(node) = starts.last()
+            && let Some(reason) = &node.refused
+        {
+            return self.endings.push(format!("node {} is refused: {reason}", node.name));
         }
-        let detail = last_words(&self.desk, id, state);
-        let mut ending = format!("job {id} has ended ({state})");
-        let fruitful = starts.iter().any(|node| node.intervals > 0);
-        // Whoever cancels a job means it.
-        if state != "CANCELLED" && !starts.is_empty() && (fruitful || self.spare > 0) {
-            self.spare -= u32::from(!fruitful);
-            ending += &match self.submit(shape) {
+        let mut ending = format!("job {id} has ended ({})", state.name);
+        let was_productive = starts.iter().any(|node| node.intervals > 0);
+        // A job that someone cancelled is meant to stay away, and one that never called would fail again.
+        if state.name != "CANCELLED" && !starts.is_empty() && (was_productive || self.replacements_left > 0) {
+            self.replacements_left -= u32::from(!was_productive);
+            ending += &match self.submit(size) {
                 Ok(new) => format!(", and job {new} takes its place"),
                 Err(error) => format!(", and cannot be replaced: {error}"),
             };
         }
-        self.context.note(format!("{ending}{detail}"));
-        self.endings.push(ending + &detail);
-    }
-}
-
-/// What else is known of why a job ended in this state.
-pub(super) fn last_words(desk: &Desk, id: &str, state: &str) -> String {
-    match desk.log(id) {
-        Some(log) if !log.is_empty() => format!("; its log ends with: {log}"),
-        None if state == "FAILED" => {
-            format!("; its node may not see {:?}, for which there is --shared-dir", desk.path())
-        }
-        _ => String::new(),
-    }
-}
-
-pub(super) fn await_exits(name: &str) {
-    let deadline = Instant::now() + EXIT_LIMIT;
-    let running = || commands::states(name).is_ok_and(|states| states.values().any(|(state, _)| state == "RUNNING"));
-    loop {
-        std::thread::sleep(EXIT_LIMIT / 4);
-        if Instant::now() > deadline || !running() {
-            return;
-        }
+        ending += &self.job_dir.explain_end(id, state);
+        self.context.note(&ending);
+        self.endings.push(ending);
     }
 }

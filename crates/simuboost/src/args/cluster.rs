@@ -28,7 +28,7 @@ enum Place {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Way {
+enum TransportName {
     /// Each checkpoint goes out once to all nodes; those that it does not reach pull
     Multicast,
     /// Each node fetches what it needs from this host
@@ -41,7 +41,21 @@ enum Way {
 pub struct StoreArg {
     /// Also keep the run in s3://BUCKET/NAME or in a shared directory; it is uploaded in the background
     #[arg(long, value_name = "LOCATION", value_parser = location(), help_heading = "Cluster")]
-    pub store: Option<Location>,
+    store: Option<Location>,
+}
+
+/// Where a run is uploaded to.
+pub enum Destination {
+    Nowhere,
+    /// Nodes read the run where it is, so its directory gets the base image in the form that they read.
+    OwnDirectory,
+    Store(Location),
+}
+
+impl StoreArg {
+    pub fn destination(self) -> Destination {
+        self.store.map_or(Destination::Nowhere, Destination::Store)
+    }
 }
 
 #[derive(clap::Args)]
@@ -53,7 +67,7 @@ pub struct ClusterArgs {
     #[command(flatten)]
     slurm: SlurmArgs,
     #[command(flatten)]
-    way: TransportArgs,
+    transport: TransportArgs,
 }
 
 #[derive(clap::Args)]
@@ -104,9 +118,9 @@ struct SlurmArgs {
 struct TransportArgs {
     /// How checkpoints reach the nodes [default: store with --store or a run in S3, else multicast]
     #[arg(long, value_enum)]
-    transport: Option<Way>,
+    transport: Option<TransportName>,
     /// The multicast group [default: a random one in 239.192.0.0/14]
-    #[arg(long, value_name = "IPV4", value_parser = group)]
+    #[arg(long, value_name = "IPV4", value_parser = multicast_group)]
     multicast_group: Option<Ipv4Addr>,
     /// Bytes pushed each second [default: 90M]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
@@ -122,17 +136,21 @@ struct TransportArgs {
     mtu: Option<u32>,
 }
 
-fn group(text: &str) -> Result<Ipv4Addr, String> {
+fn multicast_group(text: &str) -> Result<Ipv4Addr, String> {
     text.parse()
         .ok()
         .filter(Ipv4Addr::is_multicast)
         .ok_or_else(|| format!("{text:?} is not a group such as 239.192.1.1"))
 }
 
+fn needs_slurm() -> Error {
+    usage("the options for Slurm and its network need --on slurm")
+}
+
 impl SlurmArgs {
-    fn check(&self, on: Place, others_given: bool) -> Result<(), Error> {
-        if on == Place::Local && (others_given || *self != Self::default()) {
-            return Err(usage("the options for Slurm and its network need --on slurm"));
+    fn check(&self, on: Place) -> Result<(), Error> {
+        if on == Place::Local && *self != Self::default() {
+            return Err(needs_slurm());
         }
         if self.node_cache.is_some_and(|bytes| bytes < MIN_CACHE_BYTES) {
             return Err(usage("--node-cache must be at least 16M"));
@@ -144,11 +162,18 @@ impl SlurmArgs {
     }
 
     fn resolve(self, transport: Transport, source: Option<&Location>) -> (SlurmOptions, ClusterOptions) {
-        let (mut slurm, mut cluster) = (SlurmOptions::default(), ClusterOptions::new(transport));
-        (slurm.nodes, slurm.arguments, slurm.shared_dir) = (self.nodes, self.sbatch_arg, self.shared_dir);
-        (slurm.partition, slurm.account, slurm.time_limit) = (self.partition, self.account, self.time_limit);
-        (cluster.source, cluster.address, cluster.port) =
-            (source.cloned(), self.address, self.port.unwrap_or(cluster.port));
+        let mut slurm = SlurmOptions::default();
+        slurm.nodes = self.nodes;
+        slurm.partition = self.partition;
+        slurm.account = self.account;
+        slurm.time_limit = self.time_limit;
+        slurm.arguments = self.sbatch_arg;
+        slurm.shared_dir = self.shared_dir;
+        slurm.log_filter = crate::show::log::filter();
+        let mut cluster = ClusterOptions::new(transport);
+        cluster.source = source.cloned();
+        cluster.address = self.address;
+        cluster.port = self.port.unwrap_or(cluster.port);
         cluster.cache_bytes = self.node_cache.unwrap_or(cluster.cache_bytes);
         cluster.node_timeout = self.node_timeout.unwrap_or(cluster.node_timeout);
         (slurm, cluster)
@@ -157,20 +182,26 @@ impl SlurmArgs {
 
 impl HostArgs {
     pub fn resolve(self, source: Option<&Location>) -> Result<Option<Arc<dyn Hosts>>, Error> {
-        self.slurm.check(self.on, false)?;
+        self.slurm.check(self.on)?;
         let (slurm, cluster) = self.slurm.resolve(Transport::Pull, source);
         (self.on == Place::Slurm).then(|| Ok(Arc::new(Slurm::new(slurm, cluster)?) as _)).transpose()
     }
 }
 
 impl ClusterArgs {
-    /// Refuses what makes no sense, and says whether nodes will read a central store, given that the run `has_one`.
-    pub fn reads_store(&self, has_one: bool) -> Result<bool, Error> {
-        self.slurm.check(self.on, self.way != TransportArgs::default())?;
-        if self.way.multicast_rate.is_some_and(|rate| rate < MIN_RATE) {
+    /// Refuses options that make no sense, and says where the run has to be uploaded to.
+    pub fn destination(&self, store: StoreArg) -> Result<Destination, Error> {
+        if self.on == Place::Local && self.transport != TransportArgs::default() {
+            return Err(needs_slurm());
+        }
+        self.slurm.check(self.on)?;
+        if self.transport.multicast_rate.is_some_and(|rate| rate < MIN_RATE) {
             return Err(usage("--multicast-rate must be at least 1M"));
         }
-        Ok(self.on == Place::Slurm && self.way.transport.map_or(has_one, |way| way == Way::Store))
+        Ok(match store.destination() {
+            Destination::Nowhere if self.transport.transport == Some(TransportName::Store) => Destination::OwnDirectory,
+            named => named,
+        })
     }
 
     /// Moves the workers to the cluster, if that was asked for. `source` is where the run is, if it exists.
@@ -181,20 +212,26 @@ impl ClusterArgs {
         source: Option<&Location>,
         upload: Option<&Arc<Upload>>,
     ) -> Result<(), Error> {
-        let reads_store = self.reads_store(upload.is_some() || matches!(source, Some(Location::S3 { .. })))?;
-        let (Place::Slurm, args) = (self.on, self.way) else { return Ok(()) };
+        if self.on == Place::Local {
+            return Ok(());
+        }
+        let args = self.transport;
         let transport = match args.transport {
-            _ if reads_store => Transport::Store,
-            Some(Way::Pull) => Transport::Pull,
-            _ => Transport::Multicast,
+            Some(TransportName::Multicast) => Transport::Multicast,
+            Some(TransportName::Pull) => Transport::Pull,
+            Some(TransportName::Store) => Transport::Store,
+            None if upload.is_some() || matches!(source, Some(Location::S3 { .. })) => Transport::Store,
+            None => Transport::Multicast,
         };
         let (mut slurm, mut cluster) = self.slurm.resolve(transport, source);
-        (slurm.workers, cluster.upload) = (workers, upload.cloned());
-        let push = &mut cluster.multicast;
-        (push.group, push.mtu) = (args.multicast_group, args.mtu);
-        (push.rate, push.burst) =
-            (args.multicast_rate.unwrap_or(push.rate), args.multicast_burst.unwrap_or(push.burst));
-        push.receive_buffer = args.receive_buffer.unwrap_or(push.receive_buffer);
+        slurm.workers = workers;
+        cluster.upload = upload.cloned();
+        let multicast = &mut cluster.multicast;
+        multicast.group = args.multicast_group;
+        multicast.mtu = args.mtu;
+        multicast.rate = args.multicast_rate.unwrap_or(multicast.rate);
+        multicast.burst = args.multicast_burst.unwrap_or(multicast.burst);
+        multicast.receive_buffer = args.receive_buffer.unwrap_or(multicast.receive_buffer);
 
         let site = Slurm::new(slurm, cluster)?;
         options.jobs = site.workers();

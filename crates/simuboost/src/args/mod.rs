@@ -11,7 +11,7 @@ mod topology;
 pub mod units;
 
 pub use analyses::{AnalysisArgs, ReplayArgs, Restore};
-pub use cluster::{ClusterArgs, HostArgs, StoreArg, location};
+pub use cluster::{ClusterArgs, Destination, HostArgs, StoreArg, location};
 pub use network::NetworkArgs;
 pub use recording::{Accel, CheckpointingArgs, RecordingArgs, standard_input};
 

@@ -1,3 +1,5 @@
+//! `simuboost copy`: sends what another location lacks of a run.
+
 use crate::Status;
 use crate::args::{RunArg, location};
 use crate::show::{Output, Progress};

@@ -17,6 +17,7 @@ pub mod restore;
 pub mod run;
 pub mod simulate;
 pub mod trace;
+mod upload;
 pub mod verify;
 
 use crate::Status;

@@ -1,4 +1,4 @@
-use super::record::{finish_upload, start_upload};
+use super::upload::RunUpload;
 use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, RecordingArgs, ReplayArgs, StoreArg};
 use crate::show::{Output, Progress, tables};
@@ -21,14 +21,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
-    let (workers, as_store) = (args.replay.jobs, args.cluster.reads_store(false)?);
+    let workers = args.replay.jobs;
+    let destination = args.cluster.destination(args.store)?;
     let mut simulate = args.replay.resolve(args.analyses, args.qemu.qemu.clone())?;
     let mut record = args.recording.resolve(args.qemu.qemu, None)?;
     let progress = Progress::start(output, Some(&record))?;
-    let upload = start_upload(&mut record, args.store.store, as_store, &progress.context)?;
-    args.cluster.apply(&mut simulate, workers, None, upload.as_ref())?;
+    let mut upload = RunUpload::behind(&mut record, destination, &progress.context)?;
+    args.cluster.apply(&mut simulate, workers, None, upload.running.as_ref())?;
     let (run, simulation) = simuboost_engine::record_and_simulate(record, &simulate, &progress.context)?;
-    let uploaded = finish_upload(upload, &run, &progress.context)?;
+    if !simulation.complete {
+        upload.keep_all_checkpoints();
+    }
+    let uploaded = upload.finish(&run, &progress.context)?;
     drop(progress);
     let listing = run.list()?;
     let mut document = serde_json::json!(simulation);

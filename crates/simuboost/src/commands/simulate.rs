@@ -1,11 +1,10 @@
 //! `simuboost simulate`: analyses the intervals of a recorded run.
 
+use super::upload::RunUpload;
 use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, ReplayArgs, RunArg, StoreArg, units};
 use crate::show::{Output, Progress, tables};
-use simuboost_cluster::{Location, Upload};
 use simuboost_engine::{Pieces, Simulation};
-use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +39,7 @@ pub struct Args {
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let workers = args.replay.jobs;
-    let as_store = args.cluster.reads_store(false)?;
+    let destination = args.cluster.destination(args.store)?;
     let mut options = args.replay.resolve(args.analyses, args.qemu.qemu)?;
     options.pieces = if args.serial { Pieces::Serial } else { args.pieces.map_or(Pieces::Intervals, Pieces::Count) };
     let (from, to) = args.intervals.unwrap_or_default();
@@ -53,11 +52,10 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let progress = Progress::start(output, None)?;
     let run = &source.run;
     let context = &progress.context;
-    let in_place = (as_store && matches!(source.location, Location::Directory(_))).then(|| source.location.clone());
-    let upload = args.store.store.or(in_place).map(|to| Upload::of(&source, &to, context).map(Arc::new)).transpose()?;
-    args.cluster.apply(&mut options, workers, Some(&source.location), upload.as_ref())?;
+    let upload = RunUpload::of(&source, destination, context)?;
+    args.cluster.apply(&mut options, workers, Some(&source.location), upload.running.as_ref())?;
     let simulation = simuboost_engine::simulate(run, &options, context)?;
-    let uploaded = super::record::finish_upload(upload.filter(|_| !simulation.interrupted), run, context)?;
+    let uploaded = if simulation.interrupted { String::new() } else { upload.finish(run, context)? };
     if let Err(error) = source.keep_results() {
         context.note(format!("the results are only on this host: {error}"));
     }

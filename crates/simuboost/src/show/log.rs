@@ -31,7 +31,6 @@ pub fn start(flag: &Verbose) -> anyhow::Result<()> {
 }
 
 /// The filter that is in effect, as a value for `SIMUBOOST_LOG` on other hosts.
-#[allow(dead_code, reason = "cluster jobs are about to use it")]
 pub fn filter() -> Option<String> {
     FILTER.get().cloned()
 }

@@ -24,4 +24,5 @@ mod rights;
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod sandbox;
 mod strangers;
+mod uploads;
 mod versions;

@@ -71,7 +71,7 @@ fn a_producer_that_is_killed_after_recording_resumes() {
     wait_for("a finished interval", || any_finished().then_some(()));
     run.signal(Signal::KILL);
     assert_eq!(run.finish().code, None);
-    assert_eq!(lab.ticket_dirs().len(), 1);
+    assert_eq!(lab.job_dirs().len(), 1);
     wait_for("the orphaned jobs to end", || lab.sh("producer", "squeue -h").is_empty().then_some(()));
     lab.release(&["n1"]);
 

@@ -69,7 +69,7 @@ impl Lab {
         }
         let idle_nodes = || self.sh("producer", "sinfo -hN -p main -t idle").lines().count();
         wait_for("idle nodes", || (idle_nodes() == NODES.len()).then_some(()));
-        for dir in self.ticket_dirs() {
+        for dir in self.job_dirs() {
             fs::remove_dir_all(dir).unwrap();
         }
     }
@@ -209,7 +209,7 @@ impl Lab {
     }
 
     /// The directories with the keys of simulations in progress.
-    pub fn ticket_dirs(&self) -> Vec<PathBuf> {
+    pub fn job_dirs(&self) -> Vec<PathBuf> {
         // The directory appears with the cluster's first simulation.
         let entries = fs::read_dir(self.path("shared/state/simuboost")).into_iter().flatten();
         entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
@@ -217,7 +217,7 @@ impl Lab {
 
     /// Waits until no job, worker or key is left.
     pub fn await_cleanup(&self) {
-        assert_eq!(self.ticket_dirs(), Vec::<PathBuf>::new());
+        assert_eq!(self.job_dirs(), Vec::<PathBuf>::new());
         wait_for("the queue to empty", || self.sh("producer", "squeue -h").is_empty().then_some(()));
         for node in NODES {
             wait_for("QEMU to end", || self.processes(node, "rr=replay").is_empty().then_some(()));

@@ -9,6 +9,7 @@ mod fields;
 mod hosts;
 mod jobs;
 mod lab;
+mod logs;
 mod manual;
 #[path = "../cli/pages.rs"]
 mod pages;

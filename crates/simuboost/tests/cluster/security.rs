@@ -25,13 +25,10 @@ fn the_key_is_private_and_foreign_traffic_is_dropped() {
     let simulation = lab.spawn(&format!("simulate r --on slurm --multicast-group {GROUP} --port {PORT}"), &[]);
     lab.await_held(&NODES);
 
-    let ticket_dir = lab.ticket_dirs().remove(0);
-    assert_eq!(
-        [&ticket_dir, &ticket_dir.join("ticket")].map(|path| path.metadata().unwrap().mode() & 0o777),
-        [0o700, 0o600]
-    );
+    let job_dir = lab.job_dirs().remove(0);
+    assert_eq!([&job_dir, &job_dir.join("key")].map(|path| path.metadata().unwrap().mode() & 0o777), [0o700, 0o600]);
     let script = lab.sh("producer", "scontrol write batch_script $(squeue -h -w n1 -o %i) -");
-    assert_eq!(script.replace(ticket_dir.to_str().unwrap(), "DIR").replace(BINARY, "SIMUBOOST").trim_end(), SCRIPT);
+    assert_eq!(script.replace(job_dir.to_str().unwrap(), "DIR").replace(BINARY, "SIMUBOOST").trim_end(), SCRIPT);
     let node = lab.processes("n1", "--workers").remove(0).as_raw_nonzero();
     let environment = std::fs::read(format!("/proc/{node}/environ")).unwrap();
     let environment = String::from_utf8_lossy(&environment);
@@ -61,4 +58,4 @@ for size in (64, 64, 64, 65, 5000):
     lab.await_cleanup();
 }
 
-const SCRIPT: &str = "#!/bin/sh\nexec 'SIMUBOOST' node --workers 1 'DIR/ticket' >>'DIR'/\"$SLURM_JOB_ID\".log 2>&1";
+const SCRIPT: &str = "#!/bin/sh\nexec 'SIMUBOOST' node --workers 1 'DIR/key' >>'DIR'/\"$SLURM_JOB_ID\".log 2>&1";

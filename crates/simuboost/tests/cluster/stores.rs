@@ -49,7 +49,19 @@ fn a_run_comes_back_from_s3_unchanged() {
         "producer",
         &format!("cd '{results}'; head -c 33M /dev/urandom >large; mkdir many; cd many; touch $(seq 1001)"),
     );
+    // A copy that was killed in the middle of that file has left an unfinished upload.
+    let large = format!("round-trip/results/{}/large", results.rsplit('/').next().unwrap());
+    let s3 = |method: &str, path: &str| {
+        let signing = r#"--aws-sigv4 aws:amz:us-east-1:s3 --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY""#;
+        let curl =
+            format!(r#"curl -sSf --cacert "$AWS_CA_BUNDLE" -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' {signing}"#);
+        lab.sh("producer", &format!(r#"{curl} -X {method} "$AWS_ENDPOINT_URL/runs/{path}""#))
+    };
+    let unfinished = || s3("GET", &format!("?prefix={}&uploads=", large.replace('/', "%2F"))).contains("<Upload>");
+    s3("POST", &format!("{large}?uploads="));
+    assert!(unfinished());
     lab.json("copy r s3://runs/round-trip", &[]);
+    assert!(!unfinished());
     lab.json("copy s3://runs/round-trip back", &[]);
     lab.sh("producer", "diff -r -x '*.last' r back");
     assert_eq!(lab.json("verify back", &[])["ok"], true);
