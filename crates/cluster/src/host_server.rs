@@ -7,7 +7,7 @@ use crate::file_server::FileServer;
 use crate::net::Channel;
 use crate::protocol::{Hello, Lane, Placement, Request, heartbeat, json_reply, send_reply};
 use crate::threads::lock;
-use simuboost_engine::{Letter, Post, Replayer, Task};
+use simuboost_engine::{Letter, Post, StandaloneWorker, Task};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -102,7 +102,7 @@ impl HostServer {
                     return self.receive_messages(job, &mut channel, lane).inspect_err(lost);
                 }
                 Request::Placement => json_reply(Placement {
-                    build: Replayer::build(),
+                    build: StandaloneWorker::build(),
                     tasks: job.tasks.clone(),
                     cache_bytes: self.cache_bytes,
                 }),

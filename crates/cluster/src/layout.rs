@@ -9,6 +9,8 @@ pub(crate) const HEADER: &str = "store.json";
 pub(crate) const PACKS: &str = "packs";
 pub(crate) const CHECKPOINTS: &str = "checkpoints";
 pub(crate) const RESULTS: &str = "results";
+/// The folder in which a fast run keeps what the search for landmarks has found, one file for each interval.
+const JOINS: &str = "results/joins";
 pub(crate) const LOGS: [&str; 2] = ["console.log", "kernel.log"];
 /// The folder with the chunks of the base image that are not all zeros.
 pub(crate) const IMAGE: &str = "image";
@@ -43,6 +45,16 @@ pub(crate) fn parse_pack(name: &str) -> Option<(u32, blake3::Hash)> {
 /// The name of a file in a machine's directory.
 pub(crate) fn at_home(home: &Path, name: &str) -> String {
     home.join(name).display().to_string()
+}
+
+/// The folder with the joins of the machine whose directory is `home`.
+pub(crate) fn joins(home: &Path) -> String {
+    at_home(home, JOINS)
+}
+
+/// Whether a file in that folder is a whole join, and not one that is being written.
+pub(crate) fn is_join(name: &str) -> bool {
+    name.ends_with(".join")
 }
 
 /// A name from an untrusted run, if it stays inside the run.

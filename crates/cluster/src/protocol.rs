@@ -8,7 +8,7 @@ use crate::fetch::BlobId;
 use crate::net::Channel;
 use crate::storage::Access;
 use serde::{Deserialize, Serialize};
-use simuboost_engine::{Letter, Replayed, Replayer, RestoreKind, Sampling, Task};
+use simuboost_engine::{Letter, Replayed, StandaloneWorker, RestoreKind, Sampling, Task};
 use simuboost_store::CheckpointId;
 use std::ffi::OsString;
 use std::io;
@@ -30,7 +30,7 @@ pub(crate) fn heartbeat(timeout: Duration) -> Duration {
 
 /// Fails unless the submitting host, which has the build `there`, has the same as this one.
 pub(crate) fn check_build(there: &str) -> Result<(), ClusterError> {
-    let here = Replayer::build();
+    let here = StandaloneWorker::build();
     if here == there { Ok(()) } else { Err(ClusterError::OtherBuild { here, there: there.into() }) }
 }
 

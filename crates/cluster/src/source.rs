@@ -56,6 +56,7 @@ impl Source {
             let names = run.inputs().boot_files;
             names.iter().try_for_each(|name| working_copy.download(layout::inside(name)?)).map_err(fatal)?;
         }
+        working_copy.download_joins(&run).map_err(fatal)?;
         Ok(Self { run: read_through(run, &store).map_err(fatal)?, location: location.clone(), store })
     }
 }
@@ -85,6 +86,16 @@ impl WorkingCopy<'_> {
         Directory::new(&self.dir).write(name, &mut &*self.fetch(name)?)
     }
 
+    /// With the bucket's joins, a fast run has the same execution on this host as on the one that simulated it first.
+    fn download_joins(&self, run: &Run) -> io::Result<()> {
+        let local = Directory::new(&self.dir);
+        for home in run.inputs().homes {
+            let missing = missing_joins(self.bucket, &local, &home)?;
+            in_parallel(&missing, |(name, bytes)| local.write(name, &mut self.bucket.stream(name, *bytes, None)))?;
+        }
+        Ok(())
+    }
+
     /// Mirrors the bucket's description, header and manifests.
     fn update(&self) -> io::Result<()> {
         let local: &dyn ObjectStore = &Directory::new(&self.dir);
@@ -107,6 +118,16 @@ impl WorkingCopy<'_> {
         let missing: Vec<_> = manifests.filter(|name| !ours.contains_key(*name)).collect();
         in_parallel(&missing, |name| self.download(name))
     }
+}
+
+/// The names and sizes of the joins that `from` has and `to` lacks, for the machine whose directory is `home`.
+///
+/// A join that both have is never replaced, even if the two differ, because each side's simulations rest on its own.
+pub(crate) fn missing_joins(from: &dyn ObjectStore, to: &dyn ObjectStore, home: &Path) -> io::Result<Vec<(String, u64)>> {
+    let folder = layout::joins(home);
+    let present = to.list(&folder)?;
+    let is_missing = |(name, _): &(String, u64)| layout::is_join(name) && !present.contains_key(name);
+    Ok(from.list(&folder)?.into_iter().filter(is_missing).collect())
 }
 
 /// Makes room for another run under the same name, unless `dir` is a recording that never got to the bucket whole.

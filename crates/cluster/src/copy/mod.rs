@@ -30,7 +30,7 @@ impl Source {
         copy().map_err(|error| if context.interrupted() { Error::Interrupted } else { fatal(error) })
     }
 
-    /// For a run in a bucket: adds the finished simulations of the working copy to it.
+    /// For a run in a bucket: adds the joins and finished simulations of the working copy to it.
     pub fn keep_results(&self) -> Result<(), Error> {
         let Location::S3 { .. } = self.location else { return Ok(()) };
         let transfer = Transfer::new(Arc::clone(&self.store), Arc::default());

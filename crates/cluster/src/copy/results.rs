@@ -1,7 +1,10 @@
-//! Copies finished simulations. Each side numbers its own, so a simulation is known by its report, not by its name.
+//! Copies finished simulations, and the joins of a fast run.
+//!
+//! Each side numbers its own simulations, so one is known by its report, not by its name.
 
 use super::transfer::Transfer;
 use crate::layout;
+use crate::source::missing_joins;
 use crate::storage::{Listing, ObjectStore};
 use crate::threads::in_parallel;
 use serde::Deserialize;
@@ -29,12 +32,17 @@ fn simulations(store: &dyn ObjectStore, results: &str) -> io::Result<BTreeMap<St
     Ok(found)
 }
 
-/// Copies the simulations of the machines whose directories are `homes`.
+/// Copies the joins and simulations of the machines whose directories are `homes`.
 pub(super) fn copy(from: &dyn ObjectStore, homes: &[PathBuf], transfer: &Transfer) -> io::Result<()> {
-    homes.iter().try_for_each(|home| copy_from(from, &layout::at_home(home, layout::RESULTS), transfer))
+    for home in homes {
+        let joins = missing_joins(from, &*transfer.to, home)?;
+        in_parallel(&joins, |(name, bytes)| transfer.send(from, name, *bytes, name))?;
+        copy_simulations(from, &layout::at_home(home, layout::RESULTS), transfer)?;
+    }
+    Ok(())
 }
 
-fn copy_from(from: &dyn ObjectStore, results: &str, transfer: &Transfer) -> io::Result<()> {
+fn copy_simulations(from: &dyn ObjectStore, results: &str, transfer: &Transfer) -> io::Result<()> {
     let to = &*transfer.to;
     let path = |dir: &str, file: &str| format!("{results}/{dir}/{file}");
     let mut theirs = simulations(to, results)?;

@@ -90,7 +90,8 @@ mod tests {
 
     #[test]
     fn a_tree_arrives_whole() {
-        let [from, to] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let from = tempfile::tempdir().unwrap();
+        let to = tempfile::tempdir().unwrap();
         fs::create_dir_all(from.path().join("a b/empty")).unwrap();
         let files = [(&b"a b/large"[..], vec![7; 2 << 20]), (b"\xff,'", vec![1]), (b"nothing", Vec::new())];
         let files = files.map(|(name, content)| (std::ffi::OsStr::from_bytes(name), content));

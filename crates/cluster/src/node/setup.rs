@@ -5,7 +5,7 @@ use super::mirror::Mirror;
 use super::push::PushReceiver;
 use crate::fetch::{BlobReader, Origin, StoreOrigin};
 use crate::protocol::{Request, Setup, Traffic};
-use simuboost_engine::{Analyses, Context, Event, Replayer, SimulateOptions};
+use simuboost_engine::{Analyses, Context, Event, StandaloneWorker, SimulateOptions};
 use simuboost_store::CheckpointId;
 use std::io;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ impl Node {
                 relay.note(text.to_owned());
             }
         });
-        let restore = Replayer::check(&mirror.described, &options, &context).map_err(io::Error::other)?;
+        let restore = StandaloneWorker::check(&mirror.described, &options, &context).map_err(io::Error::other)?;
 
         let push = setup.multicast.and_then(|multicast| PushReceiver::start(client, &reader, multicast));
         client.ask::<()>(&Request::Ready { multicast: push.is_some(), restore })?;

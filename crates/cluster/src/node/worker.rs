@@ -3,7 +3,7 @@
 use super::setup::Node;
 use crate::protocol::{Assignment, Offer, Outcome, Request};
 use crate::threads::{lower_priority, resume_panic};
-use simuboost_engine::{Context, Error, Replayer};
+use simuboost_engine::{Context, Error, StandaloneWorker};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +17,7 @@ pub(super) fn run_all(node: &Node, workers: u32, context: &Context) -> io::Resul
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
         for (slot, context) in (0..).zip(&contexts) {
-            let work = move || Worker { node, slot, context, replayer: None }.run();
+            let work = move || Worker { node, slot, context, simulator: None }.run();
             threads.push(scope.spawn(move || work().inspect_err(|error| node.client.refuse(error))));
         }
         while !threads.iter().all(|thread| thread.is_finished()) {
@@ -35,7 +35,8 @@ struct Worker<'a> {
     slot: u32,
     /// Its interrupt abandons one assignment.
     context: &'a Context,
-    replayer: Option<Replayer<'a>>,
+    /// It is made for the first assignment, and keeps the guest's RAM from one to the next.
+    simulator: Option<StandaloneWorker>,
 }
 
 impl Worker<'_> {
@@ -90,15 +91,15 @@ impl Worker<'_> {
         if let Err(error) = updated.and_then(|()| node.mirror.fetch_inputs(assignment, dir)) {
             return Ok(Some(Outcome::Failed(error.to_string())));
         }
-        let replayer = match &mut self.replayer {
-            Some(replayer) => replayer,
+        let simulator = match &mut self.simulator {
+            Some(simulator) => simulator,
             none => {
-                let new = Replayer::new(node.mirror.run()?, &node.options, node.oldest.0, self.context);
+                let new = StandaloneWorker::new(node.mirror.run()?, &node.options, node.oldest.0, self.context);
                 none.insert(new.map_err(io::Error::other)?)
             }
         };
         let prepared_seconds = assignment.waited_seconds + began.elapsed().as_secs_f64();
-        Ok(match replayer.replay(&(span.start.0..span.end.0), dir) {
+        Ok(match simulator.replay(&(span.start.0..span.end.0), dir) {
             Ok(mut replayed) => {
                 replayed.load_seconds += prepared_seconds;
                 Some(Outcome::Verified(replayed))
@@ -106,11 +107,11 @@ impl Worker<'_> {
             // Slurm signals QEMU together with this process, so an error during the node's end is not the interval's.
             Err(error) if matches!(error, Error::Interrupted) || node.client.has_ended() => None,
             Err(error) if node.fetch_failures() != failures_before => {
-                // The replayer may hold the index of a pack that a prune has replaced.
-                self.replayer = None;
+                // The simulator may hold the index of a pack that a prune has replaced.
+                self.simulator = None;
                 Some(Outcome::FetchFailed(error.to_string()))
             }
-            Err(error @ Error::Run(_)) => return Err(io::Error::other(error)),
+            Err(error) if error.affects_every_interval() => return Err(io::Error::other(error)),
             Err(error) => Some(Outcome::Failed(error.to_string())),
         })
     }

@@ -19,7 +19,7 @@ use nodes::Node;
 use push::{Push, PushPlan};
 use serde::Serialize;
 use server::Server;
-use simuboost_engine::{Context, Error, Plugin, Replayed, Replayer, RestoreKind, Run, SimulateOptions};
+use simuboost_engine::{Context, Error, Plugin, Replayed, StandaloneWorker, RestoreKind, Run, SimulateOptions};
 use simuboost_store::CheckpointId;
 use std::io;
 use std::ops::Range;
@@ -170,7 +170,7 @@ fn node_setup(
     };
     let buffer_bytes = options.multicast.receive_buffer;
     Ok(Setup {
-        build: Replayer::build(),
+        build: StandaloneWorker::build(),
         machine: run.machine_name().map(Into::into),
         analyses: simulation.analyses.canonical(),
         plugins: simulation.plugins.iter().map(plugin_setup).collect(),

@@ -8,7 +8,7 @@ use crate::error::fatal;
 use crate::producer::Producer;
 use crate::threads::lock;
 use serde_json::Value;
-use simuboost_engine::{Context, Crew, Error, Replayed, RestoreKind, Run, SimulateOptions, Site};
+use simuboost_engine::{Context, RemoteWorkers, Error, Replayed, RestoreKind, Run, SimulateOptions, WorkerProvider};
 use simuboost_store::CheckpointId;
 use std::io;
 use std::ops::Range;
@@ -17,14 +17,14 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-impl Site for Slurm {
-    fn hire(
+impl WorkerProvider for Slurm {
+    fn start_workers(
         &self,
         run: &Run,
         options: &SimulateOptions,
         workers: u32,
         context: &Context,
-    ) -> Result<Box<dyn Crew>, Error> {
+    ) -> Result<Box<dyn RemoteWorkers>, Error> {
         Ok(Box::new(self.submit_workers(run, options, workers, context).map_err(fatal)?))
     }
 }
@@ -75,7 +75,7 @@ impl SlurmWorkers {
     }
 }
 
-impl Crew for SlurmWorkers {
+impl RemoteWorkers for SlurmWorkers {
     fn replay(&self, span: &Range<u32>, dir: &Path, stopping: &dyn Fn() -> bool) -> Result<Replayed, Error> {
         self.producer.replay(CheckpointId(span.start)..CheckpointId(span.end), dir, stopping)
     }
