@@ -8,7 +8,7 @@ use crate::fetch::BlobId;
 use crate::net::Channel;
 use crate::storage::Access;
 use serde::{Deserialize, Serialize};
-use simuboost_engine::{Letter, Replayed, StandaloneWorker, RestoreKind, Sampling, Task};
+use simuboost_engine::{Letter, Replayed, RestoreKind, Sampling, StandaloneWorker, Task};
 use simuboost_store::CheckpointId;
 use std::ffi::OsString;
 use std::io;

@@ -123,7 +123,11 @@ impl WorkingCopy<'_> {
 /// The names and sizes of the joins that `from` has and `to` lacks, for the machine whose directory is `home`.
 ///
 /// A join that both have is never replaced, even if the two differ, because each side's simulations rest on its own.
-pub(crate) fn missing_joins(from: &dyn ObjectStore, to: &dyn ObjectStore, home: &Path) -> io::Result<Vec<(String, u64)>> {
+pub(crate) fn missing_joins(
+    from: &dyn ObjectStore,
+    to: &dyn ObjectStore,
+    home: &Path,
+) -> io::Result<Vec<(String, u64)>> {
     let folder = layout::joins(home);
     let present = to.list(&folder)?;
     let is_missing = |(name, _): &(String, u64)| layout::is_join(name) && !present.contains_key(name);

@@ -29,7 +29,8 @@ impl Listener {
             }
             let (stream, peer) = self.socket.accept().map_err(on("accept gdb on", self.address.to_string()))?;
             if owner(peer, self.address) == Some(rustix::process::geteuid().as_raw()) {
-                let _only_speed_depends_on_it = stream.set_nodelay(true);
+                // Only speed depends on this.
+                let _ = stream.set_nodelay(true);
                 return Ok(stream);
             }
             context.note("refused a connection that is not this user's");

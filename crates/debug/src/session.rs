@@ -33,7 +33,8 @@ pub(super) fn serve(gdb: TcpStream, timeline: &mut Timeline<'_>, context: &Conte
             b"bs" => reply(timeline.step_back()?),
             b"k" => return Ok(()),
             [b'D', ..] => {
-                let _it_may_have_left = gdb.send(b"OK");
+                // gdb may have left without waiting for the answer.
+                let _ = gdb.send(b"OK");
                 return Ok(());
             }
             _ => answer(&request, timeline)?,

@@ -254,7 +254,8 @@ fn fuzz(usual: &str, case: fn(&mut Dice) -> bool) {
 fn fuzzed_replay_logs_are_cut_exactly_or_refused() {
     fuzz("0..20000", |dice| {
         let (log, before) = (dice.mutate_bytes(LOG.repeat(3)), dice.any() % 200);
-        let _either_is_right = LogPiece::parse(log.clone(), dice.extreme());
+        // A refusal is as good as a success here. Only a panic is wrong.
+        let _ = LogPiece::parse(log.clone(), dice.extreme());
         let instructions = dice.any() % (1 << 34);
         let piece = LogPiece::cut(&log, before, instructions);
         piece.map(|piece| assert_eq!(LogPiece::parse(piece.bytes().to_vec(), instructions).unwrap(), piece)).is_ok()
@@ -265,7 +266,7 @@ fn fuzzed_replay_logs_are_cut_exactly_or_refused() {
 fn fuzzed_device_state_is_read_or_refused() {
     fuzz("0..20000", |dice| {
         let stream = dice.mutate_bytes(devices(0));
-        let _either_is_right = DeviceState::processors(&stream);
+        let _ = DeviceState::processors(&stream);
         DeviceState::parse(stream).map(|mut state| state.set_log_position(state.log_position())).is_ok()
     });
 }

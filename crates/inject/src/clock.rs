@@ -16,7 +16,8 @@ const NANOSECONDS: i64 = 1_000_000_000;
 static HELD_AT: AtomicI64 = AtomicI64::new(RUNNING);
 
 pub fn hold() {
-    let _already_held = HELD_AT.compare_exchange(RUNNING, HOLD_REQUESTED, SeqCst, SeqCst);
+    // If the clock is held already, it stays so.
+    let _ = HELD_AT.compare_exchange(RUNNING, HOLD_REQUESTED, SeqCst, SeqCst);
 }
 
 pub fn release() {

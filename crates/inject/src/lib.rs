@@ -33,7 +33,7 @@ pub(crate) use original;
 
 /// Ends QEMU with a message that the supervisor quotes.
 fn die(what: &str, cause: impl std::fmt::Display) -> ! {
-    let _nobody_listens = writeln!(std::io::stderr(), "the preloaded library cannot {what}: {cause}");
+    let _ = writeln!(std::io::stderr(), "the preloaded library cannot {what}: {cause}");
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(1) }
 }

@@ -44,6 +44,6 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the range that `new` mapped, and no reference into it exists.
-        let _cannot_fail = unsafe { munmap(self.start.cast_mut().cast(), self.pages * PAGE_SIZE) };
+        let _ = unsafe { munmap(self.start.cast_mut().cast(), self.pages * PAGE_SIZE) };
     }
 }

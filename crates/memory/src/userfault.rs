@@ -125,8 +125,9 @@ impl Registration {
 
     fn let_go(&self) {
         for mapping in [Some(0..self.pages), self.alias.map(|_| self.in_alias(0..self.pages))].into_iter().flatten() {
-            let _qemu_may_be_gone = UNREGISTER.call(&self.remote.faults, self.span(mapping.clone()));
-            let _qemu_may_be_gone = WAKE.call(&self.remote.faults, self.span(mapping));
+            // Both calls fail if QEMU has already ended.
+            let _ = UNREGISTER.call(&self.remote.faults, self.span(mapping.clone()));
+            let _ = WAKE.call(&self.remote.faults, self.span(mapping));
         }
     }
 
@@ -220,9 +221,11 @@ impl Handler {
 
 impl Drop for Handler {
     fn drop(&mut self) {
-        let _cannot_fail = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+        // An eventfd refuses a write only when its counter would overflow.
+        let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
         if let Some(thread) = self.thread.take() {
-            let _panics_are_caught = thread.join();
+            // The thread catches its own panics.
+            let _ = thread.join();
         }
     }
 }

@@ -162,7 +162,8 @@ impl Drop for Port {
     fn drop(&mut self) {
         lock(&self.0.account).closed = true;
         self.0.arrived.notify_one();
-        let _it_may_have_ended = self.0.socket.shutdown(Shutdown::Both);
+        // QEMU may have closed its end already.
+        let _ = self.0.socket.shutdown(Shutdown::Both);
     }
 }
 

@@ -92,7 +92,7 @@ impl Switch {
 
     /// Does something at one moment for all plugs: each frame is delivered wholly before it, or wholly after.
     pub fn between_frames<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _no_frame_moves = lock(&self.0);
+        let _guard = lock(&self.0);
         work()
     }
 

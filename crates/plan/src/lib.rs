@@ -7,14 +7,14 @@
 mod figures;
 mod fit;
 mod measure;
-mod pace;
+mod next_interval;
 mod plan;
 mod schedule;
 mod text;
 
 pub use figures::Figures;
 pub use fit::LoggingCost;
-pub use pace::next_interval;
+pub use next_interval::next_interval;
 pub use plan::{Plan, Point, Prediction, plan, plan_document, plan_run};
 
 /// Why no plan can be made.

@@ -102,7 +102,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _may_have_ended = self.child.kill();
-        let _reaped = self.child.wait();
+        // QEMU may have ended already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }

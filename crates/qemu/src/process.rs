@@ -109,7 +109,8 @@ impl Qemu {
     pub fn yield_processor(&self, niceness: i32) {
         use rustix::process::{Pid, getpriority_process, setpriority_process};
         let lowered = getpriority_process(None).unwrap_or(0) + niceness;
-        let _only_speed_depends_on_it = setpriority_process(Some(Pid::from_child(&self.process.child)), lowered);
+        // Only speed depends on this.
+        let _ = setpriority_process(Some(Pid::from_child(&self.process.child)), lowered);
     }
 
     /// Prepares to ask for disk requests in flight.

@@ -106,7 +106,8 @@ impl Program {
         let mut child = command.spawn()?;
         let mut commands = child.stdin.take();
         if let Some(commands) = &mut commands {
-            let _its_status_tells = commands.write_all(b"{\"execute\":\"qmp_capabilities\"}{\"execute\":\"quit\"}\n");
+            // If QEMU has left before it read this, its exit status says why.
+            let _ = commands.write_all(b"{\"execute\":\"qmp_capabilities\"}{\"execute\":\"quit\"}\n");
         }
         child.wait_with_output()
     }

@@ -97,7 +97,8 @@ impl LogPiece {
     /// The instruction counts at which it has no event, if it starts at `first`.
     pub fn quiet_counts(&self, first: u64) -> Vec<std::ops::Range<u64>> {
         let (mut quiet, mut now) = (Vec::new(), first);
-        let _a_piece_is_whole = for_each_event(&self.0, |_, count| {
+        // This cannot fail, because the piece was checked when it was made.
+        let _ = for_each_event(&self.0, |_, count| {
             let end = now + u64::from(count.unwrap_or(0));
             quiet.extend(Some(now + 1..end).filter(|counts| !counts.is_empty()));
             now = end;

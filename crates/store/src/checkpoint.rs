@@ -69,7 +69,8 @@ impl Checkpoint {
         let mut indices = indices.to_vec();
         indices.sort_unstable();
         let mut cursor = self.map(plane).cursor();
-        let (mut in_packs, mut in_base) = (Vec::new(), Vec::new());
+        let mut in_packs = Vec::new();
+        let mut in_base = Vec::new();
         for window in indices.chunks(WINDOW) {
             for &index in window {
                 let place = self.part.place(plane, index)?;

@@ -21,7 +21,9 @@ pub(crate) struct Records(HashMap<FrameId, Vec<u8>>);
 impl Records {
     /// Tells whether the record is new.
     fn insert(&mut self, id: FrameId, slot: u16) -> bool {
-        let (bits, byte, bit) = (self.0.entry(id).or_default(), usize::from(slot / 8), 1 << (slot % 8));
+        let bits = self.0.entry(id).or_default();
+        let byte = usize::from(slot / 8);
+        let bit = 1 << (slot % 8);
         bits.resize(bits.len().max(byte + 1), 0);
         let new = bits[byte] & bit == 0;
         bits[byte] |= bit;
@@ -162,7 +164,8 @@ impl<'a> Marker<'a> {
 
     fn mark_parents(&mut self, location: Location) -> Result<()> {
         let Place::Record(id, slot) = location.place() else { return Ok(()) };
-        let (label, frame) = (self.label(id, location)?, self.pages.frame(id)?);
+        let label = self.label(id, location)?;
+        let frame = self.pages.frame(id)?;
         let bytes = frame.record(slot).unwrap_or_default();
         let record = Record::parse(bytes).ok_or_else(|| self.pages.blame(location, "is malformed"))?;
         self.count(id.pack, label, bytes.len(), frame.record_bytes());

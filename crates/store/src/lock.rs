@@ -1,7 +1,8 @@
 //! How a writer, a prune and a repair keep out of each other's way. Each lock ends with its process.
 //!
-//! A prune may run beside the writer. It takes the turn between two drafts to see what is needed, and leaves that as
-//! a notice. The writer then forgets all else, so the prune can go on removing it without holding the writer up.
+//! A prune may run beside the writer. Between two drafts it locks the writer out, finds the records that are still
+//! needed, and writes their list, the *notice*, into the lock file. The writer reads the notice and never again refers
+//! to any other record, so the prune can then remove those without holding the writer up.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -18,7 +19,7 @@ const WRITER: &str = "writer.lock";
 /// Locked during a draft. It holds the notice.
 const DRAFT: &str = "draft.lock";
 /// How long a prune or repair waits for another.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
 
 pub(crate) fn wait(lock: impl Fn() -> io::Result<()>) -> io::Result<()> {
@@ -36,9 +37,10 @@ fn open_to_lock(path: &Path) -> Result<File> {
     opened.map(|(file, _)| file)
 }
 
-/// Locks a file exclusively, unless someone else holds it for all of `patience`.
-pub(crate) fn try_lock(path: &Path, patience: Duration) -> Result<Option<File>> {
-    let (file, deadline) = (open_to_lock(path)?, Instant::now() + patience);
+/// Locks a file exclusively, unless someone else holds it for all of `timeout`.
+pub(crate) fn try_lock(path: &Path, timeout: Duration) -> Result<Option<File>> {
+    let file = open_to_lock(path)?;
+    let deadline = Instant::now() + timeout;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
@@ -51,7 +53,7 @@ pub(crate) fn try_lock(path: &Path, patience: Duration) -> Result<Option<File>> 
 
 /// Shuts out other prunes and repairs.
 pub(crate) fn lock_for_upkeep(dir: &Directory) -> Result<File> {
-    try_lock(&dir.header(), PATIENCE)?.ok_or_else(|| Error::Busy(dir.0.clone()))
+    try_lock(&dir.header(), TIMEOUT)?.ok_or_else(|| Error::Busy(dir.0.clone()))
 }
 
 /// While this exists, no prune or repair starts. It is for whoever adds a store's files without a
@@ -90,13 +92,14 @@ pub(crate) struct WriterLocks {
 impl WriterLocks {
     /// Where the filesystem has no locks, a prune refuses to start, so the writer can do without them.
     pub fn create(dir: &Directory) -> Result<WriterLocks> {
-        let (writer, draft) = (create_private(&dir.0.join(WRITER))?, create_private(&dir.0.join(DRAFT))?);
+        let writer = create_private(&dir.0.join(WRITER))?;
+        let draft = create_private(&dir.0.join(DRAFT))?;
         let _ = wait(|| writer.lock());
         Ok(WriterLocks { dir: dir.0.clone(), _writer: writer, draft })
     }
 
-    /// Waits for the turn. If there has been a prune since the last one, it also gives the records that remain.
-    pub fn begin_draft(&self) -> (Turn<'_>, Option<Records>) {
+    /// Waits until no prune holds the draft lock. If there has been a prune since the last draft, it also gives the records that remain.
+    pub fn begin_draft(&self) -> (DraftLock<'_>, Option<Records>) {
         let _ = wait(|| self.draft.lock());
         let length = self.draft.metadata().map(|metadata| metadata.len());
         let remaining = (!matches!(length, Ok(0))).then(|| {
@@ -105,9 +108,9 @@ impl WriterLocks {
             // A notice that stayed would only be followed again.
             let _ = self.draft.set_len(0);
             // It is always safe to forget everything.
-            read.ok().and_then(|()| unseal(&notice)).unwrap_or_default()
+            read.ok().and_then(|()| parse_notice(&notice)).unwrap_or_default()
         });
-        (Turn(&self.draft), remaining)
+        (DraftLock(&self.draft), remaining)
     }
 }
 
@@ -121,10 +124,11 @@ impl Drop for WriterLocks {
 }
 
 /// The right to add to the store.
-pub(crate) struct Turn<'a>(&'a File);
+pub(crate) struct DraftLock<'a>(&'a File);
 
-impl Drop for Turn<'_> {
+impl Drop for DraftLock<'_> {
     fn drop(&mut self) {
+        // If this fails, a prune waits until the writer has ended.
         let _ = self.0.unlock();
     }
 }
@@ -168,7 +172,8 @@ impl Drop for Pause {
     }
 }
 
-fn unseal(notice: &[u8]) -> Option<Records> {
+/// Gives `None` unless the notice matches the hash at its start.
+fn parse_notice(notice: &[u8]) -> Option<Records> {
     let (hash, body) = notice.split_first_chunk::<32>()?;
     (blake3::hash(body) == *hash).then(|| Records::from_bytes(body))?
 }

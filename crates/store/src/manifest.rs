@@ -92,7 +92,9 @@ impl Attachment {
 
     /// Gives its bytes to `take`, in order.
     pub fn read(self, pages: &Pages, mut take: impl FnMut(&[u8])) -> Result<()> {
-        let (mut cursor, mut page, mut left) = (self.map().cursor(), ZERO_PAGE, self.bytes as usize);
+        let mut cursor = self.map().cursor();
+        let mut page = ZERO_PAGE;
+        let mut left = self.bytes as usize;
         let mut seen = HashSet::new();
         for index in (0..self.map().pages).map(PageIndex) {
             let entry = cursor.get(pages, index)?;

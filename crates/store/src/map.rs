@@ -44,7 +44,9 @@ impl PageMap {
     /// The pages `within` whose content differs in `other`, ascending and counted from its start. Equal subtrees are
     /// skipped.
     pub fn differences(self, other: PageMap, within: &Range<u64>, pages: &Pages) -> Result<Vec<PageIndex>> {
-        let (mut indices, mut ours, mut theirs) = (Vec::new(), Nodes::new(pages), Nodes::new(pages));
+        let mut indices = Vec::new();
+        let mut ours = Nodes::new(pages);
+        let mut theirs = Nodes::new(pages);
         self.descend(self.top(), [self.root, other.root], &mut |span, pair| {
             if span.first >= within.end || span.overlapping().end.first <= within.start {
                 return Ok(None);

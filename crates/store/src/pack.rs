@@ -228,10 +228,12 @@ impl Pack {
 
 /// Finds the frames, which must have distinct numbers and fill exactly `bytes`.
 fn locate(labels: &[[u8; Label::BYTES]], bytes: u64) -> Option<Vec<Option<(Label, u32)>>> {
-    let (mut index, mut end) = (Vec::new(), 0);
+    let mut index = Vec::new();
+    let mut end = 0;
     for &label in labels {
         let label = Label::parse(label)?;
-        let (number, offset) = (usize::from(label.frame), end + small(Label::BYTES));
+        let number = usize::from(label.frame);
+        let offset = end + small(Label::BYTES);
         index.resize(index.len().max(number + 1), None);
         if index[number].replace((label, offset)).is_some() {
             return None;

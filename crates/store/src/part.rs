@@ -1,4 +1,4 @@
-//! Several machines in one store. Each has a stretch of every plane, and so one manifest commits them all.
+//! Several machines in one store. Each has a range of the pages of every plane, and so one manifest commits them all.
 
 use std::ops::Range;
 

@@ -8,12 +8,12 @@ use std::time::Duration;
 use crate::directory::{Directory, PartialFile, Temporary, remove, sync_directory};
 use crate::entry::{FrameId, PackNumber};
 use crate::frame::Frame;
+use crate::inventory::{Inventory, gone_mark};
 use crate::live::{Marker, Records};
 use crate::lock::{self, Pause};
 use crate::manifest::Header;
 use crate::pack::{self, Encoding, Pack, PackWriter};
 use crate::pages::{Budget, Pages};
-use crate::roster::{Roster, gone_mark};
 use crate::{CheckpointId, Error, Manifest, Result};
 
 /// Small, because a prune reads in storage order and may be part of a recorder.
@@ -56,7 +56,8 @@ impl Pruner {
     /// are, and about what the store would take with them alone. It fails if one has a damaged map or lacks a pack.
     pub fn fit(&self, ids: &[CheckpointId], limit: u64) -> Result<(usize, u64)> {
         let size = |path: &Path| path.metadata().map_or(0, |metadata| metadata.len());
-        let (mut marker, mut small_files) = (Marker::new(&self.pages), size(&self.pages.dir.header()));
+        let mut marker = Marker::new(&self.pages);
+        let mut small_files = size(&self.pages.dir.header());
         let mut fitting = (0, small_files);
         for &id in ids.iter().rev() {
             marker.mark_checkpoint(&self.manifest(id)?)?;
@@ -106,7 +107,7 @@ impl Pruner {
         fs::rename(dir.manifest(ids[0]), &mark).map_err(Error::io("create", &mark))?;
         sync_directory(&dir.checkpoints())?;
         ids.iter().try_for_each(|&id| remove(&dir.manifest(id)))?;
-        let marks = Roster::read(dir)?.gone.into_iter();
+        let marks = Inventory::read(dir)?.gone.into_iter();
         let mut covered = marks.filter(|gone| *gone.start() >= mark_from && *gone.end() < newest.0);
         covered.try_for_each(|gone| remove(&gone_mark(dir, &gone)))
     }
@@ -169,14 +170,14 @@ impl Pruner {
 
     /// Marks the checkpoints after `marked`, and gives the newest.
     fn mark_after(&self, marked: Option<CheckpointId>, marker: &mut Marker) -> Result<Option<CheckpointId>> {
-        let roster = Roster::read(&self.pages.dir)?;
-        if let Some(id) = roster.lacks_newest() {
+        let inventory = Inventory::read(&self.pages.dir)?;
+        if let Some(id) = inventory.lacks_newest() {
             return Err(Error::damaged(&self.pages.dir.manifest(id), "it is missing"));
         }
-        for &id in roster.present.iter().filter(|&&id| Some(id) > marked) {
+        for &id in inventory.present.iter().filter(|&&id| Some(id) > marked) {
             marker.mark_checkpoint(&self.manifest(id)?)?;
         }
-        Ok(roster.present.last().copied())
+        Ok(inventory.present.last().copied())
     }
 }
 

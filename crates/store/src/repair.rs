@@ -6,8 +6,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use crate::directory::{Directory, create_private, remove, sync_directory};
+use crate::inventory::{Inventory, gone_mark};
 use crate::pages::Pages;
-use crate::roster::{Roster, gone_mark};
 use crate::salvage::salvage;
 use crate::verify::{self, listed};
 use crate::{CheckpointId, Error, Result, lock, pack};
@@ -34,9 +34,9 @@ pub(crate) fn repair(pages: &Pages) -> Result<Repair> {
     let mut repair = Repair::default();
     mend_packs(dir, &mut repair)?;
 
-    let roster = Roster::read(dir)?;
+    let inventory = Inventory::read(dir)?;
     let mut lost = BTreeSet::new();
-    for finding in verify::read_checkpoints(pages, &roster.present) {
+    for finding in verify::read_checkpoints(pages, &inventory.present) {
         match finding.error {
             Error::Damaged { .. } | Error::BaseImageChanged(_) => {}
             error if error.is_io(ErrorKind::NotFound) => {}
@@ -50,7 +50,7 @@ pub(crate) fn repair(pages: &Pages) -> Result<Repair> {
         let mark = gone_mark(dir, &(id.0..=id.0));
         fs::rename(dir.manifest(id), &mark).map_err(Error::io("create", &mark))?;
     }
-    for ids in roster.missing() {
+    for ids in inventory.missing() {
         create_private(&gone_mark(dir, &ids))?;
         lost.extend(listed(ids));
     }
@@ -60,7 +60,8 @@ pub(crate) fn repair(pages: &Pages) -> Result<Repair> {
 }
 
 fn mend_packs(dir: &Directory, repair: &mut Repair) -> Result<()> {
-    let (mut sound, mut damaged) = (BTreeSet::new(), Vec::new());
+    let mut sound = BTreeSet::new();
+    let mut damaged = Vec::new();
     for (number, hash) in dir.list_packs()? {
         match pack::check_file(&dir.pack(number, &hash), &hash) {
             Ok(()) => drop(sound.insert(number)),

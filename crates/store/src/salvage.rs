@@ -31,6 +31,7 @@ fn read_what_can_be_read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = vec![0; usize::try_from(length).expect("packs are bounded")];
     if file.read_exact_at(&mut bytes, 0).is_err() {
         for (offset, block) in (0..).step_by(PAGE_SIZE).zip(bytes.chunks_mut(PAGE_SIZE)) {
+            // A block that cannot be read stays zero, and the pages in it then fail their digests.
             let _ = file.read_exact_at(block, offset);
         }
     }
@@ -45,7 +46,8 @@ fn frame_at(bytes: &[u8], offset: usize, label: Label) -> Option<&[u8]> {
 }
 
 fn by_index<'a>(index: &[Label], bytes: &'a [u8]) -> Vec<(Label, &'a [u8])> {
-    let (mut frames, mut offset) = (Vec::new(), 0);
+    let mut frames = Vec::new();
+    let mut offset = 0;
     for &label in index {
         frames.extend(frame_at(bytes, offset, label).map(|stored| (label, stored)));
         offset += Label::BYTES + usize::from(label.length);
@@ -55,7 +57,10 @@ fn by_index<'a>(index: &[Label], bytes: &'a [u8]) -> Vec<(Label, &'a [u8])> {
 
 /// Goes from label to label. After damage it looks for the next compressed frame, which its checksum proves.
 fn by_labels(bytes: &[u8]) -> Vec<(Label, &[u8])> {
-    let (mut frames, mut numbers, mut offset, mut on_track) = (Vec::new(), BTreeSet::new(), 0, true);
+    let mut frames = Vec::new();
+    let mut numbers = BTreeSet::new();
+    let mut offset = 0;
+    let mut on_track = true;
     while let Some(&label) = bytes.get(offset..).and_then(<[u8]>::first_chunk) {
         let label = Label::parse(label)
             .filter(|label| (on_track || label.encoding != Encoding::Plain) && !numbers.contains(&label.frame));

@@ -107,7 +107,8 @@ impl Store {
         let lease = self.lease.clone().filter(|lease| lease.first <= id).map_or_else(|| self.lease(id), Ok)?;
         let manifest = self.manifest(id)?;
         self.pages.learn(&manifest.packs);
-        let (pages, part) = (Arc::clone(&self.pages), Arc::clone(&self.part));
+        let pages = Arc::clone(&self.pages);
+        let part = Arc::clone(&self.part);
         Ok(Checkpoint { pages, part, manifest: Arc::new(manifest), _lease: lease })
     }
 

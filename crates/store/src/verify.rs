@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use crate::address::ZERO_PAGE;
 use crate::entry::Entry;
+use crate::inventory::{Ids, Inventory};
 use crate::map::{PageMap, Span};
 use crate::pages::Pages;
-use crate::roster::{Ids, Roster};
 use crate::{CheckpointId, Error, Manifest, Plane, Result, pack};
 
 /// A gap in the numbering lists at most this many of the checkpoints that it lacks.
@@ -75,9 +75,10 @@ pub(crate) fn listed(ids: Ids) -> impl Iterator<Item = CheckpointId> {
 }
 
 pub(crate) fn verify(pages: &Pages) -> Result<Vec<Damage>> {
-    let (dir, mut findings) = (&pages.dir, Findings::default());
-    let roster = Roster::read(dir)?;
-    for ids in roster.missing() {
+    let dir = &pages.dir;
+    let mut findings = Findings::default();
+    let inventory = Inventory::read(dir)?;
+    for ids in inventory.missing() {
         let problem = match u64::from(ids.end() - ids.start()) + 1 {
             1 => "it is missing".to_owned(),
             count => format!("it is the first of {count} missing manifests"),
@@ -91,7 +92,7 @@ pub(crate) fn verify(pages: &Pages) -> Result<Vec<Damage>> {
             _ => {}
         }
     }
-    for Finding { error, checkpoints } in read_checkpoints(pages, &roster.present) {
+    for Finding { error, checkpoints } in read_checkpoints(pages, &inventory.present) {
         findings.add(error, checkpoints);
     }
     let damage = findings.positions.into_values().map(|position| {

@@ -8,7 +8,7 @@ use crate::address::ZERO_PAGE;
 use crate::dedup::{DedupIndex, Known};
 use crate::directory::Directory;
 use crate::entry::{Entry, PackNumber, Place};
-use crate::lock::{Turn, WriterLocks};
+use crate::lock::{DraftLock, WriterLocks};
 use crate::manifest::{Attachment, Header, MAX_ATTACHMENTS};
 use crate::map::{Change, Cursor, PageMap};
 use crate::packer::{Kind, Packer};
@@ -16,7 +16,7 @@ use crate::pages::{Budget, Pages};
 use crate::similar::{SimilarityIndex, anchors};
 use crate::{
     BaseImage, Checkpoint, CheckpointId, Error, Layout, Manifest, PAGE_SIZE, Page, PageIndex, Plane, Result, Savings,
-    fork, roster,
+    fork, inventory,
 };
 
 const BUDGET: Budget = Budget { frames: 16 << 20, nodes: 4 << 20 };
@@ -79,7 +79,7 @@ impl Writer {
 
     /// Starts the next checkpoint, which equals the last one until pages are put.
     pub fn begin(&mut self) -> Draft<'_> {
-        let (turn, remaining) = self.locks.begin_draft();
+        let (lock, remaining) = self.locks.begin_draft();
         if let Some(remaining) = remaining {
             self.dedup.retain(|location| remaining.spares(location));
             self.similar.retain(|location| remaining.spares(location));
@@ -99,7 +99,7 @@ impl Writer {
             attachments: BTreeMap::new(),
             savings: Savings::default(),
             state: State::Open,
-            _turn: turn,
+            _lock: lock,
         }
     }
 }
@@ -133,7 +133,7 @@ pub struct Draft<'a> {
     savings: Savings,
     state: State,
     /// Last, so that it lasts until the packer has removed the files of a failed draft.
-    _turn: Turn<'a>,
+    _lock: DraftLock<'a>,
 }
 
 impl Draft<'_> {
@@ -187,7 +187,8 @@ impl Draft<'_> {
             for (index, chunk) in (0..).map(PageIndex).zip(bytes.chunks(PAGE_SIZE)) {
                 let mut page = ZERO_PAGE;
                 page[..chunk.len()].copy_from_slice(chunk);
-                let (old, digest) = (cursor.get(draft.pages, index)?, draft.pages.key.hash(&page).digest);
+                let old = cursor.get(draft.pages, index)?;
+                let digest = draft.pages.key.hash(&page).digest;
                 if digest != old.digest {
                     let location = draft.packer.store(Kind::Attachment, &page, old.location)?;
                     changes.push((index, Entry { digest, location }));
@@ -221,7 +222,7 @@ impl Draft<'_> {
         self.packer.finished.clear();
         self.state = State::Committed;
         *self.tip = Tip { next, roots: manifest.roots, attachments: manifest.attachments.clone(), ..*self.tip };
-        roster::mark_last(&self.pages.dir, &mut self.tip.marked, manifest.id);
+        inventory::mark_last(&self.pages.dir, &mut self.tip.marked, manifest.id);
         Ok(manifest)
     }
 

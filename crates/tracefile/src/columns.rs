@@ -104,7 +104,8 @@ struct Group<'a, 'r, W: Write + Send> {
 impl<'r, W: Write + Send> Group<'_, 'r, W> {
     /// Writes the schema's next column. `field` gives `None` only in an optional one.
     fn column<T: DataType>(&mut self, mut field: impl FnMut(&'r Record) -> Option<T::T>) -> Result<(), ParquetError> {
-        let (mut values, mut present) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut present = Vec::new();
         for record in self.records {
             let value = field(record);
             present.push(value.is_some().into());

@@ -55,7 +55,10 @@ pub(crate) const CSV_HEADER: &str = "instruction,cpu,privilege,pc,kind,vaddr,pad
 
 pub(crate) fn csv(record: &Record, out: &mut impl Write) -> io::Result<()> {
     let Row { kind, privilege, vaddr, paddr, size, io } = Row::of(record);
-    let (index, cpu, pc, io) = (record.index, record.cpu, record.instruction.pc, u8::from(io));
+    let index = record.index;
+    let cpu = record.cpu;
+    let pc = record.instruction.pc;
+    let io = u8::from(io);
     write!(out, "{index},{cpu},{privilege},{pc:#x},{kind},{vaddr:#x},{paddr:#x},{size},{io},")?;
     // The prefix keeps a spreadsheet from reading code such as `90` or `31e4` as a decimal number.
     if record.access.is_some() { writeln!(out, "{},", Data(record)) } else { writeln!(out, ",0x{}", Data(record)) }

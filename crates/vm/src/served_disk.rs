@@ -31,7 +31,8 @@ impl ServedDisk {
         let held_open = server.try_clone().map_err(failed())?;
         let serve = move || {
             if let Err(error) = served.serve(server) {
-                let _nobody_may_care = report.send(error);
+                // Nobody listens any longer if the guest has been dropped.
+                let _ = report.send(error);
             }
             drop(held_open);
         };

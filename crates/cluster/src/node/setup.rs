@@ -5,7 +5,7 @@ use super::mirror::Mirror;
 use super::push::PushReceiver;
 use crate::fetch::{BlobReader, Origin, StoreOrigin};
 use crate::protocol::{Request, Setup, Traffic};
-use simuboost_engine::{Analyses, Context, Event, StandaloneWorker, SimulateOptions};
+use simuboost_engine::{Analyses, Context, Event, SimulateOptions, StandaloneWorker};
 use simuboost_store::CheckpointId;
 use std::io;
 use std::sync::Arc;

@@ -19,7 +19,7 @@ use nodes::Node;
 use push::{Push, PushPlan};
 use serde::Serialize;
 use server::Server;
-use simuboost_engine::{Context, Error, Plugin, Replayed, StandaloneWorker, RestoreKind, Run, SimulateOptions};
+use simuboost_engine::{Context, Error, Plugin, Replayed, RestoreKind, Run, SimulateOptions, StandaloneWorker};
 use simuboost_store::CheckpointId;
 use std::io;
 use std::ops::Range;

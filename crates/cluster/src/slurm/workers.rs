@@ -8,7 +8,7 @@ use crate::error::fatal;
 use crate::producer::Producer;
 use crate::threads::lock;
 use serde_json::Value;
-use simuboost_engine::{Context, RemoteWorkers, Error, Replayed, RestoreKind, Run, SimulateOptions, WorkerProvider};
+use simuboost_engine::{Context, Error, RemoteWorkers, Replayed, RestoreKind, Run, SimulateOptions, WorkerProvider};
 use simuboost_store::CheckpointId;
 use std::io;
 use std::ops::Range;

@@ -47,7 +47,8 @@ impl Filler {
     pub(super) fn prefetch(&mut self) -> Result<(), Error> {
         let shared = Arc::clone(&self.shared);
         let thread = std::thread::Builder::new().name("prefetch".into()).spawn(move || {
-            let _a_page_that_is_needed_fails_again_in_the_handler = shared.prefetch();
+            // If the guest needs a page that cannot be fetched, the fault handler reports that.
+            let _ = shared.prefetch();
         });
         self.prefetcher = Some(thread.map_err(failed("start prefetching"))?);
         Ok(())
@@ -56,7 +57,8 @@ impl Filler {
     pub(super) fn end_prefetch(&mut self) {
         self.shared.ending.store(true, Relaxed);
         if let Some(thread) = self.prefetcher.take() {
-            let _prefetching_is_optional = thread.join();
+            // Only speed depends on the prefetcher.
+            let _ = thread.join();
         }
     }
 

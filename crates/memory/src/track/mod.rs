@@ -145,8 +145,8 @@ impl Source {
     fn send(&self, sink: &Sink, pages: impl IntoIterator<Item = (usize, Content)>) {
         let mut pages = pages.into_iter().map(|(page, content)| (page_at(page), content)).peekable();
         while pages.peek().is_some() {
-            let _the_receiver_reports_why_it_left =
-                sink.send(self.pool.batch(pages.by_ref().take(BATCH_PAGES).collect()));
+            // A receiver that has left reports why.
+            let _ = sink.send(self.pool.batch(pages.by_ref().take(BATCH_PAGES).collect()));
         }
     }
 

@@ -17,8 +17,8 @@ mod pages;
 mod permissions;
 mod plugins;
 mod refusals;
-mod released;
 mod registers;
+mod released;
 mod resuming;
 mod rights;
 #[allow(dead_code, reason = "each test binary uses a part")]

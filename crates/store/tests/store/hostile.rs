@@ -221,7 +221,8 @@ fn survive(seed: u64) -> bool {
         let affected = damage.iter().any(|damage| damage.checkpoints.contains(&id));
         let read = read_everything(&store, id);
         assert!(affected || read.is_ok(), "verify passed checkpoint {id}: {read:?}");
-        let _refusing_is_allowed = store.checkpoint(id).and_then(|parent| {
+        // A refusal is as good as a success here. Only a panic is wrong.
+        let _ = store.checkpoint(id).and_then(|parent| {
             let dir = directory();
             let mut writer = Writer::fork(&parent, dir.path())?;
             let mut draft = writer.begin();
@@ -231,7 +232,7 @@ fn survive(seed: u64) -> bool {
     }
     if random.bool() {
         let pruner = Pruner::open(run.dir.path()).unwrap();
-        let _refusing_is_allowed = pruner.remove_before(CheckpointId(1)).and_then(|_| pruner.sweep());
+        let _ = pruner.remove_before(CheckpointId(1)).and_then(|_| pruner.sweep());
     }
     store.repair().unwrap();
     assert_eq!(store.verify().unwrap(), [], "after a repair");

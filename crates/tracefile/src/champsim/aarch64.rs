@@ -93,7 +93,10 @@ fn branch_or_system(w: Word) -> Decoded {
 }
 
 fn with_registers(w: Word) -> Decoded {
-    let (d, n, m, flags) = (w.x(D), w.x(N), w.x(M), when(w.bit(29), FLAGS));
+    let d = w.x(D);
+    let n = w.x(N);
+    let m = w.x(M);
+    let flags = when(w.bit(29), FLAGS);
     match (w.bit(28), w.field(21, 4)) {
         // Logic; addition with an extended register, and with a shifted one.
         (false, 0..=7) => Decoded::plain(&[d, when(w.field(29, 2) == 3, FLAGS)], &[n, m]),
@@ -108,7 +111,9 @@ fn with_registers(w: Word) -> Decoded {
 }
 
 fn load_or_store(w: Word) -> Decoded {
-    let (is_vector, base, operation) = (w.bit(26), w.sp(N), w.field(22, 2));
+    let is_vector = w.bit(26);
+    let base = w.sp(N);
+    let operation = w.field(22, 2);
     let data = |at| if is_vector { w.v(at) } else { w.x(at) };
     let transfer = |loads: bool, [first, second]: [u8; 2], updates: bool, index: u8| {
         let updated = when(updates, base);
@@ -138,7 +143,9 @@ fn load_or_store(w: Word) -> Decoded {
 }
 
 fn floating_point(w: Word) -> Decoded {
-    let (d, n, m) = (w.v(D), w.v(N), w.v(M));
+    let d = w.v(D);
+    let n = w.v(N);
+    let m = w.v(M);
     match w.field(10, 2) {
         _ if w.bit(24) => Decoded::plain(&[d], &[n, m, w.v(A)]),
         // Conversions and moves, from a general register and to one.
@@ -157,7 +164,9 @@ fn floating_point(w: Word) -> Decoded {
 }
 
 fn vector(w: Word) -> Decoded {
-    let (d, n, m) = (w.v(D), w.v(N), w.v(M));
+    let d = w.v(D);
+    let n = w.v(N);
+    let m = w.v(M);
     let is_copy = w.field(21, 4) == 0 && !w.bit(15) && w.bit(10);
     match (w.bit(24), w.bit(21), w.field(10, 2)) {
         _ if is_copy => match w.field(11, 4) {
@@ -210,7 +219,9 @@ mod tests {
 
     #[test]
     fn registers_carry_dependencies() {
-        let (x, v, sp) = (|n: u8| FIRST_GENERAL + n, |n: u8| FIRST_VECTOR + n, STACK_POINTER);
+        let x = |n: u8| FIRST_GENERAL + n;
+        let v = |n: u8| FIRST_VECTOR + n;
+        let sp = STACK_POINTER;
         for (name, word, written, read) in [
             ("subs x0, x0, #1", 0xf100_0400, [x(0), FLAGS], [x(0), 0, 0, 0]),
             ("mov x29, sp", 0x9100_03fd, [x(29), 0], [sp, 0, 0, 0]),

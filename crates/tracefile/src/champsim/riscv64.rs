@@ -80,9 +80,12 @@ fn full(word: u32) -> Option<Decoded> {
 
 fn compressed(word: u32) -> Option<Decoded> {
     // The wide register fields, and the narrow ones that name x8 to x15.
-    let (d, b) = (field(word, 7, 5), field(word, 2, 5));
-    let (high, low) = (8 + field(word, 7, 3), 8 + field(word, 2, 3));
-    let (sp, bit_12) = (STACK_POINTER, field(word, 12, 1) == 1);
+    let d = field(word, 7, 5);
+    let b = field(word, 2, 5);
+    let high = 8 + field(word, 7, 3);
+    let low = 8 + field(word, 2, 3);
+    let sp = STACK_POINTER;
+    let bit_12 = field(word, 12, 1) == 1;
     Some(match (word & 3, word >> 13) {
         // `addi4spn`; loads; stores.
         (0, 0) => Decoded::plain(&[x(low)], &[sp]),

@@ -86,7 +86,8 @@ impl Shape {
             Arch::Riscv64 => riscv64::decode,
         };
         let Decoded { flow, written, read } = decode(code).unwrap_or_default();
-        let (ip, sp) = (INSTRUCTION_POINTER, STACK_POINTER);
+        let ip = INSTRUCTION_POINTER;
+        let sp = STACK_POINTER;
         let others: Vec<u8> = read.iter().copied().filter(|register| ![0, sp].contains(register)).collect();
         let operands = if others.is_empty() { vec![OTHER_OPERAND] } else { others.clone() };
         let (written, read) = match flow {

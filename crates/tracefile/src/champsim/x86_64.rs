@@ -23,7 +23,8 @@ pub fn decode(code: &[u8]) -> Option<Decoded> {
     // The trace does not tell the processor's mode, but the length mostly does.
     let mut decodings = [64, 32, 16].into_iter().map(|bits| Decoder::new(bits, code, DecoderOptions::NONE).decode());
     let decoded = decodings.find(|decoded| !decoded.is_invalid() && decoded.len() == code.len())?;
-    let (mut read, mut written) = (Vec::new(), Vec::new());
+    let mut read = Vec::new();
+    let mut written = Vec::new();
     for used in InstructionInfoFactory::new().info(&decoded).used_registers() {
         use OpAccess::{CondRead, CondWrite, Read, ReadCondWrite, ReadWrite, Write};
         // A conditional write depends on the old value.

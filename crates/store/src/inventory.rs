@@ -1,4 +1,7 @@
-//! Which checkpoints a store has, and which it should have. Two kinds of file say the latter by their names alone.
+//! Which checkpoints a store has, and which it should have, so that a lost manifest is noticed.
+//!
+//! Two kinds of empty file say what it should have by their names: `N.last` marks the newest checkpoint, and
+//! `A-B.gone` marks those that were removed on purpose.
 
 use std::fs;
 use std::ops::RangeInclusive;
@@ -28,15 +31,16 @@ pub(crate) fn mark_last(dir: &Directory, marked: &mut Option<CheckpointId>, id: 
     }
 }
 
-pub(crate) struct Roster {
+pub(crate) struct Inventory {
     pub present: Vec<CheckpointId>,
     pub gone: Vec<Ids>,
     last: Option<u32>,
 }
 
-impl Roster {
-    /// A listing can miss a name that appears meanwhile, so each of these tells what the next one must find.
-    pub fn read(dir: &Directory) -> Result<Roster> {
+impl Inventory {
+    /// A listing of a directory can miss a file that appears meanwhile. So the newest checkpoint is found first, and
+    /// only later listings have to account for everything up to it.
+    pub fn read(dir: &Directory) -> Result<Inventory> {
         let marked = list(&dir.checkpoints(), |name| name.strip_suffix(".last")?.parse().ok())?.into_iter().max();
         let last = dir.list_checkpoints()?.last().map(|id| id.0).max(marked);
         let mut present = dir.list_checkpoints()?;
@@ -49,7 +53,7 @@ impl Roster {
             // A copy that was made without the marks starts where it starts.
             gone.extend(present.first().and_then(|first| Some(0..=first.0.checked_sub(1)?)));
         }
-        Ok(Roster { present, gone, last })
+        Ok(Inventory { present, gone, last })
     }
 
     /// The checkpoints that are neither there nor removed on purpose, ascending.
@@ -57,7 +61,8 @@ impl Roster {
         let Some(last) = self.last else { return Vec::new() };
         let mut known: Vec<_> = self.present.iter().map(|id| id.0..=id.0).chain(self.gone.iter().cloned()).collect();
         known.sort_unstable_by_key(|ids| *ids.start());
-        let (mut missing, mut expected) = (Vec::new(), 0);
+        let mut missing = Vec::new();
+        let mut expected = 0;
         for ids in known.into_iter().filter(|ids| *ids.start() <= last) {
             if *ids.start() > expected {
                 missing.push(expected..=ids.start() - 1);

@@ -45,8 +45,10 @@ mod tests {
 
     fn paced(figures: &Figures, workers: u32, knows_the_end: bool) -> (Vec<f64>, f64) {
         let total = figures.recorded_seconds();
-        let (mut elapsed, mut ready) = (0.0, 0.0);
-        let (mut lengths, mut jobs) = (Vec::new(), Vec::new());
+        let mut elapsed = 0.0;
+        let mut ready = 0.0;
+        let mut lengths = Vec::new();
+        let mut jobs = Vec::new();
         while total - elapsed > 1e-9 {
             let remaining = total - elapsed;
             let length = next_interval(figures, workers, elapsed, knows_the_end.then_some(remaining)).min(remaining);
