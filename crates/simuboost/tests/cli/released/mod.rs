@@ -5,6 +5,7 @@
 
 mod documents;
 mod fields;
+#[rustfmt::skip]
 mod items;
 mod options;
 mod runs;

@@ -8,189 +8,149 @@ use engine::Activation as _;
 use engine::Analyses as _;
 use engine::Arch as _;
 
-use engine::Changes as _;
-fn changes_fields(it: &engine::Changes) {
-    let engine::Changes { pages, ranges, .. } = it;
-    let _: &usize = pages;
-    let _: &Vec<engine::Stretch> = ranges;
-}
-implements!(engine::Changes: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::Changes { pages: usize, ranges: Vec<engine::Stretch>, .. });
+implements!(engine::Changes: Send + Sync + Clone + Debug + Serialize);
 
-use engine::CheckpointGuest as _;
-fn checkpoint_guest_fields(it: &engine::CheckpointGuest) {
-    let engine::CheckpointGuest { run, checkpoint, restore, accelerator, .. } = it;
-    let _: &engine::Run = run;
-    let _: &store::CheckpointId = checkpoint;
-    let _: &Option<memory::RestoreKind> = restore;
-    let _: &Option<qemu::Accelerator> = accelerator;
-}
-fn checkpoint_guest_new(run: engine::Run, checkpoint: store::CheckpointId) { let _: engine::CheckpointGuest = engine::CheckpointGuest::new(run, checkpoint); }
-fn checkpoint_guest_runs_command(it: &engine::CheckpointGuest) { let _: bool = engine::CheckpointGuest::runs_command(it); }
-implements!(engine::CheckpointGuest: Send + Sync + Clone + std::fmt::Debug);
+fields!(engine::CheckpointGuest {
+    run: engine::Run,
+    checkpoint: store::CheckpointId,
+    restore: Option<memory::RestoreKind>,
+    accelerator: Option<qemu::Accelerator>,
+    ..
+});
+function!(engine::CheckpointGuest::new(run: engine::Run, checkpoint: store::CheckpointId) -> engine::CheckpointGuest);
+function!(engine::CheckpointGuest::runs_command(it: &engine::CheckpointGuest) -> bool);
+implements!(engine::CheckpointGuest: Send + Sync + Clone + Debug);
 
 use engine::CheckpointId as _;
 
-use engine::CheckpointInfo as _;
-fn checkpoint_info_fields(it: &engine::CheckpointInfo) {
-    let engine::CheckpointInfo { index, cut, stored_bytes, savings, .. } = it;
-    let _: &store::CheckpointId = index;
-    let _: &engine::Cut = cut;
-    let _: &u64 = stored_bytes;
-    let _: &store::Savings = savings;
-}
-implements!(engine::CheckpointInfo: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::CheckpointInfo {
+    index: store::CheckpointId,
+    cut: engine::Cut,
+    stored_bytes: u64,
+    savings: store::Savings,
+    ..
+});
+implements!(engine::CheckpointInfo: Send + Sync + Clone + Debug + Serialize);
 
-use engine::Checkpointing as _;
-fn checkpointing_variants(it: &engine::Checkpointing) {
-    match it {
-        engine::Checkpointing::Waiting => {}
-        engine::Checkpointing::Started => {}
-        engine::Checkpointing::Stopped => {}
-        engine::Checkpointing::Ended => {}
-        _ => {}
-    }
-}
-implements!(engine::Checkpointing: Send + Sync + Clone + Copy + std::fmt::Debug + PartialEq + Eq + serde::Serialize + serde::de::DeserializeOwned);
+variants!(engine::Checkpointing { Waiting, Started, Stopped, Ended, .. });
+implements!(engine::Checkpointing: Send + Sync + Clone + Copy + Debug + PartialEq + Eq + Serialize + DeserializeOwned);
 
-use engine::CommandGuest as _;
-fn command_guest_fields(it: &engine::CommandGuest) {
-    let engine::CommandGuest { argv, env, copy, copy_out, kernel, keep_free_pages, .. } = it;
-    let _: &Vec<std::ffi::OsString> = argv;
-    let _: &Vec<(std::ffi::OsString, std::ffi::OsString)> = env;
-    let _: &Vec<std::path::PathBuf> = copy;
-    let _: &Vec<std::path::PathBuf> = copy_out;
-    let _: &Option<std::path::PathBuf> = kernel;
-    let _: &bool = keep_free_pages;
-}
-implements!(engine::CommandGuest: Send + Sync + Clone + std::fmt::Debug + Default);
+fields!(engine::CommandGuest {
+    argv: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    copy: Vec<PathBuf>,
+    copy_out: Vec<PathBuf>,
+    kernel: Option<PathBuf>,
+    keep_free_pages: bool,
+    ..
+});
+implements!(engine::CommandGuest: Send + Sync + Clone + Debug + Default);
 
-use engine::Context as _;
-fn context_fields(it: &engine::Context) {
-    let engine::Context { interrupt, needs, .. } = it;
-    let _: &std::sync::Arc<std::sync::atomic::AtomicBool> = interrupt;
-    let _: &std::sync::Arc<std::sync::atomic::AtomicU32> = needs;
-}
-fn context_new(listener: impl Fn(engine::Event<'_>) + Send + Sync + 'static) { let _: engine::Context = engine::Context::new(listener); }
-fn context_report(it: &engine::Context, event: engine::Event<'_>) { engine::Context::report(it, event); }
-fn context_note(it: &engine::Context, text: impl AsRef<str>) { engine::Context::note(it, text); }
-fn context_interrupted(it: &engine::Context) { let _: bool = engine::Context::interrupted(it); }
+fields!(engine::Context {
+    interrupt: Arc<std::sync::atomic::AtomicBool>,
+    needs: Arc<std::sync::atomic::AtomicU32>,
+    ..
+});
+function!(engine::Context::new(listener: impl Fn(engine::Event<'_>) + Send + Sync + 'static) -> engine::Context);
+function!(engine::Context::report(it: &engine::Context, event: engine::Event<'_>));
+function!(engine::Context::note(it: &engine::Context, text: impl AsRef<str>));
+function!(engine::Context::interrupted(it: &engine::Context) -> bool);
 implements!(engine::Context: Send + Sync + Clone);
 
 struct OwnCrew;
 impl engine::Crew for OwnCrew {
-    fn replay(&self, _: &std::ops::Range<u32>, _: &std::path::Path, _: &dyn Fn() -> bool) -> engine::Result<engine::Replayed> { unreachable!() }
-    fn dismiss(&self) -> (Option<memory::RestoreKind>, serde_json::Value) { unreachable!() }
+    fn replay(&self, _: &Range<u32>, _: &Path, _: &dyn Fn() -> bool) -> engine::Result<engine::Replayed> { unreachable!() }
+    fn dismiss(&self) -> (Option<memory::RestoreKind>, Value) { unreachable!() }
 }
 fn crew_object(_: &dyn engine::Crew) {}
 
-use engine::Cut as _;
-fn cut_fields(it: &engine::Cut) {
-    let engine::Cut { instructions, seconds, pause_ms, stop_ms, memory_ms, devices_ms, background_ms, rejected_stops, pages, dirty_disk_bytes, save_seconds, supervisor_bytes, console_bytes, frames, host, name, ending, command_status, .. } = it;
-    let _: &store::InstructionCount = instructions;
-    let _: &f64 = seconds;
-    let _: &f64 = pause_ms;
-    let _: &f64 = stop_ms;
-    let _: &f64 = memory_ms;
-    let _: &f64 = devices_ms;
-    let _: &f64 = background_ms;
-    let _: &u32 = rejected_stops;
-    let _: &memory::CopyCounts = pages;
-    let _: &u64 = dirty_disk_bytes;
-    let _: &f64 = save_seconds;
-    let _: &u64 = supervisor_bytes;
-    let _: &u64 = console_bytes;
-    let _: &Option<network::FrameCounts> = frames;
-    let _: &Option<String> = host;
-    let _: &Option<String> = name;
-    let _: &Option<engine::Ending> = ending;
-    let _: &Option<i32> = command_status;
-}
-implements!(engine::Cut: Send + Sync + Clone + std::fmt::Debug + Default + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::Cut {
+    instructions: store::InstructionCount,
+    seconds: f64,
+    pause_ms: f64,
+    stop_ms: f64,
+    memory_ms: f64,
+    devices_ms: f64,
+    background_ms: f64,
+    rejected_stops: u32,
+    pages: memory::CopyCounts,
+    dirty_disk_bytes: u64,
+    save_seconds: f64,
+    supervisor_bytes: u64,
+    console_bytes: u64,
+    frames: Option<network::FrameCounts>,
+    host: Option<String>,
+    name: Option<String>,
+    ending: Option<engine::Ending>,
+    command_status: Option<i32>,
+    ..
+});
+implements!(engine::Cut: Send + Sync + Clone + Debug + Default + Serialize + DeserializeOwned);
 
-use engine::DebugOptions as _;
-fn debug_options_fields(it: &engine::DebugOptions) {
-    let engine::DebugOptions { start, port, qemu, restore, .. } = it;
-    let _: &engine::Moment = start;
-    let _: &u16 = port;
-    let _: &Option<std::path::PathBuf> = qemu;
-    let _: &Option<memory::RestoreKind> = restore;
-}
-fn debug_options_new(start: engine::Moment, port: u16) { let _: engine::DebugOptions = engine::DebugOptions::new(start, port); }
-implements!(engine::DebugOptions: Send + Sync + Clone + std::fmt::Debug);
+fields!(engine::DebugOptions {
+    start: engine::Moment,
+    port: u16,
+    qemu: Option<PathBuf>,
+    restore: Option<memory::RestoreKind>,
+    ..
+});
+function!(engine::DebugOptions::new(start: engine::Moment, port: u16) -> engine::DebugOptions);
+implements!(engine::DebugOptions: Send + Sync + Clone + Debug);
 
-use engine::Difference as _;
-fn difference_fields(it: &engine::Difference) {
-    let engine::Difference { from, to, instructions, ram, firmware, disk, registers, .. } = it;
-    let _: &store::CheckpointId = from;
-    let _: &store::CheckpointId = to;
-    let _: &u64 = instructions;
-    let _: &engine::Changes = ram;
-    let _: &engine::Changes = firmware;
-    let _: &engine::Changes = disk;
-    let _: &Option<Vec<engine::RegisterChange>> = registers;
-}
-implements!(engine::Difference: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::Difference {
+    from: store::CheckpointId,
+    to: store::CheckpointId,
+    instructions: u64,
+    ram: engine::Changes,
+    firmware: engine::Changes,
+    disk: engine::Changes,
+    registers: Option<Vec<engine::RegisterChange>>,
+    ..
+});
+implements!(engine::Difference: Send + Sync + Clone + Debug + Serialize);
 
 use engine::DiskBus as _;
 
-use engine::DiskGuest as _;
-fn disk_guest_fields(it: &engine::DiskGuest) {
-    let engine::DiskGuest { image, kernel, initrd, .. } = it;
-    let _: &std::path::PathBuf = image;
-    let _: &Option<std::path::PathBuf> = kernel;
-    let _: &Option<std::path::PathBuf> = initrd;
-}
-implements!(engine::DiskGuest: Send + Sync + Clone + std::fmt::Debug + Default);
+fields!(engine::DiskGuest { image: PathBuf, kernel: Option<PathBuf>, initrd: Option<PathBuf>, .. });
+implements!(engine::DiskGuest: Send + Sync + Clone + Debug + Default);
 
-use engine::Distance as _;
-fn distance_fields(it: &engine::Distance) {
-    let engine::Distance { differing_pages, changed_pages, differing_blocks, changed_blocks, .. } = it;
-    let _: &u64 = differing_pages;
-    let _: &u64 = changed_pages;
-    let _: &u64 = differing_blocks;
-    let _: &u64 = changed_blocks;
-}
-implements!(engine::Distance: Send + Sync + Clone + Copy + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::Distance { differing_pages: u64, changed_pages: u64, differing_blocks: u64, changed_blocks: u64, .. });
+implements!(engine::Distance: Send + Sync + Clone + Copy + Debug + Serialize + DeserializeOwned);
 
-use engine::Ending as _;
-fn ending_variants(it: &engine::Ending) {
-    match it {
-        engine::Ending::Exited => {}
-        engine::Ending::PowerOff => {}
-        engine::Ending::Reboot => {}
-        engine::Ending::Panic => {}
-        engine::Ending::Duration => {}
-        engine::Ending::Marked => {}
-        engine::Ending::Detached => {}
-        engine::Ending::Stopped => {}
-        engine::Ending::Interrupted => {}
-        engine::Ending::Unfinished => {}
-        _ => {}
-    }
-}
-implements!(engine::Ending: Send + Sync + Clone + Copy + std::fmt::Debug + PartialEq + Eq + serde::Serialize + serde::de::DeserializeOwned + std::fmt::Display);
+variants!(engine::Ending {
+    Exited,
+    PowerOff,
+    Reboot,
+    Panic,
+    Duration,
+    Marked,
+    Detached,
+    Stopped,
+    Interrupted,
+    Unfinished,
+    ..
+});
+implements!(engine::Ending: Send + Sync + Clone + Copy + Debug + PartialEq + Eq + Serialize + DeserializeOwned + Display);
 
-use engine::Error as _;
-fn error_variants(it: &engine::Error) {
-    match it {
-        engine::Error::Usage(field_0) => { let _: &String = field_0; }
-        engine::Error::Interrupted => {}
-        engine::Error::File { action, path, cause } => { let _: &&'static str = action; let _: &std::path::PathBuf = path; let _: &std::io::Error = cause; }
-        engine::Error::Run(field_0) => { let _: &String = field_0; }
-        engine::Error::Untrusted(field_0) => { let _: &String = field_0; }
-        engine::Error::Boot { reason, log } => { let _: &String = reason; let _: &String = log; }
-        engine::Error::Recording { stored, cause } => { let _: &u32 = stored; let _: &Box<engine::Error> = cause; }
-        engine::Error::Replay(field_0) => { let _: &String = field_0; }
-        engine::Error::MergeCommand(field_0) => { let _: &String = field_0; }
-        engine::Error::Qemu(field_0) => { let _: &qemu::Error = field_0; }
-        engine::Error::Memory(field_0) => { let _: &memory::Error = field_0; }
-        engine::Error::Store(field_0) => { let _: &store::Error = field_0; }
-        engine::Error::Guest(field_0) => { let _: &guest::Error = field_0; }
-        engine::Error::Analysis(field_0) => { let _: &analysis::Error = field_0; }
-        _ => {}
-    }
-}
-implements!(engine::Error: Send + Sync + std::fmt::Debug + std::error::Error + std::fmt::Display + From<qemu::Error> + From<memory::Error> + From<store::Error> + From<guest::Error> + From<analysis::Error>);
+variants!(engine::Error {
+    Usage(value: String),
+    Interrupted,
+    File { action: &'static str, path: PathBuf, cause: io::Error },
+    Run(value: String),
+    Untrusted(value: String),
+    Boot { reason: String, log: String },
+    Recording { stored: u32, cause: Box<engine::Error> },
+    Replay(value: String),
+    MergeCommand(value: String),
+    Qemu(value: qemu::Error),
+    Memory(value: memory::Error),
+    Store(value: store::Error),
+    Guest(value: guest::Error),
+    Analysis(value: analysis::Error),
+    ..
+});
+implements!(engine::Error: Send + Sync + Debug + std::error::Error + Display + From<qemu::Error> + From<memory::Error> + From<store::Error> + From<guest::Error> + From<analysis::Error>);
 
 use engine::Event as _;
 fn event_variants<'a>(it: &engine::Event<'a>) {
@@ -208,55 +168,38 @@ fn event_variants<'a>(it: &engine::Event<'a>) {
     }
 }
 
-use engine::Export as _;
-fn export_variants(it: &engine::Export) {
-    match it {
-        engine::Export::Ram => {}
-        engine::Export::Core { paging } => { let _: &bool = paging; }
-        engine::Export::Disk => {}
-        engine::Export::Qcow2 => {}
-        engine::Export::Dirty => {}
-        _ => {}
-    }
-}
-implements!(engine::Export: Send + Sync + Clone + Copy + std::fmt::Debug + PartialEq + Eq);
+variants!(engine::Export { Ram, Core { paging: bool }, Disk, Qcow2, Dirty, .. });
+implements!(engine::Export: Send + Sync + Clone + Copy + Debug + PartialEq + Eq);
 
 use engine::Firmware as _;
 use engine::FrameCounts as _;
 
-use engine::GroupGuest as _;
-fn group_guest_fields(it: &engine::GroupGuest) {
-    let engine::GroupGuest { networks, machines, .. } = it;
-    let _: &Vec<network::Network> = networks;
-    let _: &Vec<engine::GroupMachine> = machines;
-}
-implements!(engine::GroupGuest: Send + Sync + Clone + std::fmt::Debug + Default);
+fields!(engine::GroupGuest { networks: Vec<network::Network>, machines: Vec<engine::GroupMachine>, .. });
+implements!(engine::GroupGuest: Send + Sync + Clone + Debug + Default);
 
-use engine::GroupMachine as _;
-fn group_machine_fields(it: &engine::GroupMachine) {
-    let engine::GroupMachine { member, guest, machine, .. } = it;
-    let _: &engine::Member = member;
-    let _: &engine::GuestSource = guest;
-    let _: &qemu::Machine = machine;
-}
-fn group_machine_new(member: engine::Member, guest: engine::GuestSource, machine: qemu::Machine) { let _: engine::GroupMachine = engine::GroupMachine::new(member, guest, machine); }
-implements!(engine::GroupMachine: Send + Sync + Clone + std::fmt::Debug);
+fields!(engine::GroupMachine { member: engine::Member, guest: engine::GuestSource, machine: qemu::Machine, .. });
+function!(engine::GroupMachine::new(
+    member: engine::Member,
+    guest: engine::GuestSource,
+    machine: qemu::Machine,
+) -> engine::GroupMachine);
+implements!(engine::GroupMachine: Send + Sync + Clone + Debug);
 
-use engine::GuestSource as _;
-fn guest_source_variants(it: &engine::GuestSource) {
-    match it {
-        engine::GuestSource::Command(field_0) => { let _: &engine::CommandGuest = field_0; }
-        engine::GuestSource::Disk(field_0) => { let _: &engine::DiskGuest = field_0; }
-        engine::GuestSource::Checkpoint(field_0) => { let _: &Box<engine::CheckpointGuest> = field_0; }
-        engine::GuestSource::Group(field_0) => { let _: &engine::GroupGuest = field_0; }
-        _ => {}
-    }
-}
-fn guest_source_is_group(it: &engine::GuestSource) { let _: bool = engine::GuestSource::is_group(it); }
-implements!(engine::GuestSource: Send + Sync + Clone + std::fmt::Debug);
+variants!(engine::GuestSource {
+    Command(value: engine::CommandGuest),
+    Disk(value: engine::DiskGuest),
+    Checkpoint(value: Box<engine::CheckpointGuest>),
+    Group(value: engine::GroupGuest),
+    ..
+});
+function!(engine::GuestSource::is_group(it: &engine::GuestSource) -> bool);
+implements!(engine::GuestSource: Send + Sync + Clone + Debug);
 
-use engine::Host as _;
-fn host_start(run: &engine::Run, tasks: Vec<engine::Task>, post: &engine::Post) { let _: engine::Result<engine::Host> = engine::Host::start(run, tasks, post); }
+function!(engine::Host::start(
+    run: &engine::Run,
+    tasks: Vec<engine::Task>,
+    post: &engine::Post,
+) -> engine::Result<engine::Host>);
 implements!(engine::Host: Send + Sync + engine::Link);
 
 struct OwnHosts;
@@ -265,74 +208,57 @@ impl engine::Hosts for OwnHosts {
 }
 fn hosts_object(_: &dyn engine::Hosts) {}
 
-use engine::InputImage as _;
-fn input_image_fields(it: &engine::InputImage) {
-    let engine::InputImage { path, own, range, .. } = it;
-    let _: &std::path::PathBuf = path;
-    let _: &bool = own;
-    let _: &std::ops::Range<u64> = range;
-}
-implements!(engine::InputImage: Send + Sync + Clone + std::fmt::Debug);
+fields!(engine::InputImage { path: PathBuf, own: bool, range: Range<u64>, .. });
+implements!(engine::InputImage: Send + Sync + Clone + Debug);
 
-use engine::Inputs as _;
-fn inputs_fields(it: &engine::Inputs) {
-    let engine::Inputs { boot_files, images, disk_bytes, homes, memory_bytes, .. } = it;
-    let _: &std::collections::BTreeSet<std::path::PathBuf> = boot_files;
-    let _: &Vec<engine::InputImage> = images;
-    let _: &u64 = disk_bytes;
-    let _: &Vec<std::path::PathBuf> = homes;
-    let _: &u64 = memory_bytes;
-}
-implements!(engine::Inputs: Send + Sync + Clone + std::fmt::Debug);
+fields!(engine::Inputs {
+    boot_files: std::collections::BTreeSet<PathBuf>,
+    images: Vec<engine::InputImage>,
+    disk_bytes: u64,
+    homes: Vec<PathBuf>,
+    memory_bytes: u64,
+    ..
+});
+implements!(engine::Inputs: Send + Sync + Clone + Debug);
 
 use engine::Interface as _;
 
-use engine::Interval as _;
-fn interval_variants(it: &engine::Interval) {
-    match it {
-        engine::Interval::Every(field_0) => { let _: &std::time::Duration = field_0; }
-        engine::Interval::Auto => {}
-        engine::Interval::Never => {}
-        _ => {}
-    }
-}
-implements!(engine::Interval: Send + Sync + Clone + Copy + std::fmt::Debug + PartialEq + Eq);
+variants!(engine::Interval { Every(value: Duration), Auto, Never, .. });
+implements!(engine::Interval: Send + Sync + Clone + Copy + Debug + PartialEq + Eq);
 
-use engine::IntervalReport as _;
-fn interval_report_fields(it: &engine::IntervalReport) {
-    let engine::IntervalReport { machine, index, end, instructions, verified, estimated, windows, distance, attempts, resumed, worker, node, start_seconds, load_seconds, simulate_seconds, verify_seconds, output_dir, error, results, .. } = it;
-    let _: &Option<String> = machine;
-    let _: &u32 = index;
-    let _: &u32 = end;
-    let _: &u64 = instructions;
-    let _: &bool = verified;
-    let _: &bool = estimated;
-    let _: &Vec<analysis::Sample> = windows;
-    let _: &Option<engine::Distance> = distance;
-    let _: &u32 = attempts;
-    let _: &bool = resumed;
-    let _: &u32 = worker;
-    let _: &Option<String> = node;
-    let _: &f64 = start_seconds;
-    let _: &f64 = load_seconds;
-    let _: &f64 = simulate_seconds;
-    let _: &f64 = verify_seconds;
-    let _: &String = output_dir;
-    let _: &Option<String> = error;
-    let _: &serde_json::Map<String, serde_json::Value> = results;
-}
-fn interval_report_is_done(it: &engine::IntervalReport) { let _: bool = engine::IntervalReport::is_done(it); }
-implements!(engine::IntervalReport: Send + Sync + Clone + std::fmt::Debug + Default + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::IntervalReport {
+    machine: Option<String>,
+    index: u32,
+    end: u32,
+    instructions: u64,
+    verified: bool,
+    estimated: bool,
+    windows: Vec<analysis::Sample>,
+    distance: Option<engine::Distance>,
+    attempts: u32,
+    resumed: bool,
+    worker: u32,
+    node: Option<String>,
+    start_seconds: f64,
+    load_seconds: f64,
+    simulate_seconds: f64,
+    verify_seconds: f64,
+    output_dir: String,
+    error: Option<String>,
+    results: serde_json::Map<String, Value>,
+    ..
+});
+function!(engine::IntervalReport::is_done(it: &engine::IntervalReport) -> bool);
+implements!(engine::IntervalReport: Send + Sync + Clone + Debug + Default + Serialize + DeserializeOwned);
 
 use engine::Ipv4Net as _;
 
-use engine::Letter as _;
-fn letter_machine(it: &engine::Letter) { let _: usize = engine::Letter::machine(it); }
-fn letter_is_bulk(it: &engine::Letter) { let _: bool = engine::Letter::is_bulk(it); }
-fn letter_is_traffic(it: &engine::Letter) { let _: bool = engine::Letter::is_traffic(it); }
-fn letter_encode(it: &engine::Letter) { let _: Vec<u8> = engine::Letter::encode(it); }
-fn letter_decode(bytes: &[u8]) { let _: std::io::Result<engine::Letter> = engine::Letter::decode(bytes); }
-implements!(engine::Letter: Send + Sync + serde::Serialize + serde::de::DeserializeOwned);
+function!(engine::Letter::machine(it: &engine::Letter) -> usize);
+function!(engine::Letter::is_bulk(it: &engine::Letter) -> bool);
+function!(engine::Letter::is_traffic(it: &engine::Letter) -> bool);
+function!(engine::Letter::encode(it: &engine::Letter) -> Vec<u8>);
+function!(engine::Letter::decode(bytes: &[u8]) -> io::Result<engine::Letter>);
+implements!(engine::Letter: Send + Sync + Serialize + DeserializeOwned);
 
 struct OwnLink;
 impl engine::Link for OwnLink {
@@ -342,352 +268,279 @@ impl engine::Link for OwnLink {
 }
 fn link_object(_: &dyn engine::Link) {}
 
-use engine::Listing as _;
-fn listing_fields(it: &engine::Listing) {
-    let engine::Listing { description, qemu, memory_bytes, cpus, mode, accelerator, tracker, ending, command_status, guest_failed, record_seconds, stored_bytes, savings, machines, checkpoints, .. } = it;
-    let _: &String = description;
-    let _: &String = qemu;
-    let _: &u64 = memory_bytes;
-    let _: &u32 = cpus;
-    let _: &&'static str = mode;
-    let _: &qemu::Accelerator = accelerator;
-    let _: &memory::TrackerKind = tracker;
-    let _: &engine::Ending = ending;
-    let _: &Option<i32> = command_status;
-    let _: &bool = guest_failed;
-    let _: &f64 = record_seconds;
-    let _: &u64 = stored_bytes;
-    let _: &store::Savings = savings;
-    let _: &Vec<engine::MachineInfo> = machines;
-    let _: &Vec<engine::CheckpointInfo> = checkpoints;
-}
-implements!(engine::Listing: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::Listing {
+    description: String,
+    qemu: String,
+    memory_bytes: u64,
+    cpus: u32,
+    mode: &'static str,
+    accelerator: qemu::Accelerator,
+    tracker: memory::TrackerKind,
+    ending: engine::Ending,
+    command_status: Option<i32>,
+    guest_failed: bool,
+    record_seconds: f64,
+    stored_bytes: u64,
+    savings: store::Savings,
+    machines: Vec<engine::MachineInfo>,
+    checkpoints: Vec<engine::CheckpointInfo>,
+    ..
+});
+implements!(engine::Listing: Send + Sync + Clone + Debug + Serialize);
 
 const _: usize = engine::MAX_MACHINES;
 use engine::Machine as _;
 
-use engine::MachineInfo as _;
-fn machine_info_fields(it: &engine::MachineInfo) {
-    let engine::MachineInfo { name, description, addresses, host, instructions, ending, command_status, guest_failed, .. } = it;
-    let _: &String = name;
-    let _: &String = description;
-    let _: &std::collections::BTreeMap<String, std::net::Ipv4Addr> = addresses;
-    let _: &Option<String> = host;
-    let _: &store::InstructionCount = instructions;
-    let _: &engine::Ending = ending;
-    let _: &Option<i32> = command_status;
-    let _: &bool = guest_failed;
-}
-implements!(engine::MachineInfo: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::MachineInfo {
+    name: String,
+    description: String,
+    addresses: std::collections::BTreeMap<String, Ipv4Addr>,
+    host: Option<String>,
+    instructions: store::InstructionCount,
+    ending: engine::Ending,
+    command_status: Option<i32>,
+    guest_failed: bool,
+    ..
+});
+implements!(engine::MachineInfo: Send + Sync + Clone + Debug + Serialize);
 
-use engine::MachineResults as _;
-fn machine_results_fields(it: &engine::MachineResults) {
-    let engine::MachineResults { name, output_dir, results, estimate, cluster, .. } = it;
-    let _: &String = name;
-    let _: &String = output_dir;
-    let _: &serde_json::Map<String, serde_json::Value> = results;
-    let _: &Option<analysis::Estimate> = estimate;
-    let _: &Option<serde_json::Value> = cluster;
-}
-implements!(engine::MachineResults: Send + Sync + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::MachineResults {
+    name: String,
+    output_dir: String,
+    results: serde_json::Map<String, Value>,
+    estimate: Option<analysis::Estimate>,
+    cluster: Option<Value>,
+    ..
+});
+implements!(engine::MachineResults: Send + Sync + Clone + Debug + Serialize + DeserializeOwned);
 
-use engine::Member as _;
-fn member_fields(it: &engine::Member) {
-    let engine::Member { name, background, interfaces, .. } = it;
-    let _: &String = name;
-    let _: &bool = background;
-    let _: &Vec<network::Interface> = interfaces;
-}
-fn member_new(name: &str, interfaces: Vec<network::Interface>) { let _: engine::Member = engine::Member::new(name, interfaces); }
-implements!(engine::Member: Send + Sync + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::Member { name: String, background: bool, interfaces: Vec<network::Interface>, .. });
+function!(engine::Member::new(name: &str, interfaces: Vec<network::Interface>) -> engine::Member);
+implements!(engine::Member: Send + Sync + Clone + Debug + Serialize + DeserializeOwned);
 
-use engine::Mode as _;
-fn mode_variants(it: &engine::Mode) {
-    match it {
-        engine::Mode::Exact => {}
-        engine::Mode::Fast(field_0) => { let _: &Option<qemu::Accelerator> = field_0; }
-        _ => {}
-    }
-}
-implements!(engine::Mode: Send + Sync + Clone + Copy + std::fmt::Debug + PartialEq + Eq);
+variants!(engine::Mode { Exact, Fast(value: Option<qemu::Accelerator>), .. });
+implements!(engine::Mode: Send + Sync + Clone + Copy + Debug + PartialEq + Eq);
 
-use engine::Moment as _;
-fn moment_variants(it: &engine::Moment) {
-    match it {
-        engine::Moment::Checkpoint(field_0) => { let _: &store::CheckpointId = field_0; }
-        engine::Moment::Instruction(field_0) => { let _: &u64 = field_0; }
-        _ => {}
-    }
-}
-implements!(engine::Moment: Send + Sync + Clone + Copy + std::fmt::Debug);
+variants!(engine::Moment { Checkpoint(value: store::CheckpointId), Instruction(value: u64), .. });
+implements!(engine::Moment: Send + Sync + Clone + Copy + Debug);
 
 use engine::Network as _;
 
-use engine::NetworkOptions as _;
-fn network_options_fields(it: &engine::NetworkOptions) {
-    let engine::NetworkOptions { uplinks, pcap, hosts, .. } = it;
-    let _: &Vec<(Option<String>, qemu::Outside)> = uplinks;
-    let _: &Option<std::path::PathBuf> = pcap;
-    let _: &Option<std::sync::Arc<dyn engine::Hosts>> = hosts;
-}
-implements!(engine::NetworkOptions: Send + Sync + Clone + Default + std::fmt::Debug);
+fields!(engine::NetworkOptions {
+    uplinks: Vec<(Option<String>, qemu::Outside)>,
+    pcap: Option<PathBuf>,
+    hosts: Option<Arc<dyn engine::Hosts>>,
+    ..
+});
+implements!(engine::NetworkOptions: Send + Sync + Clone + Default + Debug);
 
 use engine::Outside as _;
 
-use engine::Pieces as _;
-fn pieces_variants(it: &engine::Pieces) {
-    match it {
-        engine::Pieces::Intervals => {}
-        engine::Pieces::Count(field_0) => { let _: &u32 = field_0; }
-        engine::Pieces::Serial => {}
-        _ => {}
-    }
-}
-implements!(engine::Pieces: Send + Sync + Clone + Copy + std::fmt::Debug + PartialEq + Eq);
+variants!(engine::Pieces { Intervals, Count(value: u32), Serial, .. });
+implements!(engine::Pieces: Send + Sync + Clone + Copy + Debug + PartialEq + Eq);
 
 use engine::Plugin as _;
-fn post_alias(it: engine::Post) { let _: std::sync::Arc<dyn Fn(engine::Letter) + Send + Sync> = it; }
+fn post_alias(it: engine::Post) { let _: Arc<dyn Fn(engine::Letter) + Send + Sync> = it; }
 
-use engine::Problem as _;
-fn problem_fields(it: &engine::Problem) {
-    let engine::Problem { file, problem, checkpoints, .. } = it;
-    let _: &String = file;
-    let _: &String = problem;
-    let _: &Vec<store::CheckpointId> = checkpoints;
-}
-fn problem_of_opening(error: &engine::Error) { let _: Option<engine::Problem> = engine::Problem::of_opening(error); }
-implements!(engine::Problem: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::Problem { file: String, problem: String, checkpoints: Vec<store::CheckpointId>, .. });
+function!(engine::Problem::of_opening(error: &engine::Error) -> Option<engine::Problem>);
+implements!(engine::Problem: Send + Sync + Clone + Debug + Serialize);
 
-use engine::Pruned as _;
-fn pruned_fields(it: &engine::Pruned) {
-    let engine::Pruned { dry_run, removed, kept, in_use, bytes_before, bytes_after, .. } = it;
-    let _: &bool = dry_run;
-    let _: &Vec<store::CheckpointId> = removed;
-    let _: &Vec<store::CheckpointId> = kept;
-    let _: &Option<store::CheckpointId> = in_use;
-    let _: &u64 = bytes_before;
-    let _: &u64 = bytes_after;
-}
-implements!(engine::Pruned: Send + Sync + Clone + std::fmt::Debug + Default + serde::Serialize);
+fields!(engine::Pruned {
+    dry_run: bool,
+    removed: Vec<store::CheckpointId>,
+    kept: Vec<store::CheckpointId>,
+    in_use: Option<store::CheckpointId>,
+    bytes_before: u64,
+    bytes_after: u64,
+    ..
+});
+implements!(engine::Pruned: Send + Sync + Clone + Debug + Default + Serialize);
 
-use engine::RecordOptions as _;
-fn record_options_fields(it: &engine::RecordOptions) {
-    let engine::RecordOptions { output, guest, machine, mode, region, activation, qemu, interval, duration, tracker, buffer_bytes, retention, input, network, .. } = it;
-    let _: &std::path::PathBuf = output;
-    let _: &engine::GuestSource = guest;
-    let _: &qemu::Machine = machine;
-    let _: &engine::Mode = mode;
-    let _: &bool = region;
-    let _: &memory::Activation = activation;
-    let _: &Option<std::path::PathBuf> = qemu;
-    let _: &engine::Interval = interval;
-    let _: &Option<std::time::Duration> = duration;
-    let _: &Option<memory::TrackerKind> = tracker;
-    let _: &Option<u64> = buffer_bytes;
-    let _: &engine::Retention = retention;
-    let _: &Option<std::fs::File> = input;
-    let _: &engine::NetworkOptions = network;
-}
-fn record_options_new(guest: engine::GuestSource, machine: qemu::Machine, output: std::path::PathBuf) { let _: engine::RecordOptions = engine::RecordOptions::new(guest, machine, output); }
-fn record_options_continuing(guest: engine::CheckpointGuest, output: std::path::PathBuf) { let _: engine::RecordOptions = engine::RecordOptions::continuing(guest, output); }
-implements!(engine::RecordOptions: Send + Sync + std::fmt::Debug);
+fields!(engine::RecordOptions {
+    output: PathBuf,
+    guest: engine::GuestSource,
+    machine: qemu::Machine,
+    mode: engine::Mode,
+    region: bool,
+    activation: memory::Activation,
+    qemu: Option<PathBuf>,
+    interval: engine::Interval,
+    duration: Option<Duration>,
+    tracker: Option<memory::TrackerKind>,
+    buffer_bytes: Option<u64>,
+    retention: engine::Retention,
+    input: Option<File>,
+    network: engine::NetworkOptions,
+    ..
+});
+function!(engine::RecordOptions::new(
+    guest: engine::GuestSource,
+    machine: qemu::Machine,
+    output: PathBuf,
+) -> engine::RecordOptions);
+function!(engine::RecordOptions::continuing(guest: engine::CheckpointGuest, output: PathBuf) -> engine::RecordOptions);
+implements!(engine::RecordOptions: Send + Sync + Debug);
 
-use engine::RecorderStatus as _;
-fn recorder_status_fields(it: &engine::RecorderStatus) {
-    let engine::RecorderStatus { checkpointing, checkpoint, seconds, pid, screen, .. } = it;
-    let _: &engine::Checkpointing = checkpointing;
-    let _: &Option<store::CheckpointId> = checkpoint;
-    let _: &f64 = seconds;
-    let _: &u32 = pid;
-    let _: &Vec<u8> = screen;
-}
-implements!(engine::RecorderStatus: Send + Sync + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::RecorderStatus {
+    checkpointing: engine::Checkpointing,
+    checkpoint: Option<store::CheckpointId>,
+    seconds: f64,
+    pid: u32,
+    screen: Vec<u8>,
+    ..
+});
+implements!(engine::RecorderStatus: Send + Sync + Clone + Debug + Serialize + DeserializeOwned);
 
-use engine::RegisterChange as _;
-fn register_change_fields(it: &engine::RegisterChange) {
-    let engine::RegisterChange { cpu, name, from, to, .. } = it;
-    let _: &usize = cpu;
-    let _: &String = name;
-    let _: &String = from;
-    let _: &String = to;
-}
-implements!(engine::RegisterChange: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::RegisterChange { cpu: usize, name: String, from: String, to: String, .. });
+implements!(engine::RegisterChange: Send + Sync + Clone + Debug + Serialize);
 
-use engine::Remote as _;
-fn remote_fields(it: &engine::Remote) {
-    let engine::Remote { packs, base } = it;
-    let _: &std::sync::Arc<dyn store::PackSource> = packs;
-    let _: &std::sync::Arc<dyn store::BaseImage> = base;
-}
+fields!(engine::Remote { packs: Arc<dyn store::PackSource>, base: Arc<dyn store::BaseImage> });
 implements!(engine::Remote: Send + Sync + Clone);
 
 use engine::Repair as _;
 
-use engine::Replayed as _;
-fn replayed_fields(it: &engine::Replayed) {
-    let engine::Replayed { load_seconds, simulate_seconds, verify_seconds, by } = it;
-    let _: &f64 = load_seconds;
-    let _: &f64 = simulate_seconds;
-    let _: &f64 = verify_seconds;
-    let _: &Option<(String, u32)> = by;
-}
-implements!(engine::Replayed: Send + Sync + Clone + std::fmt::Debug + Default + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::Replayed { load_seconds: f64, simulate_seconds: f64, verify_seconds: f64, by: Option<(String, u32)> });
+implements!(engine::Replayed: Send + Sync + Clone + Debug + Default + Serialize + DeserializeOwned);
 
 use engine::Replayer as _;
 fn replayer_build<'a>() { let _: String = engine::Replayer::build(); }
 fn replayer_check<'a>(run: &engine::Run, options: &engine::SimulateOptions, context: &engine::Context) { let _: engine::Result<memory::RestoreKind> = engine::Replayer::check(run, options, context); }
 fn replayer_new<'a>(run: &'a engine::Run, options: &'a engine::SimulateOptions, oldest: u32, context: &'a engine::Context) { let _: engine::Result<engine::Replayer<'a>> = engine::Replayer::new(run, options, oldest, context); }
-fn replayer_replay<'a>(it: &mut engine::Replayer<'a>, span: &std::ops::Range<u32>, dir: &std::path::Path) { let _: engine::Result<engine::Replayed> = engine::Replayer::replay(it, span, dir); }
+fn replayer_replay<'a>(it: &mut engine::Replayer<'a>, span: &Range<u32>, dir: &Path) { let _: engine::Result<engine::Replayed> = engine::Replayer::replay(it, span, dir); }
 
-use engine::Request as _;
-fn request_variants(it: &engine::Request) {
-    match it {
-        engine::Request::Status => {}
-        engine::Request::Start => {}
-        engine::Request::Stop => {}
-        engine::Request::Checkpoint(field_0) => { let _: &Option<String> = field_0; }
-        engine::Request::End => {}
-        engine::Request::Screenshot => {}
-        _ => {}
-    }
-}
-implements!(engine::Request: Send + Sync + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned);
+variants!(engine::Request { Status, Start, Stop, Checkpoint(value: Option<String>), End, Screenshot, .. });
+implements!(engine::Request: Send + Sync + Clone + Debug + Serialize + DeserializeOwned);
 
 use engine::RestoreKind as _;
 
-use engine::RestoreOptions as _;
-fn restore_options_fields(it: &engine::RestoreOptions) {
-    let engine::RestoreOptions { guest, qemu, duration, input, network, .. } = it;
-    let _: &engine::CheckpointGuest = guest;
-    let _: &Option<std::path::PathBuf> = qemu;
-    let _: &Option<std::time::Duration> = duration;
-    let _: &Option<std::fs::File> = input;
-    let _: &engine::NetworkOptions = network;
-}
-fn restore_options_new(guest: engine::CheckpointGuest) { let _: engine::RestoreOptions = engine::RestoreOptions::new(guest); }
-implements!(engine::RestoreOptions: Send + Sync + std::fmt::Debug);
+fields!(engine::RestoreOptions {
+    guest: engine::CheckpointGuest,
+    qemu: Option<PathBuf>,
+    duration: Option<Duration>,
+    input: Option<File>,
+    network: engine::NetworkOptions,
+    ..
+});
+function!(engine::RestoreOptions::new(guest: engine::CheckpointGuest) -> engine::RestoreOptions);
+implements!(engine::RestoreOptions: Send + Sync + Debug);
 
-use engine::Restored as _;
-fn restored_fields(it: &engine::Restored) {
-    let engine::Restored { load_seconds, restore, accelerator, ending, command_status, guest_failed, machines, .. } = it;
-    let _: &f64 = load_seconds;
-    let _: &memory::RestoreKind = restore;
-    let _: &qemu::Accelerator = accelerator;
-    let _: &engine::Ending = ending;
-    let _: &Option<i32> = command_status;
-    let _: &bool = guest_failed;
-    let _: &Vec<engine::RestoredMachine> = machines;
-}
-implements!(engine::Restored: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::Restored {
+    load_seconds: f64,
+    restore: memory::RestoreKind,
+    accelerator: qemu::Accelerator,
+    ending: engine::Ending,
+    command_status: Option<i32>,
+    guest_failed: bool,
+    machines: Vec<engine::RestoredMachine>,
+    ..
+});
+implements!(engine::Restored: Send + Sync + Clone + Debug + Serialize);
 
-use engine::RestoredMachine as _;
-fn restored_machine_fields(it: &engine::RestoredMachine) {
-    let engine::RestoredMachine { name, host, ending, command_status, .. } = it;
-    let _: &String = name;
-    let _: &Option<String> = host;
-    let _: &engine::Ending = ending;
-    let _: &Option<i32> = command_status;
-}
-implements!(engine::RestoredMachine: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::RestoredMachine {
+    name: String,
+    host: Option<String>,
+    ending: engine::Ending,
+    command_status: Option<i32>,
+    ..
+});
+implements!(engine::RestoredMachine: Send + Sync + Clone + Debug + Serialize);
 
 fn result_alias<T, E>(it: engine::Result<T, E>) { let _: Result<T, E> = it; }
 
-use engine::Retention as _;
-fn retention_fields(it: &engine::Retention) {
-    let engine::Retention { keep_last, keep_within, max_bytes, .. } = it;
-    let _: &Option<u32> = keep_last;
-    let _: &Option<std::time::Duration> = keep_within;
-    let _: &Option<u64> = max_bytes;
-}
-implements!(engine::Retention: Send + Sync + Clone + Copy + std::fmt::Debug + Default + PartialEq + Eq);
+fields!(engine::Retention { keep_last: Option<u32>, keep_within: Option<Duration>, max_bytes: Option<u64>, .. });
+implements!(engine::Retention: Send + Sync + Clone + Copy + Debug + Default + PartialEq + Eq);
 
-use engine::Run as _;
-fn run_base(it: &engine::Run) { let _: engine::Result<std::sync::Arc<dyn store::BaseImage>> = engine::Run::base(it); }
-fn run_base_extents(it: &engine::Run) { let _: engine::Result<Option<Vec<std::ops::Range<u64>>>> = engine::Run::base_extents(it); }
-fn run_diff(it: &engine::Run, from: store::CheckpointId, to: store::CheckpointId) { let _: engine::Result<engine::Difference> = engine::Run::diff(it, from, to); }
-fn run_export(it: &engine::Run, id: store::CheckpointId, what: engine::Export, path: &std::path::Path) { let _: engine::Result<u64> = engine::Run::export(it, id, what, path); }
-fn run_list(it: &engine::Run) { let _: engine::Result<engine::Listing> = engine::Run::list(it); }
-fn run_is_group(it: &engine::Run) { let _: bool = engine::Run::is_group(it); }
-fn run_machine_name(it: &engine::Run) { let _: Option<&str> = engine::Run::machine_name(it); }
-fn run_machines(it: &engine::Run) { let _: Vec<engine::Run> = engine::Run::machines(it); }
-fn run_machine(it: &engine::Run, name: &str) { let _: engine::Result<engine::Run> = engine::Run::machine(it, name); }
-fn run_require_one_machine(it: &engine::Run) { let _: engine::Result<()> = engine::Run::require_one_machine(it); }
-fn run_home(it: &engine::Run) { let _: std::path::PathBuf = engine::Run::home(it); }
-fn run_resolve(it: &engine::Run, text: &str) { let _: engine::Result<store::CheckpointId> = engine::Run::resolve(it, text); }
-fn run_inputs(it: &engine::Run) { let _: engine::Inputs = engine::Run::inputs(it); }
-fn run_check_boot_files(it: &engine::Run) { let _: engine::Result<()> = engine::Run::check_boot_files(it); }
-fn run_without_lease(it: engine::Run) { let _: engine::Run = engine::Run::without_lease(it); }
-fn run_with_remote(it: engine::Run, remote: engine::Remote) { let _: engine::Run = engine::Run::with_remote(it, remote); }
-fn run_with_trust(it: engine::Run, trusted: bool) { let _: engine::Run = engine::Run::with_trust(it, trusted); }
-fn run_check_results(it: &engine::Run) { let _: engine::Result<()> = engine::Run::check_results(it); }
-fn run_verify(it: &engine::Run) { let _: engine::Result<Vec<engine::Problem>> = engine::Run::verify(it); }
-fn run_repair(it: &engine::Run) { let _: engine::Result<store::Repair> = engine::Run::repair(it); }
-fn run_open(dir: &std::path::Path) { let _: engine::Result<engine::Run> = engine::Run::open(dir); }
-fn run_with_base_image(it: engine::Run, path: Option<std::path::PathBuf>) { let _: engine::Run = engine::Run::with_base_image(it, path); }
-fn run_dir(it: &engine::Run) { let _: &std::path::Path = engine::Run::dir(it); }
-fn run_is_exact(it: &engine::Run) { let _: bool = engine::Run::is_exact(it); }
-fn run_first(it: &engine::Run) { let _: engine::Result<store::CheckpointId> = engine::Run::first(it); }
-fn run_document(it: &engine::Run) { let _: engine::Result<serde_json::Value> = engine::Run::document(it); }
-fn run_simulations(it: &engine::Run) { let _: Vec<(std::path::PathBuf, engine::Simulation)> = engine::Run::simulations(it); }
+function!(engine::Run::base(it: &engine::Run) -> engine::Result<Arc<dyn store::BaseImage>>);
+function!(engine::Run::base_extents(it: &engine::Run) -> engine::Result<Option<Vec<Range<u64>>>>);
+function!(engine::Run::diff(
+    it: &engine::Run,
+    from: store::CheckpointId,
+    to: store::CheckpointId,
+) -> engine::Result<engine::Difference>);
+function!(engine::Run::export(
+    it: &engine::Run,
+    id: store::CheckpointId,
+    what: engine::Export,
+    path: &Path,
+) -> engine::Result<u64>);
+function!(engine::Run::list(it: &engine::Run) -> engine::Result<engine::Listing>);
+function!(engine::Run::is_group(it: &engine::Run) -> bool);
+function!(engine::Run::machine_name(it: &engine::Run) -> Option<&str>);
+function!(engine::Run::machines(it: &engine::Run) -> Vec<engine::Run>);
+function!(engine::Run::machine(it: &engine::Run, name: &str) -> engine::Result<engine::Run>);
+function!(engine::Run::require_one_machine(it: &engine::Run) -> engine::Result<()>);
+function!(engine::Run::home(it: &engine::Run) -> PathBuf);
+function!(engine::Run::resolve(it: &engine::Run, text: &str) -> engine::Result<store::CheckpointId>);
+function!(engine::Run::inputs(it: &engine::Run) -> engine::Inputs);
+function!(engine::Run::check_boot_files(it: &engine::Run) -> engine::Result<()>);
+function!(engine::Run::without_lease(it: engine::Run) -> engine::Run);
+function!(engine::Run::with_remote(it: engine::Run, remote: engine::Remote) -> engine::Run);
+function!(engine::Run::with_trust(it: engine::Run, trusted: bool) -> engine::Run);
+function!(engine::Run::check_results(it: &engine::Run) -> engine::Result<()>);
+function!(engine::Run::verify(it: &engine::Run) -> engine::Result<Vec<engine::Problem>>);
+function!(engine::Run::repair(it: &engine::Run) -> engine::Result<store::Repair>);
+function!(engine::Run::open(dir: &Path) -> engine::Result<engine::Run>);
+function!(engine::Run::with_base_image(it: engine::Run, path: Option<PathBuf>) -> engine::Run);
+function!(engine::Run::dir(it: &engine::Run) -> &Path);
+function!(engine::Run::is_exact(it: &engine::Run) -> bool);
+function!(engine::Run::first(it: &engine::Run) -> engine::Result<store::CheckpointId>);
+function!(engine::Run::document(it: &engine::Run) -> engine::Result<Value>);
+function!(engine::Run::simulations(it: &engine::Run) -> Vec<(PathBuf, engine::Simulation)>);
 implements!(engine::Run: Send + Sync + Clone);
 
-use engine::Sampling as _;
-fn sampling_variants(it: &engine::Sampling) {
-    match it {
-        engine::Sampling::Whole => {}
-        engine::Sampling::Windows { warm, measure } => { let _: &u64 = warm; let _: &u64 = measure; }
-        engine::Sampling::SimPoints { points, measure, warm } => { let _: &Vec<(u64, f64)> = points; let _: &u64 = measure; let _: &u64 = warm; }
-        _ => {}
-    }
-}
-fn sampling_read_simpoints(path: &std::path::Path, measure: u64, warm: u64) { let _: engine::Result<engine::Sampling> = engine::Sampling::read_simpoints(path, measure, warm); }
-implements!(engine::Sampling: Send + Sync + Clone + std::fmt::Debug + PartialEq + serde::Serialize + serde::de::DeserializeOwned);
+variants!(engine::Sampling {
+    Whole,
+    Windows { warm: u64, measure: u64 },
+    SimPoints { points: Vec<(u64, f64)>, measure: u64, warm: u64 },
+    ..
+});
+function!(engine::Sampling::read_simpoints(path: &Path, measure: u64, warm: u64) -> engine::Result<engine::Sampling>);
+implements!(engine::Sampling: Send + Sync + Clone + Debug + PartialEq + Serialize + DeserializeOwned);
 
-use engine::SimulateOptions as _;
-fn simulate_options_fields(it: &engine::SimulateOptions) {
-    let engine::SimulateOptions { analyses, plugins, warmup, merge, sampling, jobs, pieces, from, to, qemu, restore, fresh, trust, keep, stall_timeout, site, .. } = it;
-    let _: &analysis::Analyses = analyses;
-    let _: &Vec<qemu::Plugin> = plugins;
-    let _: &u32 = warmup;
-    let _: &Option<std::ffi::OsString> = merge;
-    let _: &Option<engine::Sampling> = sampling;
-    let _: &u32 = jobs;
-    let _: &engine::Pieces = pieces;
-    let _: &u32 = from;
-    let _: &Option<u32> = to;
-    let _: &Option<std::path::PathBuf> = qemu;
-    let _: &Option<memory::RestoreKind> = restore;
-    let _: &bool = fresh;
-    let _: &bool = trust;
-    let _: &bool = keep;
-    let _: &std::time::Duration = stall_timeout;
-    let _: &Option<std::sync::Arc<dyn engine::Site>> = site;
-}
-fn simulate_options_new(analyses: analysis::Analyses) { let _: engine::SimulateOptions = engine::SimulateOptions::new(analyses); }
+fields!(engine::SimulateOptions {
+    analyses: analysis::Analyses,
+    plugins: Vec<qemu::Plugin>,
+    warmup: u32,
+    merge: Option<OsString>,
+    sampling: Option<engine::Sampling>,
+    jobs: u32,
+    pieces: engine::Pieces,
+    from: u32,
+    to: Option<u32>,
+    qemu: Option<PathBuf>,
+    restore: Option<memory::RestoreKind>,
+    fresh: bool,
+    trust: bool,
+    keep: bool,
+    stall_timeout: Duration,
+    site: Option<Arc<dyn engine::Site>>,
+    ..
+});
+function!(engine::SimulateOptions::new(analyses: analysis::Analyses) -> engine::SimulateOptions);
 implements!(engine::SimulateOptions: Send + Sync + Clone);
 
-use engine::Simulation as _;
-fn simulation_fields(it: &engine::Simulation) {
-    let engine::Simulation { exact, complete, interrupted, command_status, wall_seconds, jobs, serial, restore, analyses, merge_seconds, merge_sequential_seconds, cluster, output_dir, intervals, results, estimate, machines, .. } = it;
-    let _: &bool = exact;
-    let _: &bool = complete;
-    let _: &bool = interrupted;
-    let _: &Option<i32> = command_status;
-    let _: &f64 = wall_seconds;
-    let _: &u32 = jobs;
-    let _: &bool = serial;
-    let _: &memory::RestoreKind = restore;
-    let _: &Vec<String> = analyses;
-    let _: &f64 = merge_seconds;
-    let _: &f64 = merge_sequential_seconds;
-    let _: &Option<serde_json::Value> = cluster;
-    let _: &String = output_dir;
-    let _: &Vec<engine::IntervalReport> = intervals;
-    let _: &serde_json::Map<String, serde_json::Value> = results;
-    let _: &Option<analysis::Estimate> = estimate;
-    let _: &Vec<engine::MachineResults> = machines;
-}
-implements!(engine::Simulation: Send + Sync + Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned);
+fields!(engine::Simulation {
+    exact: bool,
+    complete: bool,
+    interrupted: bool,
+    command_status: Option<i32>,
+    wall_seconds: f64,
+    jobs: u32,
+    serial: bool,
+    restore: memory::RestoreKind,
+    analyses: Vec<String>,
+    merge_seconds: f64,
+    merge_sequential_seconds: f64,
+    cluster: Option<Value>,
+    output_dir: String,
+    intervals: Vec<engine::IntervalReport>,
+    results: serde_json::Map<String, Value>,
+    estimate: Option<analysis::Estimate>,
+    machines: Vec<engine::MachineResults>,
+    ..
+});
+implements!(engine::Simulation: Send + Sync + Clone + Debug + Serialize + DeserializeOwned);
 
 struct OwnSite;
 impl engine::Site for OwnSite {
@@ -695,60 +548,55 @@ impl engine::Site for OwnSite {
 }
 fn site_object(_: &dyn engine::Site) {}
 
-use engine::Stretch as _;
-fn stretch_fields(it: &engine::Stretch) {
-    let engine::Stretch { offset, address, bytes, .. } = it;
-    let _: &u64 = offset;
-    let _: &Option<u64> = address;
-    let _: &u64 = bytes;
-}
-implements!(engine::Stretch: Send + Sync + Clone + Copy + std::fmt::Debug + PartialEq + Eq + serde::Serialize);
+fields!(engine::Stretch { offset: u64, address: Option<u64>, bytes: u64, .. });
+implements!(engine::Stretch: Send + Sync + Clone + Copy + Debug + PartialEq + Eq + Serialize);
 
-use engine::Task as _;
-fn task_machine(it: &engine::Task) { let _: usize = engine::Task::machine(it); }
-fn task_name(it: &engine::Task) { let _: &str = engine::Task::name(it); }
-fn task_demand(it: &engine::Task) { let _: (u32, u64) = engine::Task::demand(it); }
-fn task_checkpoint(it: &engine::Task) { let _: Option<store::CheckpointId> = engine::Task::checkpoint(it); }
-implements!(engine::Task: Send + Sync + Clone + serde::Serialize + serde::de::DeserializeOwned);
+function!(engine::Task::machine(it: &engine::Task) -> usize);
+function!(engine::Task::name(it: &engine::Task) -> &str);
+function!(engine::Task::demand(it: &engine::Task) -> (u32, u64));
+function!(engine::Task::checkpoint(it: &engine::Task) -> Option<store::CheckpointId>);
+implements!(engine::Task: Send + Sync + Clone + Serialize + DeserializeOwned);
 
 use engine::TrackerKind as _;
 
-use engine::Whereabouts as _;
-fn whereabouts_fields(it: &engine::Whereabouts) {
-    let engine::Whereabouts { instructions, checkpoint, .. } = it;
-    let _: &u64 = instructions;
-    let _: &store::CheckpointId = checkpoint;
-}
-implements!(engine::Whereabouts: Send + Sync + Clone + Copy + std::fmt::Debug + serde::Serialize + std::fmt::Display);
+fields!(engine::Whereabouts { instructions: u64, checkpoint: store::CheckpointId, .. });
+implements!(engine::Whereabouts: Send + Sync + Clone + Copy + Debug + Serialize + Display);
 
 use engine::check_host_name as _;
-fn control(dir: &std::path::Path, request: &engine::Request) { let _: engine::Result<engine::RecorderStatus> = engine::control(dir, request); }
-fn debug(run: engine::Run, options: &engine::DebugOptions, context: &engine::Context) { let _: engine::Result<engine::Whereabouts> = engine::debug(run, options, context); }
+function!(engine::control(dir: &Path, request: &engine::Request) -> engine::Result<engine::RecorderStatus>);
+function!(engine::debug(
+    run: engine::Run,
+    options: &engine::DebugOptions,
+    context: &engine::Context,
+) -> engine::Result<engine::Whereabouts>);
 use engine::doctor as _;
 
-use engine::doctor::Check as _;
-fn doctor_check_fields(it: &engine::doctor::Check) {
-    let engine::doctor::Check { name, ok, required, detail, .. } = it;
-    let _: &String = name;
-    let _: &bool = ok;
-    let _: &bool = required;
-    let _: &String = detail;
-}
-implements!(engine::doctor::Check: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::doctor::Check { name: String, ok: bool, required: bool, detail: String, .. });
+implements!(engine::doctor::Check: Send + Sync + Clone + Debug + Serialize);
 
-use engine::doctor::Diagnosis as _;
-fn doctor_diagnosis_fields(it: &engine::doctor::Diagnosis) {
-    let engine::doctor::Diagnosis { ok, tracker, processors, checks, .. } = it;
-    let _: &bool = ok;
-    let _: &memory::TrackerKind = tracker;
-    let _: &u32 = processors;
-    let _: &Vec<engine::doctor::Check> = checks;
-}
-implements!(engine::doctor::Diagnosis: Send + Sync + Clone + std::fmt::Debug + serde::Serialize);
+fields!(engine::doctor::Diagnosis {
+    ok: bool,
+    tracker: memory::TrackerKind,
+    processors: u32,
+    checks: Vec<engine::doctor::Check>,
+    ..
+});
+implements!(engine::doctor::Diagnosis: Send + Sync + Clone + Debug + Serialize);
 
-fn doctor_diagnose(qemu: Option<&std::path::Path>, arch: arch::Arch) { let _: engine::doctor::Diagnosis = engine::doctor::diagnose(qemu, arch); }
-fn prune(dir: &std::path::Path, retention: &engine::Retention, dry_run: bool) { let _: engine::Result<engine::Pruned> = engine::prune(dir, retention, dry_run); }
-fn record(options: engine::RecordOptions, context: &engine::Context) { let _: engine::Result<engine::Run> = engine::record(options, context); }
-fn record_and_simulate(record: engine::RecordOptions, simulate: &engine::SimulateOptions, context: &engine::Context) { let _: engine::Result<(engine::Run, engine::Simulation)> = engine::record_and_simulate(record, simulate, context); }
-fn restore(options: engine::RestoreOptions, context: &engine::Context) { let _: engine::Result<engine::Restored> = engine::restore(options, context); }
-fn simulate(run: &engine::Run, options: &engine::SimulateOptions, context: &engine::Context) { let _: engine::Result<engine::Simulation> = engine::simulate(run, options, context); }
+function!(engine::doctor::diagnose(qemu: Option<&Path>, arch: arch::Arch) -> engine::doctor::Diagnosis);
+function!(engine::prune(dir: &Path, retention: &engine::Retention, dry_run: bool) -> engine::Result<engine::Pruned>);
+function!(engine::record(options: engine::RecordOptions, context: &engine::Context) -> engine::Result<engine::Run>);
+function!(engine::record_and_simulate(
+    record: engine::RecordOptions,
+    simulate: &engine::SimulateOptions,
+    context: &engine::Context,
+) -> engine::Result<(engine::Run, engine::Simulation)>);
+function!(engine::restore(
+    options: engine::RestoreOptions,
+    context: &engine::Context,
+) -> engine::Result<engine::Restored>);
+function!(engine::simulate(
+    run: &engine::Run,
+    options: &engine::SimulateOptions,
+    context: &engine::Context,
+) -> engine::Result<engine::Simulation>);

@@ -4,98 +4,80 @@ use super::*;
 
 use guest::Arch as _;
 
-use guest::CommandSpec as _;
-fn command_spec_fields(it: &guest::CommandSpec) {
-    let guest::CommandSpec { arch, argv, env, copy, copy_out, kernel, stdin, stdin_continues, zero_free_pages, on_host_time, network } = it;
-    let _: &arch::Arch = arch;
-    let _: &Vec<std::ffi::OsString> = argv;
-    let _: &Vec<(std::ffi::OsString, std::ffi::OsString)> = env;
-    let _: &Vec<std::path::PathBuf> = copy;
-    let _: &Vec<std::path::PathBuf> = copy_out;
-    let _: &Option<std::path::PathBuf> = kernel;
-    let _: &Option<std::path::PathBuf> = stdin;
-    let _: &bool = stdin_continues;
-    let _: &bool = zero_free_pages;
-    let _: &bool = on_host_time;
-    let _: &Option<guest::NetworkSpec> = network;
-}
-implements!(guest::CommandSpec: Send + Sync + Clone + std::fmt::Debug + Default);
+fields!(guest::CommandSpec {
+    arch: arch::Arch,
+    argv: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    copy: Vec<PathBuf>,
+    copy_out: Vec<PathBuf>,
+    kernel: Option<PathBuf>,
+    stdin: Option<PathBuf>,
+    stdin_continues: bool,
+    zero_free_pages: bool,
+    on_host_time: bool,
+    network: Option<guest::NetworkSpec>,
+});
+implements!(guest::CommandSpec: Send + Sync + Clone + Debug + Default);
 
-use guest::Error as _;
-fn error_variants(it: &guest::Error) {
-    match it {
-        guest::Error::NeedsKernel(field_0) => { let _: &arch::Arch = field_0; }
-        guest::Error::ForeignProgramNotFound { program, arch } => { let _: &String = program; let _: &arch::Arch = arch; }
-        guest::Error::NoCommand => {}
-        guest::Error::ProgramNotFound(field_0) => { let _: &std::path::PathBuf = field_0; }
-        guest::Error::NotRunnable { program, reason } => { let _: &std::path::PathBuf = program; let _: &String = reason; }
-        guest::Error::LibraryNotFound { library, needed_by } => { let _: &String = library; let _: &std::path::PathBuf = needed_by; }
-        guest::Error::NotCopyable { path, reason } => { let _: &std::path::PathBuf = path; let _: &String = reason; }
-        guest::Error::BadKernel { path, reason } => { let _: &std::path::PathBuf = path; let _: &String = reason; }
-        guest::Error::Package { what, reason, fix } => { let _: &&'static str = what; let _: &String = reason; let _: &String = fix; }
-        guest::Error::ToolNotFound { name, package } => { let _: &&'static str = name; let _: &&'static str = package; }
-        guest::Error::ToolFailed { name, message } => { let _: &&'static str = name; let _: &String = message; }
-        guest::Error::NoCacheDirectory => {}
-        guest::Error::NamelessCopyOut(field_0) => { let _: &std::path::PathBuf = field_0; }
-        guest::Error::MissingInGuest { missing, copied } => { let _: &Vec<std::path::PathBuf> = missing; let _: &Vec<std::path::PathBuf> = copied; }
-        guest::Error::BadArchive(field_0) => { let _: &String = field_0; }
-        guest::Error::Io { action, path, cause } => { let _: &&'static str = action; let _: &std::path::PathBuf = path; let _: &std::io::Error = cause; }
-    }
-}
-implements!(guest::Error: Send + Sync + std::fmt::Debug + std::error::Error + std::fmt::Display);
+variants!(guest::Error {
+    NeedsKernel(value: arch::Arch),
+    ForeignProgramNotFound { program: String, arch: arch::Arch },
+    NoCommand,
+    ProgramNotFound(value: PathBuf),
+    NotRunnable { program: PathBuf, reason: String },
+    LibraryNotFound { library: String, needed_by: PathBuf },
+    NotCopyable { path: PathBuf, reason: String },
+    BadKernel { path: PathBuf, reason: String },
+    Package { what: &'static str, reason: String, fix: String },
+    ToolNotFound { name: &'static str, package: &'static str },
+    ToolFailed { name: &'static str, message: String },
+    NoCacheDirectory,
+    NamelessCopyOut(value: PathBuf),
+    MissingInGuest { missing: Vec<PathBuf>, copied: Vec<PathBuf> },
+    BadArchive(value: String),
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+});
+implements!(guest::Error: Send + Sync + Debug + std::error::Error + Display);
 
-use guest::Guest as _;
-fn guest_fields(it: &guest::Guest) {
-    let guest::Guest { kernel, initrd, disk, append, output_on_second_port, .. } = it;
-    let _: &std::path::PathBuf = kernel;
-    let _: &std::path::PathBuf = initrd;
-    let _: &std::path::PathBuf = disk;
-    let _: &String = append;
-    let _: &bool = output_on_second_port;
-}
-fn guest_copies_out(it: &guest::Guest) { let _: bool = guest::Guest::copies_out(it); }
-fn guest_copy_out(it: &guest::Guest, read_at: &dyn Fn(u64, &mut [u8]) -> std::io::Result<()>, into: &std::path::Path) { let _: guest::Result<Vec<std::path::PathBuf>> = guest::Guest::copy_out(it, read_at, into); }
-implements!(guest::Guest: Send + Sync + Clone + std::fmt::Debug);
+fields!(guest::Guest {
+    kernel: PathBuf,
+    initrd: PathBuf,
+    disk: PathBuf,
+    append: String,
+    output_on_second_port: bool,
+    ..
+});
+function!(guest::Guest::copies_out(it: &guest::Guest) -> bool);
+function!(guest::Guest::copy_out(
+    it: &guest::Guest,
+    read_at: &dyn Fn(u64, &mut [u8]) -> io::Result<()>,
+    into: &Path,
+) -> guest::Result<Vec<PathBuf>>);
+implements!(guest::Guest: Send + Sync + Clone + Debug);
 
-use guest::NetworkSpec as _;
-fn network_spec_fields(it: &guest::NetworkSpec) {
-    let guest::NetworkSpec { name, addresses, route, hosts } = it;
-    let _: &String = name;
-    let _: &Vec<(std::net::Ipv4Addr, u8)> = addresses;
-    let _: &Option<[std::net::Ipv4Addr; 2]> = route;
-    let _: &Vec<(std::net::Ipv4Addr, String)> = hosts;
-}
-implements!(guest::NetworkSpec: Send + Sync + Clone + std::fmt::Debug + Default);
+fields!(guest::NetworkSpec {
+    name: String,
+    addresses: Vec<(Ipv4Addr, u8)>,
+    route: Option<[Ipv4Addr; 2]>,
+    hosts: Vec<(Ipv4Addr, String)>,
+});
+implements!(guest::NetworkSpec: Send + Sync + Clone + Debug + Default);
 
 const _: &[u8] = guest::PROCEED;
 
-use guest::Prerequisite as _;
-fn prerequisite_fields(it: &guest::Prerequisite) {
-    let guest::Prerequisite { name, found, fix } = it;
-    let _: &String = name;
-    let _: &Option<String> = found;
-    let _: &String = fix;
-}
-implements!(guest::Prerequisite: Send + Sync + Clone + std::fmt::Debug);
+fields!(guest::Prerequisite { name: String, found: Option<String>, fix: String });
+implements!(guest::Prerequisite: Send + Sync + Clone + Debug);
 
 fn result_alias<T, E>(it: guest::Result<T, E>) { let _: Result<T, E> = it; }
 
-use guest::Signal as _;
-fn signal_variants(it: &guest::Signal) {
-    match it {
-        guest::Signal::Ready => {}
-        guest::Signal::Exited(field_0) => { let _: &i32 = field_0; }
-        guest::Signal::Finished => {}
-        guest::Signal::Failed(field_0) => { let _: &String = field_0; }
-    }
-}
-fn signal_from_line(line: &[u8]) { let _: Option<guest::Signal> = guest::Signal::from_line(line); }
-implements!(guest::Signal: Send + Sync + Clone + std::fmt::Debug + PartialEq + Eq);
+variants!(guest::Signal { Ready, Exited(value: i32), Finished, Failed(value: String) });
+function!(guest::Signal::from_line(line: &[u8]) -> Option<guest::Signal>);
+implements!(guest::Signal: Send + Sync + Clone + Debug + PartialEq + Eq);
 
-fn build(spec: &guest::CommandSpec, run_dir: &std::path::Path) { let _: guest::Result<guest::Guest> = guest::build(spec, run_dir); }
-fn check(spec: &guest::CommandSpec) { let _: guest::Result<()> = guest::check(spec); }
-fn check_boot(arch: arch::Arch, kernel: Option<&std::path::Path>) { let _: guest::Result<()> = guest::check_boot(arch, kernel); }
-fn copy_sparse(from: &std::fs::File, to: &std::path::Path) { let _: std::io::Result<std::fs::File> = guest::copy_sparse(from, to); }
-fn disk_arguments(arch: arch::Arch, on_host_time: bool) { let _: String = guest::disk_arguments(arch, on_host_time); }
-fn frame_input(bytes: &[u8]) { let _: Vec<u8> = guest::frame_input(bytes); }
-fn prerequisites(arch: arch::Arch) { let _: Vec<guest::Prerequisite> = guest::prerequisites(arch); }
+function!(guest::build(spec: &guest::CommandSpec, run_dir: &Path) -> guest::Result<guest::Guest>);
+function!(guest::check(spec: &guest::CommandSpec) -> guest::Result<()>);
+function!(guest::check_boot(arch: arch::Arch, kernel: Option<&Path>) -> guest::Result<()>);
+function!(guest::copy_sparse(from: &File, to: &Path) -> io::Result<File>);
+function!(guest::disk_arguments(arch: arch::Arch, on_host_time: bool) -> String);
+function!(guest::frame_input(bytes: &[u8]) -> Vec<u8>);
+function!(guest::prerequisites(arch: arch::Arch) -> Vec<guest::Prerequisite>);
