@@ -1,6 +1,6 @@
 """Whether a run survives kills, power loss, a full disk and damage, and whether a rolling policy bounds its size.
 
-`quick` runs a seeded share of each part; `make test` does that. Power loss needs root, to mount a loop device.
+`quick` runs a seeded share of each part; `make test-long` does that. Power loss needs root, to mount a loop device.
 """
 
 import platform

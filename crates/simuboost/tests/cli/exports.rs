@@ -85,7 +85,7 @@ fn discarded_ram_reads_as_zero() {
         "true",
         &[("TAP_DISK", "r/root.img"), ("TAP_DISCARD", "1")],
     );
-    sandbox.sh("! cmp -s -n 1M -i 16M:0 ram.0 /dev/zero; cmp -n 1M -i 16M:0 ram.1 /dev/zero");
+    sandbox.sh("! cmp -s -n 1M -i 16M:0 ram.0 /dev/zero && cmp -n 1M -i 16M:0 ram.1 /dev/zero");
     assert_exports_equal(&sandbox, [0, 1]);
 
     // No replay can reach that checkpoint, and none is passed off as whole.

@@ -13,11 +13,6 @@ fn hosts_of(document: &serde_json::Value) -> Vec<&str> {
     items(document, "machines").iter().map(|machine| machine["host"].as_str().unwrap()).collect()
 }
 
-/// From every cut with `SIMUBOOST_TEST_ALL_CUTS`, which takes a minute more.
-fn restarts() -> usize {
-    if std::env::var_os("SIMUBOOST_TEST_ALL_CUTS").is_some() { trio::RESTARTS } else { 4 }
-}
-
 #[test]
 fn three_guests_on_two_hosts_with_a_slow_link_restart_on_one() {
     let lab = needs_cluster!();
@@ -43,8 +38,7 @@ fn three_guests_on_two_hosts_with_a_slow_link_restart_on_one() {
     assert_eq!(hosts_of(&trio::assert_finishes(lab.simuboost(&words, &[]))), [unused; 3]);
     lab.await_cleanup();
     assert!(delay.wait().unwrap().success());
-    let some: Vec<_> = cuts.into_iter().step_by(trio::RESTARTS / restarts()).collect();
-    trio::assert_all_restart_and_verify(&lab.sandbox, &run, &some, &qemus()[0]);
+    trio::assert_all_restart_and_verify(&lab.sandbox, &run, &cuts, &qemus()[0]);
 }
 
 #[test]
