@@ -103,6 +103,10 @@ fn trackers_equal_the_oracle() {
             let guest = Guest::map(&ram);
             guest.scribble(0, 3000);
             let mut tracker = start_tracker(tracking(kind, budget), Arc::clone(&ram), guest.remote()).unwrap();
+            // The two budgets also cover the two ways in which the `log` tracker protects pages again.
+            if budget == 0 {
+                tracker.expect_kvm();
+            }
             let mut oracle = start_tracker(tracking(TrackerKind::Compare, budget), Arc::clone(&ram), None).unwrap();
             let (mut image, mut truth, mut cow_faults) = (vec![ZERO; PAGES], vec![ZERO; PAGES], 0);
             for round in 1..8 {

@@ -23,6 +23,8 @@ const SCAN_PROTECT_MATCHING: u64 = 1;
 const SCAN_CHECK_ASYNC: u64 = 2;
 const PAGE_IS_WRITTEN: u64 = 2;
 const SCAN_REGIONS: usize = 4096;
+/// One more scan, with its flush of the guest's TLB, costs about as much as the guest's faults on this many pages.
+const NEAR_PAGES: usize = 4;
 
 /// An ioctl whose argument is `WORDS` 64-bit fields.
 #[derive(Clone, Copy)]
@@ -152,20 +154,48 @@ impl Registration {
 
     /// The pages written since they were last protected; protects them again. Needs `FEATURE_WP_ASYNC`.
     pub(crate) fn take_written(&self) -> Result<Vec<Range<usize>>, Error> {
-        let [mut start, length] = self.span(0..self.pages);
-        let end = start + length;
-        let mut regions = vec![[0_u64; 3]; SCAN_REGIONS];
         let mut written = Vec::new();
+        self.scan(0..self.pages, SCAN_PROTECT_MATCHING, &mut vec![[0; 3]; SCAN_REGIONS], &mut written)?;
+        Ok(written)
+    }
+
+    /// The same, for a guest under KVM.
+    ///
+    /// A scan that protects makes KVM drop its mappings of the scan's whole range, so the guest would fault again on
+    /// every page that it only reads. This looks first, and then protects only around what was written. A page that is
+    /// first written between the two steps is either found by the second, or stays unprotected for the next call.
+    pub(crate) fn take_written_sparingly(&self) -> Result<Vec<Range<usize>>, Error> {
+        let mut regions = vec![[0; 3]; SCAN_REGIONS];
+        let mut seen = Vec::new();
+        self.scan(0..self.pages, 0, &mut regions, &mut seen)?;
+        let mut written = Vec::new();
+        for range in join_near(seen) {
+            self.scan(range, SCAN_PROTECT_MATCHING, &mut regions, &mut written)?;
+        }
+        Ok(written)
+    }
+
+    /// Adds the written ones among `pages` to `written`. The kernel reports through `regions`.
+    fn scan(
+        &self,
+        pages: Range<usize>,
+        flags: u64,
+        regions: &mut [[u64; 3]],
+        written: &mut Vec<Range<usize>>,
+    ) -> Result<(), Error> {
+        let [mut start, length] = self.span(pages);
+        let end = start + length;
+        let flags = flags | SCAN_CHECK_ASYNC;
+        let capacity = regions.len() as u64;
         while start < end {
-            let (flags, output) = (SCAN_PROTECT_MATCHING | SCAN_CHECK_ASYNC, regions.as_mut_ptr() as u64);
-            let (capacity, wanted) = (SCAN_REGIONS as u64, PAGE_IS_WRITTEN);
-            let fields = [96, flags, start, end, 0, output, capacity, 0, 0, wanted, 0, wanted];
+            let output = regions.as_mut_ptr() as u64;
+            let fields = [96, flags, start, end, 0, output, capacity, 0, 0, PAGE_IS_WRITTEN, 0, PAGE_IS_WRITTEN];
             let (found, fields) =
                 PAGEMAP_SCAN.call(&self.remote.pagemap, fields).map_err(failed("read the log of written pages"))?;
             written.extend(regions[..found].iter().map(|region| self.page_of(region[0])..self.page_of(region[1])));
             start = fields[4];
         }
-        Ok(written)
+        Ok(())
     }
 
     fn serve(&self, stop: &OwnedFd, mut handle: impl FnMut(usize) -> Result<(), Error>) -> Result<(), Error> {
@@ -187,6 +217,19 @@ impl Registration {
             }
         }
     }
+}
+
+/// Joins ranges that overlap, which a scan that does not protect can return, or that are at most [`NEAR_PAGES`] apart.
+fn join_near(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    let mut joined: Vec<Range<usize>> = Vec::new();
+    for range in ranges {
+        match joined.last_mut() {
+            Some(last) if range.start <= last.end + NEAR_PAGES => last.end = last.end.max(range.end),
+            _ => joined.push(range),
+        }
+    }
+    joined
 }
 
 /// A thread that answers page faults until it is dropped. If it fails it lets go of guest RAM, so that QEMU does

@@ -4,7 +4,7 @@ use super::{CopyCounts, Sink, Source, Tracker};
 use crate::pool::{Content, ZERO};
 use crate::{Error, slot};
 use fixedbitset::FixedBitSet;
-use simuboost_store::PageIndex;
+use simuboost_store::{Page, PageIndex};
 
 pub(super) struct Compare {
     source: Source,
@@ -17,6 +17,16 @@ impl Compare {
     pub(super) fn start(source: Source) -> Self {
         let pages = source.ram.pages();
         Self { source, shadow: vec![None; pages], changed: FixedBitSet::with_capacity(pages) }
+    }
+
+    /// Forgets which pages the cuts so far found changed, and returns them.
+    pub(super) fn take_changed(&mut self) -> FixedBitSet {
+        std::mem::replace(&mut self.changed, FixedBitSet::with_capacity(self.shadow.len()))
+    }
+
+    /// A page as it was at the last cut.
+    pub(super) fn page(&self, page: usize) -> &Page {
+        self.shadow[page].as_deref().unwrap_or(&ZERO)
     }
 }
 

@@ -21,6 +21,7 @@ pub(crate) struct Log {
     stale: FixedBitSet,
     copies: BTreeMap<usize, Content>,
     counts: CopyCounts,
+    under_kvm: bool,
 }
 
 impl Log {
@@ -28,12 +29,25 @@ impl Log {
     pub(crate) fn start(source: Source, registration: Arc<Registration>) -> Result<Self, Error> {
         let unprotected = Unprotected::start(&source)?;
         let stale = unprotected.ever_used.clone();
-        Ok(Self { source, registration, unprotected, stale, copies: BTreeMap::new(), counts: CopyCounts::default() })
+        Ok(Self {
+            source,
+            registration,
+            unprotected,
+            stale,
+            copies: BTreeMap::new(),
+            counts: CopyCounts::default(),
+            under_kvm: false,
+        })
     }
 
     /// Reads the log and copies what the budget has room for. Returns how many pages that was.
     fn round(&mut self) -> Result<usize, Error> {
-        for range in self.registration.take_written()? {
+        let written = if self.under_kvm {
+            self.registration.take_written_sparingly()?
+        } else {
+            self.registration.take_written()?
+        };
+        for range in written {
             self.counts.pages_logged += range.len() as u64;
             self.stale.insert_range(range);
         }
@@ -67,6 +81,10 @@ impl Log {
 }
 
 impl Tracker for Log {
+    fn expect_kvm(&mut self) {
+        self.under_kvm = true;
+    }
+
     fn prepare(&mut self) -> Result<(), Error> {
         let mut before = usize::MAX;
         for _ in 0..MAX_ROUNDS {

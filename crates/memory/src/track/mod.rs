@@ -1,5 +1,6 @@
 //! Trackers: they find the pages that the guest wrote, and copy them as they were at the cut.
 
+mod checked;
 mod compare;
 mod cow;
 mod kvm;
@@ -75,6 +76,9 @@ impl std::ops::AddAssign for CopyCounts {
 
 /// A checkpoint calls `prepare`, stops the guest, calls `cut`, resumes the guest and calls `finish`.
 pub trait Tracker: Send {
+    /// Says that the guest runs under KVM, where protecting a page costs the guest a fault even if it only reads it.
+    fn expect_kvm(&mut self) {}
+
     /// Does what it can ahead of the cut, while the guest runs.
     fn prepare(&mut self) -> Result<(), Error> {
         Ok(())
@@ -103,8 +107,23 @@ pub struct Tracking {
     pub kvm: Option<KvmLog>,
 }
 
+/// If this environment variable is set, each checkpoint is checked against the `compare` tracker.
+const CHECK_VARIABLE: &str = "SIMUBOOST_CHECK_TRACKER";
+
 /// Starts tracking. The first checkpoint holds every page that is in use by then.
 pub fn start_tracker(
+    tracking: Tracking,
+    ram: Arc<MemoryFile>,
+    remote: Option<RemoteRam>,
+) -> Result<Box<dyn Tracker>, Error> {
+    let tracker = start_unchecked(tracking, Arc::clone(&ram), remote)?;
+    if std::env::var_os(CHECK_VARIABLE).is_some() {
+        return Ok(Box::new(checked::Checked::new(tracker, ram)?));
+    }
+    Ok(tracker)
+}
+
+fn start_unchecked(
     tracking: Tracking,
     ram: Arc<MemoryFile>,
     remote: Option<RemoteRam>,
