@@ -1,9 +1,11 @@
 //! The library's end of the socket to the supervisor.
 
+use crate::guest_ram::GuestRam;
 use crate::protocol::{
-    CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG, UNDO_SHUTDOWN,
+    CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER, READ_RAM, RELEASE_CLOCK, TAKE_KVM_LOG,
+    UNDO_SHUTDOWN, WRITE_RAM,
 };
-use crate::{clock, create, die, kvm, log, shutdown};
+use crate::{clock, counter, create, die, kvm, log, shutdown};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use std::fs::File;
 use std::io::{self, IoSlice, Read, Write};
@@ -12,10 +14,10 @@ use std::os::fd::{AsFd, FromRawFd};
 use std::os::unix::net::UnixStream;
 
 /// Tells the supervisor where guest RAM is, and serves its requests from then on.
-pub fn start(ram_address: u64) -> io::Result<()> {
+pub fn start(ram: GuestRam) -> io::Result<()> {
     // SAFETY: the supervisor passed this descriptor for us alone, and this function runs once.
     let socket = unsafe { UnixStream::from_raw_fd(CONTROL_FD) };
-    kvm::start(ram_address)?;
+    kvm::start(ram)?;
     let handles = File::open("/proc/self/pagemap").and_then(|pagemap| Ok((pagemap, create::best()?))).ok();
     let descriptors: Vec<_> = handles.iter().flat_map(|(pagemap, faults)| [pagemap.as_fd(), faults.as_fd()]).collect();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
@@ -23,10 +25,10 @@ pub fn start(ram_address: u64) -> io::Result<()> {
     if !descriptors.is_empty() {
         rights.push(SendAncillaryMessage::ScmRights(&descriptors));
     }
-    sendmsg(&socket, &[IoSlice::new(&ram_address.to_ne_bytes())], &mut rights, SendFlags::NOSIGNAL)?;
+    sendmsg(&socket, &[IoSlice::new(&ram.address().to_ne_bytes())], &mut rights, SendFlags::NOSIGNAL)?;
     std::thread::Builder::new().name("simuboost".into()).spawn(move || {
         block_signals();
-        let Err(error) = serve(&socket);
+        let Err(error) = serve(&socket, ram);
         die("go on without its supervisor", error)
     })?;
     Ok(())
@@ -42,7 +44,13 @@ fn block_signals() {
     }
 }
 
-fn serve(mut socket: &UnixStream) -> io::Result<std::convert::Infallible> {
+fn argument(mut socket: &UnixStream) -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    socket.read_exact(&mut bytes)?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+fn serve(mut socket: &UnixStream, ram: GuestRam) -> io::Result<std::convert::Infallible> {
     loop {
         let mut request = [0];
         socket.read_exact(&mut request)?;
@@ -53,6 +61,12 @@ fn serve(mut socket: &UnixStream) -> io::Result<std::convert::Infallible> {
             RELEASE_CLOCK => clock::release(),
             COUNT_INPUT => answer = log::inputs(),
             UNDO_SHUTDOWN => answer = shutdown::undo().into(),
+            READ_RAM => answer = ram.read(argument(socket)?)?,
+            WRITE_RAM => {
+                let offset = argument(socket)?;
+                ram.write(offset, argument(socket)?)?;
+            }
+            MEASURE_COUNTER => answer = counter::hertz(),
             KVM_ALIAS => answer = kvm::alias(),
             TAKE_KVM_LOG => {
                 bitmap = kvm::take_log()?;

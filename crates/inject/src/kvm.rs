@@ -1,10 +1,12 @@
-//! Owns KVM's dirty log, which QEMU uses only while it migrates.
+//! Stands between QEMU and KVM, to take KVM's dirty log and to save the APIC timer as it is.
 //!
-//! Each memory slot in guest RAM gets logging, and is pointed at a second mapping of that RAM. The supervisor can
-//! then write-protect the first mapping, to see the writes of QEMU's devices, without making the guest fault.
+//! QEMU uses the dirty log only while it migrates. If the supervisor wants it, each memory slot in guest RAM gets
+//! logging, and is pointed at a second mapping of that RAM. The supervisor can then write-protect the first mapping,
+//! to see the writes of QEMU's devices, without making the guest fault.
 
+use crate::guest_ram::GuestRam;
 use crate::original;
-use crate::protocol::{KVM_LOG_VARIABLE, RAM_BYTES_VARIABLE};
+use crate::protocol::KVM_LOG_VARIABLE;
 use libc::{c_int, c_ulong, c_void};
 use std::collections::BTreeMap;
 use std::io;
@@ -12,6 +14,7 @@ use std::sync::{Mutex, PoisonError};
 
 const CHECK_EXTENSION: u32 = 0xae03;
 const GET_DIRTY_LOG: u32 = 0x4010_ae42;
+const GET_LOCAL_APIC: u32 = 0x8400_ae8e;
 const SET_REGION: u32 = 0x4020_ae46;
 const SET_REGION_2: u32 = 0x40a0_ae49;
 /// With this, reading the log would not clear it.
@@ -63,9 +66,12 @@ fn wanted() -> bool {
 }
 
 /// Maps guest RAM a second time, if the supervisor wants the log.
-pub fn start(address: u64) -> io::Result<()> {
-    let bytes = std::env::var(RAM_BYTES_VARIABLE).ok().and_then(|bytes| bytes.parse::<usize>().ok());
-    let Some(bytes) = bytes.filter(|_| wanted()) else { return Ok(()) };
+pub fn start(guest_ram: GuestRam) -> io::Result<()> {
+    if !wanted() {
+        return Ok(());
+    }
+    let address = guest_ram.address();
+    let bytes = guest_ram.bytes();
     // SAFETY: with an old size of zero, the call adds a mapping of the same shared pages and changes none.
     let alias = unsafe { libc::mremap(address as *mut c_void, 0, bytes, libc::MREMAP_MAYMOVE) };
     if alias == libc::MAP_FAILED {
@@ -77,6 +83,7 @@ pub fn start(address: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// Where the second mapping starts, or zero if there is none.
 pub fn alias() -> u64 {
     with_ram(|ram| ram.alias).unwrap_or(0)
 }
@@ -119,11 +126,30 @@ impl Ram {
         }
         let offset = region.host_address.wrapping_sub(self.address);
         if offset < self.bytes && region.bytes > 0 {
-            (region.host_address, region.flags) = (self.alias + offset, region.flags | LOG_DIRTY_PAGES);
+            region.host_address = self.alias + offset;
+            region.flags |= LOG_DIRTY_PAGES;
             let slot = Slot { machine, first_page: offset / PAGE_BYTES, pages: region.bytes / PAGE_BYTES };
             self.slots.insert(region.slot, slot);
         }
         Ok(())
+    }
+}
+
+/// The registers of a local APIC, each in the first word of its 16 bytes.
+type ApicRegisters = [[u32; 4]; 64];
+
+/// QEMU saves a timer's initial count and drops its current one, so after a load the timer would start all over, and
+/// a guest that was about to wake would sleep as long again. For a one-shot timer, what is left becomes the initial
+/// count. QEMU gives these registers back to KVM only when it loads them, so the running guest sees no change.
+fn shorten_one_shot_timer(registers: &mut ApicRegisters) {
+    const TIMER_ENTRY: usize = 0x32;
+    const INITIAL_COUNT: usize = 0x38;
+    const CURRENT_COUNT: usize = 0x39;
+    const MODE: u32 = 3 << 17;
+    let is_one_shot = registers[TIMER_ENTRY][0] & MODE == 0;
+    if is_one_shot && registers[INITIAL_COUNT][0] != 0 {
+        // The interrupt of a timer that expired during the pause is in no register, so such a timer fires again.
+        registers[INITIAL_COUNT][0] = registers[CURRENT_COUNT][0].max(1);
     }
 }
 
@@ -135,8 +161,8 @@ unsafe fn real(file: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
 /// On x86-64 and AArch64 Linux, a variadic argument is passed like a fixed one.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
-    // SAFETY: both requests to set a region point to a writable structure that starts as `Region` does. All else
-    // passes through unchanged.
+    // SAFETY: both requests to set a region point to a writable structure that starts as `Region` does, and the
+    // request for an APIC to its registers. All else passes through unchanged.
     unsafe {
         match u32::try_from(request) {
             Ok(CHECK_EXTENSION) if argument.addr() & 0xffff_ffff == CAP_MANUAL_DIRTY_LOG_PROTECT && wanted() => 0,
@@ -148,6 +174,16 @@ unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void)
                 }
                 let result = real(file, request, argument);
                 *region = asked;
+                result
+            }
+            Ok(GET_LOCAL_APIC) => {
+                let result = real(file, request, argument);
+                if result == 0 {
+                    let registers = argument.cast::<ApicRegisters>();
+                    let mut copy = registers.read_unaligned();
+                    shorten_one_shot_timer(&mut copy);
+                    registers.write_unaligned(copy);
+                }
                 result
             }
             _ => real(file, request, argument),

@@ -5,8 +5,10 @@
 
 mod clock;
 mod control;
+mod counter;
 #[path = "../../memory/src/create.rs"]
 mod create;
+mod guest_ram;
 mod idle;
 mod kvm;
 mod log;

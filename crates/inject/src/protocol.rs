@@ -1,7 +1,8 @@
 //! What the supervisor and the preloaded library agree on. Both crates compile this file.
 //!
 //! The library speaks first, once guest RAM is mapped: eight bytes of address, with `/proc/self/pagemap` and a
-//! userfaultfd attached if it could open both. Then each one-byte request gets an eight-byte answer.
+//! userfaultfd attached if it could open both. Then each request gets an eight-byte answer. A request is one byte,
+//! and eight more for each of its arguments.
 
 /// Holds the size of guest RAM in bytes, and switches the library on.
 pub const RAM_BYTES_VARIABLE: &str = "SIMUBOOST_RAM_BYTES";
@@ -32,3 +33,9 @@ pub const UNDO_SHUTDOWN: u8 = b'u';
 pub const KVM_ALIAS: u8 = b'a';
 /// Reads and clears KVM's dirty log. Answers a length, which a bitmap of that many bytes follows.
 pub const TAKE_KVM_LOG: u8 = b'k';
+/// Takes an offset in guest RAM, and answers the little-endian word there.
+pub const READ_RAM: u8 = b'l';
+/// Takes an offset in guest RAM, and the word to store there.
+pub const WRITE_RAM: u8 = b's';
+/// Answers how many ticks a second the host's counter has, from which TCG makes a guest's time-stamp counter.
+pub const MEASURE_COUNTER: u8 = b'm';

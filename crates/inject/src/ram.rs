@@ -4,6 +4,7 @@
 //! not load them for an incoming migration, so they are moved into a file that the supervisor checkpoints. Flash
 //! chips are not: they are large and empty, and every cut would have to read them.
 
+use crate::guest_ram::GuestRam;
 use crate::protocol::{FIRMWARE_FD, FLASH_BYTES_VARIABLE, RAM_BYTES_VARIABLE, RISCV_STATE_VARIABLE};
 use crate::{control, die, original, riscv};
 use libc::{c_int, c_void};
@@ -27,7 +28,9 @@ unsafe extern "C" fn madvise(address: *mut c_void, length: usize, advice: c_int)
             }
         } else if has_size(RAM_BYTES_VARIABLE) {
             add_own_blocks(firmware_bytes.insert(0)).unwrap_or_else(|error| die("add a firmware block", error));
-            control::start(address as u64).unwrap_or_else(|error| die("reach the supervisor", error));
+            // SAFETY: QEMU has mapped this block for reading and writing, and keeps it until it exits.
+            let ram = unsafe { GuestRam::new(address, length) };
+            control::start(ram).unwrap_or_else(|error| die("reach the supervisor", error));
         }
     }
     // SAFETY: the signature is libc's, and the arguments pass through unchanged.

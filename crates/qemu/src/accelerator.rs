@@ -1,6 +1,6 @@
 //! The ways in which QEMU runs a guest, and what this host's KVM is good for.
 
-use crate::Arch;
+use crate::{Arch, cpu_model};
 use serde::{Deserialize, Serialize};
 use std::fs;
 
@@ -34,13 +34,10 @@ impl Accelerator {
         }
     }
 
-    /// What `-cpu` ends with, so that the guest sees the CPU that TCG will give it: KVM would add its paravirtual
-    /// clock, x2APIC and the host's vendor.
+    /// What `-cpu` ends with for a machine that this accelerator records, also when TCG goes on with it.
     pub(crate) fn cpu_options(self, arch: Arch, model: &str) -> String {
-        let vendor =
-            if model.starts_with("qemu64") && !model.contains("vendor=") { ",vendor=AuthenticAMD" } else { "" };
         match self {
-            Self::Kvm => format!(",kvm=off,-x2apic,-tsc-deadline{vendor}"),
+            Self::Kvm => cpu_model::kvm_options(model),
             Self::Threads => arch.board().fast_cpu_options.into(),
             Self::Logging | Self::Counting => String::new(),
         }
@@ -72,32 +69,39 @@ pub struct KvmAbilities {
 impl KvmAbilities {
     /// For guests of `arch`.
     pub fn probe(arch: Arch) -> Self {
-        let runs = if arch == Arch::X86_64 && cfg!(target_arch = "x86_64") {
-            let device = fs::File::options().read(true).write(true).open("/dev/kvm");
-            device.map(drop).map_err(|error| {
-                format!("cannot open /dev/kvm ({error}); it needs virtualisation in the firmware, and the group kvm")
-            })
-        } else {
-            Err("only for x86-64 guests on x86-64 hosts is there a CPU model that both KVM and TCG run".into())
-        };
-        let processor = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let assisted = processor.split_whitespace().any(|flag| matches!(flag, "vmx" | "svm"));
-        let logs = |module| {
-            fs::read_to_string(format!("/sys/module/{module}/parameters/pml")).is_ok_and(|on| on.trim() == "Y")
-        };
-        let needs = |condition: bool, otherwise: &str| {
-            runs.clone().and_then(|()| if condition { Ok(()) } else { Err(otherwise.into()) })
-        };
-        Self {
-            boots_linux: needs(
-                assisted,
-                "this KVM has neither VT-x nor SVM beneath it, so it runs only small bare-metal guests",
-            ),
-            hardware_log: needs(
-                logs("kvm_intel") || logs("kvm_amd"),
-                "the processor has no Page Modification Logging, so KVM logs by faults",
-            ),
-            runs,
-        }
+        let runs = open_kvm(arch);
+        let boots_linux = runs.clone().and_then(|()| hardware_assistance());
+        let hardware_log = runs.clone().and_then(|()| page_modification_logging());
+        Self { runs, boots_linux, hardware_log }
+    }
+}
+
+fn open_kvm(arch: Arch) -> Result<(), String> {
+    if arch != Arch::X86_64 || !cfg!(target_arch = "x86_64") {
+        return Err("only for x86-64 guests on x86-64 hosts is there a CPU model that both KVM and TCG run".into());
+    }
+    let device = fs::File::options().read(true).write(true).open("/dev/kvm");
+    device.map(drop).map_err(|error| {
+        format!("cannot open /dev/kvm ({error}); it needs virtualisation in the firmware, and the group kvm")
+    })
+}
+
+fn hardware_assistance() -> Result<(), String> {
+    let processor = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    if processor.split_whitespace().any(|flag| matches!(flag, "vmx" | "svm")) {
+        Ok(())
+    } else {
+        Err("this KVM has neither VT-x nor SVM beneath it, so it runs only small bare-metal guests".into())
+    }
+}
+
+fn page_modification_logging() -> Result<(), String> {
+    let is_on_in = |module| {
+        fs::read_to_string(format!("/sys/module/{module}/parameters/pml")).is_ok_and(|setting| setting.trim() == "Y")
+    };
+    if is_on_in("kvm_intel") || is_on_in("kvm_amd") {
+        Ok(())
+    } else {
+        Err("the processor has no Page Modification Logging, so KVM logs by faults".into())
     }
 }

@@ -1,6 +1,9 @@
 //! The supervisor's end of the socket to the library inside QEMU.
 
-use crate::protocol::{COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, RELEASE_CLOCK, TAKE_KVM_LOG, UNDO_SHUTDOWN};
+use crate::protocol::{
+    COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER, READ_RAM, RELEASE_CLOCK, TAKE_KVM_LOG,
+    UNDO_SHUTDOWN, WRITE_RAM,
+};
 use crate::{Error, failed};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use simuboost_memory::{Activation, KvmLog, RemoteRam};
@@ -33,9 +36,15 @@ impl Library {
     }
 
     fn ask(&self, request: u8) -> Result<u64, Error> {
+        self.ask_with(request, &[])
+    }
+
+    fn ask_with(&self, request: u8, arguments: &[u64]) -> Result<u64, Error> {
+        let mut message = vec![request];
+        message.extend(arguments.iter().flat_map(|argument| argument.to_ne_bytes()));
         let mut socket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut answer = [0; 8];
-        socket.write_all(&[request]).and_then(|()| socket.read_exact(&mut answer)).map_err(|_| Error::Gone)?;
+        socket.write_all(&message).and_then(|()| socket.read_exact(&mut answer)).map_err(|_| Error::Gone)?;
         Ok(u64::from_ne_bytes(answer))
     }
 
@@ -59,6 +68,21 @@ impl Library {
 
     pub(crate) fn undo_shutdown(&self) -> Result<bool, Error> {
         Ok(self.ask(UNDO_SHUTDOWN)? == 1)
+    }
+
+    /// Eight bytes of guest RAM, as a little-endian number.
+    pub(crate) fn read_ram(&self, offset: u64) -> Result<u64, Error> {
+        self.ask_with(READ_RAM, &[offset])
+    }
+
+    /// Writes through QEMU's own mapping, so that lazy restore and the trackers see it like a device's write.
+    pub(crate) fn write_ram(&self, offset: u64, word: u64) -> Result<(), Error> {
+        self.ask_with(WRITE_RAM, &[offset, word]).map(drop)
+    }
+
+    /// The rate of the time-stamp counter of a guest that TCG runs on host time.
+    pub(crate) fn host_counter_hertz(&self) -> Result<u64, Error> {
+        self.ask(MEASURE_COUNTER)
     }
 
     /// KVM's dirty log, in a QEMU that was launched with it.

@@ -2,6 +2,7 @@
 
 use crate::card::{Card, Sockets};
 use crate::child::{Process, memory_file, read_tail};
+use crate::kvmclock::Kvmclock;
 use crate::launch::{Channels, DEVICE_STATE_PATH, INCOMING_URI};
 use crate::seeds::Seeds;
 use crate::{Accelerator, DiskBus, DiskProbe, Error, Launch, Library, Qmp, Role, failed};
@@ -30,6 +31,7 @@ pub struct Qemu {
     accelerator: Accelerator,
     disk_bus: DiskBus,
     has_lazy_flags: bool,
+    kvmclock: Option<Kvmclock>,
     /// A replay's stay open and silent, so that its links are up.
     cards: Vec<Sockets>,
     scratch: Option<tempfile::TempDir>,
@@ -74,6 +76,7 @@ impl Qemu {
             accelerator,
             disk_bus,
             has_lazy_flags: launch.machine.arch.board().has_lazy_flags && accelerator != Accelerator::Kvm,
+            kvmclock: Kvmclock::under_tcg(launch.machine, accelerator),
             cards,
             scratch: Some(scratch),
             seeds,
@@ -164,7 +167,7 @@ impl Qemu {
         read_tail(&self.device_state, u64::MAX).map_err(failed("read the device state"))
     }
 
-    /// Loads device state into a machine that waits for it, and leaves it paused.
+    /// Loads device state into a machine that waits for it, and leaves it paused. Its RAM must be in place.
     /// `xen-load-devices-state` cannot do this: it aborts outside Xen.
     pub fn load_devices(&mut self, state: &[u8]) -> Result<(), Error> {
         let events = json!({"capabilities": [{"capability": "events", "state": true}]});
@@ -173,9 +176,10 @@ impl Qemu {
         // A stream that ends early must fail rather than wait.
         self.incoming.shutdown(std::net::Shutdown::Write).map_err(|_| Error::Gone)?;
         match self.qmp.event(|event| matches!(event["data"]["status"].as_str(), Some("completed" | "failed")))? {
-            event if event["data"]["status"] == "completed" => Ok(()),
-            _ => Err(Error::Gone),
+            event if event["data"]["status"] == "completed" => {}
+            _ => return Err(Error::Gone),
         }
+        self.kvmclock.as_ref().map_or(Ok(()), |clock| clock.adjust(state, &self.library))
     }
 
     /// Tells it to exit, which runs the plugins' exit callbacks. [`Qemu::wait`] tells how that went.

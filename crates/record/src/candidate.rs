@@ -1,6 +1,6 @@
 //! One machine before its boot: first the refusals, which need no directory, and then its files.
 
-use super::choices::{choose_accelerator, choose_tracker};
+use super::choices::{choose_accelerator, choose_cpu_model, choose_tracker};
 use super::{CommandGuest, DiskGuest, GuestSource, RecordOptions};
 use simuboost_disk::{Format, Image};
 use simuboost_guest::{CommandSpec, Guest, NetworkSpec};
@@ -43,12 +43,14 @@ impl Candidate {
         machine.accelerator = choose_accelerator(options.mode, machine.arch, context)?;
         machine.check().map_err(|error| Error::Usage(error.to_string()))?;
         let program = Program::find(options.qemu.as_deref(), machine.arch)?;
+        choose_cpu_model(&mut machine, &program, context)?;
         let tracker = choose_tracker(options.tracker, &machine, context)?;
         let source = match guest {
             GuestSource::Command(command) => {
                 if machine.disk_bus != DiskBus::Virtio || machine.firmware != Default::default() {
                     return Err(Error::Usage("--disk-bus and --firmware are for --disk".into()));
                 }
+                machine.offer_kvmclock();
                 let spec = CommandSpec { network, ..spec(command, &machine) };
                 simuboost_guest::check(&spec)?;
                 Source::Command(spec)

@@ -1,8 +1,8 @@
-//! The accelerator and the tracker, where the user leaves them open.
+//! The accelerator, the CPU's features and the tracker, where the user leaves them open.
 
 use super::Mode;
 use simuboost_memory::{Abilities, TrackerKind};
-use simuboost_qemu::{Accelerator, Arch, KvmAbilities, Machine};
+use simuboost_qemu::{Accelerator, Arch, KvmAbilities, Machine, Program};
 use simuboost_run::{Context, Error, Result};
 
 pub(super) fn choose_accelerator(mode: Mode, arch: Arch, context: &Context) -> Result<Accelerator> {
@@ -21,6 +21,19 @@ pub(super) fn choose_accelerator(mode: Mode, arch: Arch, context: &Context) -> R
         }
         (Some(_), ..) => Ok(Accelerator::Threads),
     }
+}
+
+/// Under KVM, leaves out the features that would keep a checkpoint from going on under TCG.
+pub(super) fn choose_cpu_model(machine: &mut Machine, program: &Program, context: &Context) -> Result<()> {
+    let missing = machine.narrow_cpu_model(program).map_err(|error| match error {
+        simuboost_qemu::Error::Refused(reason) => Error::Usage(reason),
+        error => error.into(),
+    })?;
+    if !missing.is_empty() {
+        let features = Vec::from_iter(missing).join(", ");
+        context.note(format!("the guest's CPU goes without what TCG or this host's KVM lacks: {features}"));
+    }
+    Ok(())
 }
 
 pub(super) fn choose_tracker(wanted: Option<TrackerKind>, machine: &Machine, context: &Context) -> Result<TrackerKind> {

@@ -60,3 +60,28 @@ fn each_tracker_gives_pmemsave_and_tcg_reaches_the_same_checksum() {
         }
     }
 }
+
+#[test]
+fn a_cpu_model_loses_what_tcg_lacks_or_is_refused() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    if !sandbox.has("KVM") {
+        return;
+    }
+    sandbox.compile(&source("cpuid.s"), "guest.o", "-c");
+    sandbox.sh("objcopy -O binary -j .text guest.o guest; truncate -s 1M empty.img");
+    let record = "record --mode fast --accel kvm --memory 16M --disk empty.img --kernel guest -o r \
+                  --qemu-arg -bios --qemu-arg qboot.rom";
+    for qemu in qemus() {
+        for model in ["Skylake-Server", "EPYC-Milan"] {
+            sandbox.simuboost(record, &["--cpu", model, "--qemu", &qemu]).status(0).says(&["pcid", "xsavec"]);
+            let description = sandbox.read("r/run.json");
+            assert!(description.contains(",-pcid") && description.contains(",-xsavec"), "{description}");
+            sandbox.simuboost("restore r 0 --trust --accel tcg --qemu", &[&qemu]).status(0);
+            sandbox.sh("rm -r r");
+        }
+    }
+    sandbox.simuboost(record, &["--cpu", "qemu64,hv-time"]).status(2).says(&["hv-time", "TCG"]);
+    sandbox.simuboost(record, &["--cpu", "Hasbeen"]).status(1).says(&["--cpu Hasbeen", "unable to find CPU model"]);
+    assert!(!sandbox.path("r").exists());
+}
