@@ -1,6 +1,8 @@
 # A multiboot guest for any KVM, also one with no VT-x or SVM beneath it, which runs only 64-bit ring 3 natively.
 # In each of ROUNDS it makes WRITES random writes to AREA_BYTES, and has a device write to another 4 MiB.
 # Then it prints a checksum of both areas on ttyS0, and asks for a reboot.
+#
+# With CALLS_WORK it calls the C function work(AREA, ROUNDS) instead, and prints its result. AREA has 56 MiB.
         .set    BASE, 0x100000
         .set    TABLES, 0x200000
         .set    TASK, 0x210000          # A task state whose I/O bitmap, all zero, allows every port.
@@ -50,7 +52,14 @@ wide:   mov     $0x20, %ax
         push    $BASE + user - start
         iretq
 
-user:   mov     $ROUNDS, %r8d
+user:
+        .ifdef  CALLS_WORK
+        mov     $AREA, %edi
+        mov     $ROUNDS, %esi
+        call    work
+        mov     %rax, %rbx
+        .else
+        mov     $ROUNDS, %r8d
         mov     $1, %ebx
         movabs  $6364136223846793005, %r9
 round:  mov     $WRITES, %ecx
@@ -84,6 +93,8 @@ round:  mov     $WRITES, %ecx
         add     $8, %esi
         cmp     $AREA + AREA_BYTES, %esi
         jb      1b
+        .endif
+
         mov     $0x3f8, %dx
         mov     $16, %ecx
 1:      rol     $4, %rbx
@@ -106,3 +117,5 @@ segments:
         .quad   0x0000890000000000 + (TASK << 16) + 104 + 8192, 0
 table:  .word   table - segments - 1
         .long   BASE + segments - start
+
+        .section .note.GNU-stack, "", @progbits
