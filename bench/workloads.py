@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
+TEST_PROGRAMS = PROGRAMS.parents[1] / "crates/simuboost/tests/programs"
 
 SOAK_SCRIPTS = {
     "compute": "while :; do seq 200000 | gzip -9 | sha256sum; done",
@@ -91,6 +92,15 @@ def compile_c(directory: Path, files: int = 3, functions: int = 12) -> list[str]
     return [*(word for path in needed for word in ("--copy", path)), "--", "gcc", "-O2", "-c", *map(str, paths)]
 
 
+def make_c_files(directory: Path) -> list[str]:
+    """make compiles 20 generated C files, two at a time."""
+    copies = compile_c(directory / "make", files=20, functions=1)
+    copies = copies[: copies.index("--")]
+    sources = directory.resolve() / "make/sources"
+    (sources / "Makefile").write_text("all: $(patsubst %.c,%.o,$(wildcard *.c))\n%.o: %.c\n\tgcc -O1 -c $<\n")
+    return [*copies, "--copy", shutil.which("gcc") or "gcc", "--", "make", "-s", "-j2", "-C", str(sources)]
+
+
 def dirtier(directory: Path, memory: str, used_mib: int, pages_per_second: int, seconds: int) -> list[str]:
     """Fills `used_mib` with random bytes, prints "filled", then writes to scattered pages at a steady rate."""
     program = directory.resolve() / "dirtier"
@@ -124,7 +134,9 @@ def _log_file(directory: Path, mib: int) -> str:
     return str(path)
 
 
-def _on_log(mib: int, *command: str) -> Callable[[Path], list[str]]:
+def on_log(mib: int, *command: str) -> Callable[[Path], list[str]]:
+    """A command whose last argument is such a log."""
+
     def guest(directory: Path) -> list[str]:
         path = _log_file(directory, mib)
         return ["--copy", path, "--", *command, path]
@@ -132,8 +144,33 @@ def _on_log(mib: int, *command: str) -> Callable[[Path], list[str]]:
     return guest
 
 
+def pipeline(directory: Path) -> list[str]:
+    """Four of busybox's programs work on a log at once."""
+    path = _log_file(directory, 3)
+    return ["--copy", path, "--", "sh", "-c", f"cut -d' ' -f1,5 {path} | tr a-z A-Z | gzip | md5sum"]
+
+
+def python_word_count(directory: Path) -> list[str]:
+    """The system's Python counts the words of a log."""
+    python = "/usr/bin/python3"
+    ask = [python, "-c", "import encodings; print(encodings.__path__[0])"]
+    encodings = Path(subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip())
+    path = _log_file(directory, 2)
+    script = f"""
+counts = {{}}
+for line in open({path!r}):
+    for word in line.replace("/", " ").split():
+        counts[word] = counts.get(word, 0) + 1
+print(sorted(counts, key=counts.get)[-3:])"""
+    # Python finds its library by os.py.
+    copies = [
+        word for needed in (encodings, encodings.parent / "os.py", path, python) for word in ("--copy", str(needed))
+    ]
+    return [*copies, "--", python, "-S", "-c", script]
+
+
 SAMPLED: dict[str, Callable[[Path], list[str]]] = {
-    "gzip": _on_log(16, "gzip", "--keep"),
-    "xz": _on_log(4, "xz", "--keep", "-T1", "-2"),
+    "gzip": on_log(16, "gzip", "--keep"),
+    "xz": on_log(4, "xz", "--keep", "-T1", "-2"),
     "sqlite3": lambda _: database(rows=35_000),
 }

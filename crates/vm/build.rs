@@ -23,7 +23,7 @@ fn main() {
         std::fs::copy(target_dir.join(&target).join("embedded").join(library), out_dir.join(library))
             .expect("the library was built");
     }
-    for input in ["inject", "plugin", "analysis", "arch", "memory/src/create.rs", "../Cargo.toml"] {
+    for input in ["inject", "plugin", "analysis", "landmark", "arch", "memory/src/create.rs", "../Cargo.toml"] {
         println!("cargo::rerun-if-changed=../{input}");
     }
 }

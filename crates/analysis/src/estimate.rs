@@ -3,7 +3,8 @@
 //! Each window gives a rate per instruction, and the estimate is their weighted mean. A run has phases, so one window
 //! is expected to differ from the instructions that it stands for about as much as it differs from its neighbours:
 //! the variance comes from successive differences. Accesses whose outcome a longer warm-up might have changed count as
-//! hits in the lower bound, and as misses in the upper.
+//! hits in the lower bound, and as misses in the upper. Windows may agree by chance, so no interval is narrower than
+//! the error of counting the events that they saw.
 
 use std::fmt::Write;
 
@@ -15,7 +16,7 @@ use crate::figures::{grouped, percent};
 use crate::results::adds_up;
 
 /// Of a cache's accesses: the misses that might have been hits, and the hits that might have been misses.
-const DOUBTS: [&str; 2] = ["unknown", "carried_hits"];
+pub(crate) const DOUBTS: [&str; 2] = ["unknown", "carried_hits"];
 /// The 97.5th percentile of Student's t, by degrees of freedom from 1.
 const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
 
@@ -50,6 +51,9 @@ pub struct Estimate {
     pub skipped_instructions: u64,
     /// In the shape of the results: `[low, high]` for each estimated figure. From one window, `high` is null.
     pub confidence: Map<String, Value>,
+    /// The figures whose intervals are too wide to say anything, each as a path such as `cache llc misses`.
+    #[serde(default)]
+    pub useless: Vec<String>,
 }
 
 /// The weighted mean of `(weight, rate)`, and the half-width of its confidence interval.
@@ -66,8 +70,13 @@ fn mean(rates: &[(f64, f64)]) -> (f64, f64) {
     (mean, student * (0..rates.len()).map(variance).sum::<f64>().sqrt())
 }
 
+/// The half-width of a confidence interval for a rate, if its events came at random. For none, this is the rule of three.
+fn counting_error(rate: f64, measured: f64) -> f64 {
+    (1.96 * (rate * measured).sqrt()).max(3.0) / measured
+}
+
 #[expect(clippy::cast_possible_truncation, reason = "it saturates, as wanted")]
-fn whole(number: f64) -> u64 {
+pub(crate) fn whole(number: f64) -> u64 {
     number.round() as u64
 }
 
@@ -89,6 +98,8 @@ fn scale(total: &mut Value, windows: &[(&Sample, &Value)], instructions: f64) ->
             confidence.insert(name.clone(), scale(figure, &inner, instructions));
         } else if figure.is_u64() {
             let (rate, margin) = mean(&rates(name));
+            let measured = windows.iter().map(|(sample, _)| sample.phases.measured as f64).sum();
+            let margin = margin.max(counting_error(rate, measured));
             let [unknown, carried] = DOUBTS.map(|doubt| if name == "misses" { mean(&rates(doubt)).0 } else { 0.0 });
             *figure = whole(rate * instructions).into();
             let high = margin.is_finite().then(|| whole((rate + carried + margin) * instructions));
@@ -110,14 +121,14 @@ impl Estimate {
         let usable: Vec<_> =
             samples.iter().copied().filter(|sample| sample.phases.measured > 0 && sample.weight > 0.0).collect();
         let mut confidence = Map::new();
-        for (key, total) in results {
+        for (key, total) in results.iter_mut() {
             let windows: Vec<_> =
                 usable.iter().filter_map(|&sample| Some((sample, sample.results.get(key)?))).collect();
             if !windows.is_empty() && adds_up(key) {
                 confidence.insert(key.clone(), scale(total, &windows, instructions as f64));
             }
         }
-        Self {
+        let estimate = Self {
             level: 0.95,
             windows: usable.len(),
             instructions,
@@ -125,7 +136,18 @@ impl Estimate {
             simulated_instructions: sum(|phases| phases.measured.saturating_add(phases.warmed)),
             skipped_instructions: sum(|phases| phases.skipped),
             confidence,
-        }
+            useless: Vec::new(),
+        };
+        estimate.with_useless_marked(results)
+    }
+
+    /// An interval is useless if it has no upper end, or is more than twice as wide as its estimate.
+    pub(crate) fn with_useless_marked(self, results: &Map<String, Value>) -> Self {
+        let is_useless = |&(_, value, low, high): &(_, u64, u64, Option<u64>)| {
+            high.is_none_or(|high| high.saturating_sub(low) > value.saturating_mul(2))
+        };
+        let useless = self.figures(results).into_iter().filter(is_useless).map(|(path, ..)| path).collect();
+        Self { useless, ..self }
     }
 
     /// Each estimated figure's path, value and bounds.
@@ -155,9 +177,10 @@ impl Estimate {
         let mut text = format!("Estimates from {windows} windows, which measured {share:.1}% of the instructions");
         let _ = writeln!(text, "\n  {:<28}{:>18}  {:.0}% confidence interval", "", "estimate", self.level * 100.0);
         for (path, value, low, high) in self.figures(results) {
+            let remark = if self.useless.contains(&path) { " (useless: too wide)" } else { "" };
             let _ = writeln!(
                 text,
-                "  {path:<28}{:>18}  {} to {}",
+                "  {path:<28}{:>18}  {} to {}{remark}",
                 grouped(value),
                 grouped(low),
                 high.map_or("unknown".into(), grouped)
@@ -190,8 +213,14 @@ mod tests {
     #[test]
     fn weights_and_unknown_misses_count() {
         assert_eq!(estimate(&[(3.0, 10, 0), (1.0, 50, 0)]).0, 20_000);
-        assert_eq!(estimate(&[(1.0, 10, 4), (1.0, 10, 4)]), (json!(10_000), json!([6000, 10_000])));
+        assert_eq!(estimate(&[(1.0, 10, 4), (1.0, 10, 4)]), (json!(10_000), json!([1617, 14_383])));
         assert_eq!(estimate(&[(1.0, 10, 0)]).1, json!([0, null]));
+    }
+
+    #[test]
+    fn windows_that_agree_still_leave_an_interval() {
+        assert_eq!(estimate(&[(1.0, 0, 0); 3]), (json!(0), json!([0, 1000])));
+        assert_eq!(estimate(&[(1.0, 1000, 0); 10]), (json!(1_000_000), json!([980_400, 1_019_600])));
     }
 
     #[test]

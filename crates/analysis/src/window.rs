@@ -28,6 +28,13 @@ pub struct Window {
     pub measure: u64,
 }
 
+impl Window {
+    /// If a window's directory has a file of this name, the plugin renames it to [`Window::PAUSED`] after the skip.
+    pub const PAUSE: &str = "pause";
+    /// The guest stands still until this file is removed.
+    pub const PAUSED: &str = "paused";
+}
+
 /// What a [`Window`] turned out to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Phases {
@@ -54,7 +61,7 @@ impl Phases {
 }
 
 /// Some consecutive instructions of a batch, numbered anew.
-pub(crate) struct Part<'a> {
+pub struct Part<'a> {
     whole: Batch<'a>,
     steps: Vec<Step>,
     accesses: Vec<Access>,
@@ -81,6 +88,7 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// Those instructions as a batch of their own.
     pub fn batch(&self) -> Batch<'_> {
         Batch { steps: &self.steps, accesses: &self.accesses, ..self.whole }
     }

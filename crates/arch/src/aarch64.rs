@@ -1,6 +1,6 @@
 //! AArch64, on QEMU's `virt` machine.
 
-use crate::facts::{Board, Code, Facts, Linux, Mapping};
+use crate::facts::{Board, Code, Facts, Linux, Mapping, Registers, SystemCall, Threads};
 
 const FRAME: u64 = 0x0000_ffff_ffff_f000;
 /// Linux loads modules within this distance of its own code.
@@ -64,11 +64,41 @@ pub(crate) const FACTS: Facts = Facts {
         isolation: Some("kpti=1"),
         arguments: &[],
         counted_clock: &[],
-        host_clock: &[],
+        host_clock: &["norandmaps"],
         page_table_symbol: "swapper_pg_dir",
         module_area: |code| code.saturating_sub(MODULE_REACH)..code.saturating_add(MODULE_REACH),
     },
+    threads: Threads {
+        register_numbers: &[
+            0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
+            29, 30, 31,
+        ],
+        stack_pointer: 31,
+        arguments: [0, 1],
+        registers,
+        system_call,
+        // The lowest bits of the saved status give the exception level.
+        is_from_user: |frame| frame.get(33).is_some_and(|status| status & 0xf == 0),
+        exec_calls: [221, 281],
+        // Linux's own mark, or a page that the hardware may write to.
+        is_dirty: |entry| entry & 1 << 55 != 0 || entry & 1 << 7 == 0,
+    },
 };
+
+fn registers(frame: &[u64]) -> Option<Registers> {
+    let (general, rest) = frame.split_at_checked(32)?;
+    Some(Registers { pc: *rest.first()?, general: general.into(), unknown: 0 })
+}
+
+fn system_call(frame: &[u64]) -> Option<SystemCall> {
+    const NO_CALL: u64 = 0xffff_ffff;
+    let [original_x0, number] = *frame.get(34..)?.first_chunk()?;
+    let number = Some(number & NO_CALL).filter(|&number| number != NO_CALL)?;
+    let mut registers = registers(frame)?;
+    registers.pc = registers.pc.wrapping_sub(4);
+    registers.general[0] = original_x0;
+    Some(SystemCall { number, registers })
+}
 
 /// Zero, which is undefined, for the short instructions of 32-bit programs.
 fn word(bytes: &[u8]) -> u32 {

@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) struct Facts {
     /// Its own, then those that others use.
     pub names: &'static [&'static str],
@@ -12,6 +14,7 @@ pub(crate) struct Facts {
     pub board: Board,
     pub code: Code,
     pub linux: Linux,
+    pub threads: Threads,
 }
 
 /// A machine of QEMU's.
@@ -128,10 +131,53 @@ pub struct Linux {
     pub arguments: &'static [&'static str],
     /// More of those, if the guest's clock counts instructions.
     pub counted_clock: &'static [&'static str],
-    /// Those for a guest on host time, whose checkpoints go on with a clock that counts instructions.
+    /// Those for a guest on host time, whose checkpoints go on with a clock that counts instructions. A process
+    /// that starts in a simulation must also get the addresses that it had in the recording, or it meets no landmark.
     pub host_clock: &'static [&'static str],
     /// The symbol of the kernel's own page table.
     pub page_table_symbol: &'static str,
     /// Where modules are loaded, given an address in the kernel's code.
     pub module_area: fn(u64) -> Range<u64>,
+}
+
+/// What it takes to tell where a thread of Linux is in its program.
+#[non_exhaustive]
+pub struct Threads {
+    /// A debugger's number for each general register, in the order in which QEMU keeps them. The positions below and
+    /// [`Registers::general`] use that order.
+    pub register_numbers: &'static [u8],
+    /// The position of the stack pointer.
+    pub stack_pointer: usize,
+    /// The positions of a function's first two arguments.
+    pub arguments: [usize; 2],
+    /// Reads the start of the kernel's `pt_regs`, whose order is also that of a core dump.
+    pub registers: fn(&[u64]) -> Option<Registers>,
+    /// If a whole `pt_regs` is that of a system call: the call, as it was made.
+    pub system_call: fn(&[u64]) -> Option<SystemCall>,
+    /// Whether a `pt_regs` was saved on the way from user code.
+    pub is_from_user: fn(&[u64]) -> bool,
+    /// The numbers of `execve` and `execveat`.
+    pub exec_calls: [u64; 2],
+    /// Whether a page table's entry says that its page has been written.
+    pub is_dirty: fn(u64) -> bool,
+}
+
+/// The state in which an instruction starts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registers {
+    /// The instruction's address.
+    pub pc: u64,
+    /// The general registers.
+    pub general: Vec<u64>,
+    /// One bit for each of them whose value is not known.
+    pub unknown: u32,
+}
+
+/// A system call that is in progress.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SystemCall {
+    /// Which call it is.
+    pub number: u64,
+    /// The state in which its instruction started.
+    pub registers: Registers,
 }

@@ -14,7 +14,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use facts::Facts;
-pub use facts::{Board, Code, Linux, Mapping, PciHole};
+pub use facts::{Board, Code, Linux, Mapping, PciHole, Registers, SystemCall, Threads};
 
 /// A guest architecture.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +100,11 @@ impl Arch {
     /// How Linux runs on it.
     pub const fn linux(self) -> &'static Linux {
         &self.facts().linux
+    }
+
+    /// How Linux keeps the state of its threads.
+    pub const fn threads(self) -> &'static Threads {
+        &self.facts().threads
     }
 
     /// Where a machine with this much RAM has it.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::facts::{Board, Code, Facts, Linux, Mapping};
+use crate::facts::{Board, Code, Facts, Linux, Mapping, Registers, SystemCall, Threads};
 
 const RAM_START: u64 = 2 << 30;
 /// Where QEMU puts OpenSBI, which serves the kernel's timer. The kernel follows it.
@@ -62,11 +62,43 @@ pub(crate) const FACTS: Facts = Facts {
         isolation: None,
         arguments: &[],
         counted_clock: &[],
-        host_clock: &[],
+        host_clock: &["norandmaps"],
         page_table_symbol: "swapper_pg_dir",
         module_area: |_| 0xffff_ffff_0000_0000..0xffff_ffff_8000_0000,
     },
+    threads: Threads {
+        register_numbers: &[
+            0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
+            29, 30, 31,
+        ],
+        stack_pointer: 2,
+        arguments: [10, 11],
+        registers,
+        system_call,
+        // Bit 8 of the saved status is the previous privilege.
+        is_from_user: |frame| frame.get(32).is_some_and(|status| status & 1 << 8 == 0),
+        exec_calls: [221, 281],
+        is_dirty: |entry| entry & 1 << 7 != 0,
+    },
 };
+
+/// The frame has the program counter in the place of x0, which is always zero.
+fn registers(frame: &[u64]) -> Option<Registers> {
+    let mut general = frame.get(..32)?.to_vec();
+    let pc = std::mem::take(&mut general[0]);
+    Some(Registers { pc, general, unknown: 0 })
+}
+
+fn system_call(frame: &[u64]) -> Option<SystemCall> {
+    const CALL_FROM_USER: u64 = 8;
+    const A0: usize = 10;
+    const A7: usize = 17;
+    let [cause, original_a0] = *frame.get(34..)?.first_chunk()?;
+    let mut registers = registers(frame).filter(|_| cause == CALL_FROM_USER)?;
+    registers.pc = registers.pc.wrapping_sub(4);
+    registers.general[A0] = original_a0;
+    Some(SystemCall { number: registers.general[A7], registers })
+}
 
 const BRANCH: u8 = 0x63;
 const JALR: u8 = 0x67;

@@ -1,6 +1,6 @@
 //! x86-64, on QEMU's `pc` machine.
 
-use crate::facts::{Board, Code, Facts, Linux, Mapping, PciHole};
+use crate::facts::{Board, Code, Facts, Linux, Mapping, PciHole, Registers, SystemCall, Threads};
 
 const FRAME: u64 = 0x000f_ffff_ffff_f000;
 
@@ -69,11 +69,47 @@ pub(crate) const FACTS: Facts = Facts {
             "acpi=noirq",
         ],
         // The time-stamp counter changes its rate when it starts to count instructions.
-        host_clock: &["tsc=unstable"],
+        host_clock: &["tsc=unstable", "norandmaps"],
         page_table_symbol: "init_top_pgt",
         module_area: |_| 0xffff_ffff_c000_0000..0xffff_ffff_ff00_0000,
     },
+    threads: Threads {
+        register_numbers: &[0, 2, 3, 1, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15],
+        stack_pointer: 4,
+        arguments: [7, 6],
+        registers,
+        system_call,
+        // The selectors of 64-bit and of 32-bit user code.
+        is_from_user: |frame| matches!(frame.get(17).map(|cs| cs & 0xffff), Some(0x33 | 0x23)),
+        exec_calls: [59, 322],
+        is_dirty: |entry| entry & 1 << 6 != 0,
+    },
 };
+
+fn registers(frame: &[u64]) -> Option<Registers> {
+    /// Where the frame has rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi and r8 to r15.
+    const PLACES: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
+    const RIP: usize = 16;
+    let frame = frame.first_chunk::<20>()?;
+    Some(Registers { pc: frame[RIP], general: PLACES.map(|place| frame[place]).into(), unknown: 0 })
+}
+
+/// `syscall` takes its number from rax, and overwrites rcx with the return address and r11 with the flags.
+fn system_call(frame: &[u64]) -> Option<SystemCall> {
+    const RAX: usize = 0;
+    const RCX: usize = 1;
+    const R11: usize = 11;
+    const ORIGINAL_RAX: usize = 15;
+    let mut registers = registers(frame)?;
+    let number = frame[ORIGINAL_RAX];
+    if number.cast_signed() < 0 || registers.general[RCX] != registers.pc {
+        return None;
+    }
+    registers.pc = registers.pc.wrapping_sub(2);
+    registers.general[RAX] = number;
+    registers.unknown = 1 << RCX | 1 << R11;
+    Some(SystemCall { number, registers })
+}
 
 /// Splits an encoding into its prefixes and the rest. In 32-bit code a lone `inc` or `dec` looks like a REX prefix and
 /// leaves no rest, which suits the questions asked here.

@@ -62,11 +62,12 @@ impl std::fmt::Display for Whereabouts {
     }
 }
 
-/// Serves one gdb of this user until it leaves, and says where the guest then stood.
+/// Serves one gdb of this user until it leaves, and says where the guest then stood. A fast recording must have been
+/// simulated before.
 pub fn debug(run: Run, options: &DebugOptions, context: &Context) -> Result<Whereabouts> {
-    if !run.is_exact() {
+    if run.description.machine.cpus > 1 {
         return Err(Error::Usage(format!(
-            "--gdb replays, and {:?} was recorded in fast mode, with no replay log",
+            "--gdb replays, and {:?} was recorded in fast mode with several vCPUs, which QEMU cannot replay",
             run.dir
         )));
     }

@@ -3,8 +3,8 @@
 use crate::recording::Recording;
 use serde_json::json;
 use simuboost_memory::MemoryFile;
-use simuboost_qemu::{DeviceState, GdbLink, LogPiece, Packet, ReplayLog, Role};
-use simuboost_run::{DEVICES, Error, LOG, Result, on};
+use simuboost_qemu::{GdbLink, Packet, ReplayLog, Role};
+use simuboost_run::{Error, Result, on};
 use simuboost_store::CheckpointId;
 use simuboost_vm::{RestorePoint, Setup, Start, Vm};
 use std::collections::BTreeSet;
@@ -45,6 +45,8 @@ pub(super) struct Player {
     first: u64,
     /// The counts at which the log has no event.
     quiet: Vec<Range<u64>>,
+    /// Whether the log may go on after the interval, as that of a search for landmarks does.
+    may_overrun: bool,
     points: Points,
 }
 
@@ -56,12 +58,7 @@ impl Player {
     /// An empty `span` needs no following checkpoint.
     pub(super) fn open(recording: &Recording, checkpoint: CheckpointId, span: Range<u64>) -> Result<Self> {
         let start = RestorePoint::open(&recording.store, checkpoint, recording.restore)?;
-        let piece = if span.is_empty() {
-            LogPiece::default()
-        } else {
-            let end = recording.store.checkpoint(CheckpointId(checkpoint.0 + 1))?;
-            LogPiece::parse(end.attachment(LOG)?, span.end - span.start)?
-        };
+        let (devices, piece) = recording.replay_from(&start.checkpoint, span.end - span.start)?;
         let scratch = std::env::temp_dir();
         let mut log =
             ReplayLog::new(tempfile::tempfile().map_err(on("create a file in", &scratch))?, &recording.config.program)?;
@@ -76,7 +73,6 @@ impl Player {
             role: Role::Debug { stub },
         };
         let vm = Vm::spawn(&recording.config, setup)?;
-        let devices = DeviceState::parse(start.checkpoint.attachment(DEVICES)?)?;
         let mut player = Self {
             vm,
             stub: GdbLink::new(ours),
@@ -84,6 +80,7 @@ impl Player {
             now: span.start,
             first: devices.log_position().instructions,
             quiet: piece.quiet_counts(span.start),
+            may_overrun: !recording.run.is_exact(),
             span,
             points: Points::new(),
         };
@@ -146,6 +143,8 @@ impl Player {
 
     /// Runs up to a breakpoint, a watchpoint or `limit`. After [`Error::Interrupted`], only `now` is of any use.
     pub(super) fn run(&mut self, limit: Option<u64>, impatient: Impatience<'_>) -> Result<Stop> {
+        let end = self.may_overrun.then_some(self.span.end);
+        let limit = limit.into_iter().chain(end).min();
         self.explained(|player| player.resume(b"c", limit, impatient))
     }
 

@@ -51,19 +51,27 @@ fn open(recording: &Recording, cuts: &[(CheckpointId, u64)], index: usize) -> Re
     Player::open(recording, checkpoint, start..cuts.get(index + 1).map_or(start, |next| next.1))
 }
 
+/// The position in `cuts` of the last checkpoint that is not after `count`, and from which a replay can start. None
+/// starts from the last checkpoint of a fast recording.
+fn last_start_before(recording: &Recording, cuts: &[(CheckpointId, u64)], count: u64) -> usize {
+    let starts = if recording.run.is_exact() { cuts } else { &cuts[..cuts.len() - 1] };
+    starts.partition_point(|cut| cut.1 <= count).saturating_sub(1)
+}
+
 impl<'a> Timeline<'a> {
     pub(super) fn new(recording: &'a Recording, start: Moment) -> Result<Self> {
-        let count = |id| Ok((id, recording.run.cut(id)?.instructions.0));
-        let ids = (recording.run.first_replayable()?.0..=recording.run.last()?.0).map(CheckpointId);
-        let cuts = ids.map(count).collect::<Result<Vec<_>>>()?;
+        let cuts = recording.cuts()?;
         if !cuts.is_sorted_by_key(|cut| cut.1) {
             return Err(Error::Run(format!("the instruction counts of {:?} go backwards", recording.run.dir)));
         }
         let target = match start {
-            Moment::Checkpoint(id) => count(id)?.1,
+            Moment::Checkpoint(id) => match cuts.iter().find(|cut| cut.0 == id) {
+                Some(cut) => cut.1,
+                None => recording.run.cut(id)?.instructions.0,
+            },
             Moment::Instruction(count) => count,
         };
-        let index = cuts.partition_point(|cut| cut.1 <= target).saturating_sub(1);
+        let index = last_start_before(recording, &cuts, target);
         let player = open(recording, &cuts, index)?;
         let mut timeline = Self { recording, cuts, player, points: Points::new(), trail: Vec::new() };
         timeline.go_to(target)?;
@@ -85,7 +93,7 @@ impl<'a> Timeline<'a> {
 
     /// The last checkpoint that is not after `count`.
     fn index_at(&self, count: u64) -> usize {
-        self.cuts.partition_point(|cut| cut.1 <= count).saturating_sub(1)
+        last_start_before(self.recording, &self.cuts, count)
     }
 
     fn load(&mut self, index: usize) -> Result<()> {

@@ -13,7 +13,7 @@ mod self_test;
 
 pub use overlap::record_and_simulate;
 pub use simuboost_analysis::Analyses;
-pub use simuboost_debug::{DebugOptions, Moment, Whereabouts, debug};
+pub use simuboost_debug::{DebugOptions, Moment, Whereabouts};
 pub use simuboost_memory::{Activation, RestoreKind, TrackerKind};
 pub use simuboost_network::{FrameCounts, Interface, Ipv4Net, Network, check_name as check_host_name};
 pub use simuboost_qemu::{Accelerator, Arch, DiskBus, Firmware, Machine, Outside, Plugin};
@@ -42,4 +42,26 @@ pub use simuboost_vm::embedded::ANALYSES as ANALYSIS_PLUGIN;
 pub fn record(options: RecordOptions, context: &Context) -> Result<Run> {
     self_test::try_untested_qemus(&options, context)?;
     simuboost_record::record(options, context)
+}
+
+/// Serves one gdb of this user until it leaves, and says where the guest then stood.
+///
+/// A fast recording is replayed as its first simulation ran. If there has been none, it is made now.
+pub fn debug(run: Run, options: &DebugOptions, context: &Context) -> Result<Whereabouts> {
+    if !run.is_exact() && run.description.machine.cpus == 1 && !run.is_joined()? {
+        context.note("this fast recording is simulated once first, so that it can be replayed");
+        let mut first_pass = SimulateOptions::new(Analyses::default());
+        first_pass.qemu.clone_from(&options.qemu);
+        first_pass.restore = options.restore;
+        let simulation = simulate(&run, &first_pass, context)?;
+        if simulation.interrupted {
+            return Err(Error::Interrupted);
+        }
+        simulation
+            .intervals
+            .iter()
+            .filter_map(|interval| interval.error.as_ref())
+            .for_each(|error| context.note(error));
+    }
+    simuboost_debug::debug(run, options, context)
 }

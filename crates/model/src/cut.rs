@@ -68,7 +68,7 @@ impl std::fmt::Display for Ending {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cut {
-    /// Instructions since checkpoint 0.
+    /// Instructions since checkpoint 0. A manifest that KVM made has nanoseconds of processor time here instead.
     pub instructions: InstructionCount,
     /// Host time since the workload started.
     pub seconds: f64,

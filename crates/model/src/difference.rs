@@ -44,7 +44,7 @@ pub struct Difference {
     pub from: CheckpointId,
     /// The second.
     pub to: CheckpointId,
-    /// Instructions between the two.
+    /// Instructions between the two. Zero if they are not known.
     pub instructions: u64,
     /// In RAM.
     pub ram: Changes,

@@ -31,7 +31,7 @@ pub struct MachineInfo {
     pub addresses: BTreeMap<String, Ipv4Addr>,
     /// Where it ran, if not with the supervisor.
     pub host: Option<String>,
-    /// Up to the last checkpoint.
+    /// Up to the last checkpoint. Zero if they are not known.
     pub instructions: InstructionCount,
     /// Why it ended.
     pub ending: Ending,
@@ -54,8 +54,10 @@ pub struct Listing {
     pub cpus: u32,
     /// `exact` or `fast`.
     pub mode: &'static str,
-    /// What ran the guest. Under KVM, instruction counts are nominal: one for each nanosecond of processor time.
+    /// What ran the guest.
     pub accelerator: simuboost_qemu::Accelerator,
+    /// KVM does not count instructions, so its checkpoints show zero until every interval has been simulated.
+    pub instructions_known: bool,
     /// How written pages were found.
     pub tracker: TrackerKind,
     /// Why the recording ended.

@@ -1,7 +1,7 @@
 //! The outcome of a simulation, as `--json` prints it and `simulation.json` keeps it.
 
 use crate::results::{self, AnalysisResult};
-use crate::{Estimate, RestoreKind, Sample, Span};
+use crate::{Estimate, GuestEnding, NotJoined, RestoreKind, Sample, Span};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -30,14 +30,29 @@ pub struct IntervalReport {
     pub index: u32,
     /// The checkpoint where it ends.
     pub end: u32,
-    /// As QEMU counts them.
+    /// As QEMU counts them. In a joined interval, those that the analyses saw. Zero if they are not known.
     pub instructions: u64,
     /// Whether it ended with the registers, RAM, disk and instruction count of checkpoint `end`.
     pub verified: bool,
-    /// Whether it was simulated without a replay log instead, which proves nothing.
+    /// Whether it was simulated without the recording's log instead, which proves nothing.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
-    /// What was then measured.
+    /// For a fast recording without windows: whether it ended where the next interval starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub joined: Option<bool>,
+    /// Why it did not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_joined: Option<NotJoined>,
+    /// The instructions that ran in it but belong to its neighbours. Only a user's plugin sees them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden_instructions: Option<u64>,
+    /// The part of `load_seconds` that went into finding its landmarks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search_seconds: Option<f64>,
+    /// How its guest ended, if it did so without the recording's log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<GuestEnding>,
+    /// What was measured without that log.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<Sample>,
     /// If that was the whole interval: how far from checkpoint `end` it ended.
@@ -98,6 +113,12 @@ impl IntervalReport {
 pub struct Simulation {
     /// Whether the results are proven to come from the recorded execution.
     pub exact: bool,
+    /// For a fast recording without windows: the share of the instructions that lie in joined intervals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub joined_fraction: Option<f64>,
+    /// For such a recording: whether every simulation of it sees the same execution, as with one vCPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeatable: Option<bool>,
     /// Whether every interval that was asked for verified, or was estimated. Otherwise `results` is empty.
     pub complete: bool,
     /// Whether the user interrupted it.
@@ -140,6 +161,8 @@ impl Default for Simulation {
     fn default() -> Self {
         Self {
             exact: false,
+            joined_fraction: None,
+            repeatable: None,
             complete: false,
             interrupted: false,
             command_status: None,
@@ -167,6 +190,34 @@ impl Simulation {
     /// The intervals that count: those that are verified or estimated.
     pub fn done(&self) -> impl Iterator<Item = &IntervalReport> {
         self.intervals.iter().filter(|report| report.is_done())
+    }
+
+    /// How much of it rests on joined intervals, and why the others are not joined, in a few sentences.
+    pub fn joining_summary(&self) -> Option<String> {
+        // Rounding must not make a result look whole.
+        let percent = (self.joined_fraction? * 1000.0).floor() / 10.0;
+        let mut text = format!("Joined intervals hold {percent:.1}% of the instructions.");
+        let mut reasons: Vec<(NotJoined, Vec<String>)> = Vec::new();
+        for (report, reason) in self.intervals.iter().filter_map(|report| Some((report, report.not_joined?))) {
+            if !reasons.iter().any(|(known, _)| *known == reason) {
+                reasons.push((reason, Vec::new()));
+            }
+            let numbers = reasons.iter_mut().filter(|(known, _)| *known == reason);
+            numbers.for_each(|(_, numbers)| numbers.push(report.index.to_string()));
+        }
+        for (reason, numbers) in reasons {
+            const MOST_NAMED: usize = 8;
+            let subject = match numbers.len() {
+                1 => format!("Interval {} is", numbers[0]),
+                2..=MOST_NAMED => format!("Intervals {} are", numbers.join(", ")),
+                count => format!("{count} intervals are"),
+            };
+            text += &format!(" {subject} not joined, and so estimated: {reason}.");
+        }
+        if self.repeatable == Some(false) {
+            text += " With several vCPUs, each simulation interleaves them a little differently.";
+        }
+        Some(text)
     }
 
     /// The results of the built-in analyses, each with its key.

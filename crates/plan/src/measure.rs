@@ -19,6 +19,8 @@ pub(crate) struct Measurements {
     pub jobs: Vec<Job>,
     /// What follows the last job, apart from its merge.
     pub closing_seconds: f64,
+    /// The share of the figures' serial time that is a search for landmarks, which a serial simulation does not make.
+    pub search_share: f64,
 }
 
 impl Measurements {
@@ -36,8 +38,10 @@ impl Measurements {
         let simulation = most_telling(&document.simulations).ok_or(Error::NoSimulation)?;
         let costs = simulation_costs(simulation, checkpoints, &samples).ok_or(Error::NoSimulation)?;
         let serial: f64 = costs.iter().sum();
-        let simulated: f64 = whole(simulation).map(|interval| interval.simulate_seconds).sum();
+        let simulated: f64 = whole(simulation).map(work_seconds).sum();
+        let searched: f64 = whole(simulation).map(search_seconds).sum();
         let loads: f64 = whole(simulation).map(|interval| interval.load_seconds + interval.verify_seconds).sum();
+        let loads = loads - searched;
         let paused: f64 = checkpoints[1..].iter().map(|checkpoint| checkpoint.cut.pause_ms / 1e3).sum();
         // A document that does not give the sequential part is taken to have no other.
         let sequential_merge = Some(simulation.merge_sequential_seconds).filter(|&seconds| seconds > 0.0);
@@ -59,13 +63,26 @@ impl Measurements {
         let jobs: Vec<_> = costs.iter().zip(&checkpoints[1..]).map(job).collect();
         let last_finish = timed(simulation).map(IntervalReport::finish_seconds).fold(0.0, f64::max);
         let closing = simulation.wall_seconds - last_finish - jobs.last().map_or(0.0, |job| job.merge);
-        Ok(Self { figures, logging, jobs, closing_seconds: if simulation.complete { closing.max(0.0) } else { 0.0 } })
+        let closing_seconds = if simulation.complete { closing.max(0.0) } else { 0.0 };
+        Ok(Self { figures, logging, jobs, closing_seconds, search_share: searched / simulated })
     }
 }
 
 /// The intervals whose times hold for the whole interval. A sampled window's do not.
 fn whole(simulation: &Simulation) -> impl Iterator<Item = &IntervalReport> {
-    simulation.intervals.iter().filter(|interval| interval.verified)
+    simulation.intervals.iter().filter(|interval| interval.verified || interval.joined.is_some())
+}
+
+/// The part of an interval's load time that grows with its length: the search for its landmarks, less the start of
+/// that search's QEMU, which takes as long as the start of the other.
+fn search_seconds(interval: &IntervalReport) -> f64 {
+    let search = interval.search_seconds.unwrap_or(0.0).clamp(0.0, interval.load_seconds.max(0.0));
+    (search - (interval.load_seconds - search)).max(0.0)
+}
+
+/// All of an interval's time that grows with its length.
+fn work_seconds(interval: &IntervalReport) -> f64 {
+    interval.simulate_seconds.max(0.0) + search_seconds(interval)
 }
 
 /// Those of them that are on this simulation's clock. A resumed interval is on that of an earlier attempt.
@@ -113,7 +130,7 @@ fn simulation_costs(simulation: &Simulation, checkpoints: &[CheckpointInfo], sam
         let Some(&from) = positions.get(&interval.span().start) else { continue };
         let Some(&to) = positions.get(&interval.span().end) else { continue };
         let weight: f64 = (from..to).map(|position| weights[position]).sum();
-        let seconds = interval.simulate_seconds.max(0.0);
+        let seconds = work_seconds(interval);
         (from..to).for_each(|position| costs[position] = Some(seconds * weights[position] / weight));
         total_seconds += seconds;
         total_weight += weight;

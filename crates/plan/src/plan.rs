@@ -101,11 +101,14 @@ pub fn plan_document(document: &RunDocument, workers: Option<u32>) -> Result<Pla
             + run.closing_seconds,
         run_seconds: finish_time(run.jobs.iter().copied(), workers) + run.closing_seconds,
     };
-    Ok(Plan {
-        logging: run.logging,
-        predictions: counts.into_iter().map(predict).collect(),
-        ..plan(&run.figures, workers)
-    })
+    let predictions = counts.into_iter().map(predict).collect();
+    let mut plan = Plan { logging: run.logging, predictions, ..plan(&run.figures, workers) };
+    // The workers search for landmarks, but the serial simulation that they are compared with does not.
+    let without_search = 1.0 - run.search_share;
+    plan.serial_seconds *= without_search;
+    plan.speedup *= without_search;
+    plan.curve.iter_mut().for_each(|point| point.speedup *= without_search);
+    Ok(plan)
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]

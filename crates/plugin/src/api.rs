@@ -83,6 +83,7 @@ functions! {
     on_exit = c"qemu_plugin_register_atexit_cb": fn(u64, unsafe extern "C" fn(), u64);
     reset = c"qemu_plugin_reset": fn(u64, unsafe extern "C" fn(), u64);
     on_block = c"qemu_plugin_register_vcpu_tb_exec_cb": fn(Handle, BlockCallback, c_int, u64);
+    on_instruction = c"qemu_plugin_register_vcpu_insn_exec_cb": fn(Handle, BlockCallback, c_int, u64);
     on_access = c"qemu_plugin_register_vcpu_mem_cb": fn(Handle, AccessCallback, c_int, c_int, u64);
     block_length = c"qemu_plugin_tb_n_insns": fn(Handle) -> usize;
     block_instruction = c"qemu_plugin_tb_get_insn": fn(Handle, usize) -> Handle;
@@ -273,7 +274,7 @@ pub struct Array<T> {
 
 /// Reads a 64-bit register, on a QEMU that offers registers (9.0 and later).
 pub struct Register {
-    name: &'static CStr,
+    wanted: Wanted,
     list: unsafe extern "C" fn() -> *mut Array<u8>,
     element_size: unsafe extern "C" fn(*mut Array<u8>) -> c_uint,
     read: unsafe extern "C" fn(Handle, *mut Array<u8>),
@@ -281,12 +282,26 @@ pub struct Register {
     register: Handle,
 }
 
+enum Wanted {
+    Name(&'static CStr),
+    /// A debugger's number, which is the position in QEMU's list.
+    Number(u8),
+}
+
 impl Register {
     pub fn find(name: &'static CStr) -> Option<Register> {
+        Self::new(Wanted::Name(name))
+    }
+
+    pub fn numbered(number: u8) -> Option<Register> {
+        Self::new(Wanted::Number(number))
+    }
+
+    fn new(wanted: Wanted) -> Option<Register> {
         // SAFETY: the signatures are those of QEMU's plugin header and of GLib.
         unsafe {
             Some(Register {
-                name,
+                wanted,
                 list: find(c"qemu_plugin_get_registers").ok()?,
                 element_size: find(c"g_array_get_element_size").ok()?,
                 read: find(c"qemu_plugin_read_register").ok()?,
@@ -303,9 +318,12 @@ impl Register {
             if self.register.is_null() {
                 let list = (self.list)();
                 let stride = (self.element_size)(list) as usize;
-                let descriptors =
-                    (0..(*list).len as usize).map(|at| (*list).data.add(at * stride).cast::<[Handle; 2]>());
-                self.register = descriptors.map(|it| *it).find(|it| CStr::from_ptr(it[1].cast()) == self.name)?[0];
+                let mut descriptors =
+                    (0..(*list).len as usize).map(|at| *(*list).data.add(at * stride).cast::<[Handle; 2]>());
+                self.register = match self.wanted {
+                    Wanted::Name(name) => descriptors.find(|it| CStr::from_ptr(it[1].cast()) == name)?[0],
+                    Wanted::Number(number) => descriptors.nth(number.into())?[0],
+                };
             }
             (*self.buffer).len = 0;
             (self.read)(self.register, self.buffer);

@@ -1,14 +1,20 @@
 //! The TCG plugin that runs the built-in analyses inside QEMU: `-plugin file=LIBRARY,out=DIR`.
 //!
 //! It reads the job file in `DIR`, feeds the guest's execution to the analyses, and leaves their files there when QEMU
-//! exits. At the end of a job's window it ends QEMU itself, with status 0. On any failure it prints the cause and ends
-//! QEMU with status 1. Several vCPUs must share one thread, as they do under `-icount` or `-accel tcg,thread=single`.
+//! exits. At the end of a job's window, or of a joined interval, it ends QEMU itself with status 0. On any failure it
+//! prints the cause and ends QEMU with status 1. Several vCPUs must share one thread, as they do under `-icount` or
+//! `-accel tcg,thread=single`.
+//!
+//! The same library also counts instructions for a recorder ([`counter`]), and finds the landmarks of a fast recording
+//! ([`search`]).
 
 mod api;
 mod counter;
+mod general_registers;
 mod probe;
 mod program_counter;
 mod ram;
+mod search;
 mod stream;
 mod targets;
 mod turns;
@@ -18,6 +24,8 @@ use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering};
+
+use simuboost_landmark::files;
 
 /// The interface version, which QEMU reads between loading the library and installing it.
 #[unsafe(no_mangle)]
@@ -56,7 +64,9 @@ pub unsafe extern "C" fn qemu_plugin_install(
             Err("the analyses need a whole machine that starts with all its vCPUs".to_owned())
         }
         (Ok(arch), [argument]) if argument.starts_with(b"out=") => {
-            probe::install(id, info, arch, Path::new(OsStr::from_bytes(&argument[b"out=".len()..])))
+            let dir = Path::new(OsStr::from_bytes(&argument[b"out=".len()..]));
+            let install = if dir.join(files::PLAN).exists() { search::install } else { probe::install };
+            install(id, info, arch, dir)
         }
         (_, [argument]) if argument.starts_with(b"count=") => {
             counter::install(id, info, Path::new(OsStr::from_bytes(&argument[b"count=".len()..])))

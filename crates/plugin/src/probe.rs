@@ -3,19 +3,22 @@
 use std::ffi::{c_int, c_uint};
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::Duration;
 
 use simuboost_analysis::event::{Access, Block, Instruction, PAGE_SIZE};
-use simuboost_analysis::{Job, Needs};
+use simuboost_analysis::{Job, Needs, Window};
 use simuboost_arch::Arch;
+use simuboost_landmark::{Selection, TaskAddress, files};
 
 use crate::api::{
     self, AccessCallback, BlockCallback, Counter, Encodings, Functions, Handle, Info, MemInfo, Quirks, Register, Values,
 };
+use crate::general_registers::GeneralRegisters;
 use crate::program_counter::ProgramCounter;
-use crate::ram::Ram;
+use crate::ram::{MappedRam, Ram};
 use crate::stream::{Stop, Stream, Translation};
 use crate::targets::Targets;
 use crate::turns::Turns;
@@ -26,6 +29,7 @@ static PROBE: AtomicPtr<Probe> = AtomicPtr::new(null_mut());
 
 struct Probe {
     id: u64,
+    dir: PathBuf,
     arch: Arch,
     cpus: u32,
     /// The thread that translated the first block.
@@ -49,6 +53,8 @@ struct Probe {
     page_table_root: Option<Register>,
     /// Found at the first translation.
     program_counter: Option<ProgramCounter>,
+    /// Found when a function is translated at which the selection is told of threads.
+    general_registers: Option<GeneralRegisters>,
     ram: Ram,
     targets: Targets,
     /// Decoded access descriptions by hash, which saves two calls into QEMU for each access.
@@ -77,15 +83,22 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
     let job = Job::open(dir, arch, cpus).map_err(|error| error.to_string())?;
     let (needs, skip_until, quirks) = (job.needs(), job.to_skip(), Quirks::of(info, arch));
     let counter = Counter::new(info)?;
+    let mut stream = Stream::new(Box::new(job), arch, quirks.reports_interrupt_delivery);
+    let shares = dir.join(files::SHARES);
+    if shares.exists() {
+        let shares = files::read(&shares).map_err(|error| format!("cannot read {shares:?}: {error}"))?;
+        stream.selection = Some(Selection::new(arch, cpus, shares));
+    }
     let probe = Box::new(Probe {
         id,
+        dir: dir.to_owned(),
         arch,
         cpus,
         thread: None,
         turns: None,
         skipped: 0,
         skip_until,
-        stream: Stream::new(Box::new(job), arch, quirks.reports_interrupt_delivery),
+        stream,
         needs,
         qemu: Functions::find()?,
         quirks,
@@ -97,6 +110,7 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
         values: needs.values.then(Values::find).flatten(),
         page_table_root: needs.address_space.then(|| Register::find(arch.code().page_table_register)).flatten(),
         program_counter: None,
+        general_registers: None,
         ram: Ram::new(arch),
         targets: Targets::new(),
         shapes: [Shape { info: MemInfo::MAX, size: 0, store: false, user: false }; 256],
@@ -174,9 +188,20 @@ unsafe extern "C" fn skipping(_cpu: c_uint, length: u64) {
 unsafe extern "C" fn skipped() {
     // SAFETY: QEMU makes this callback between blocks on the CPU thread.
     unsafe {
-        let Probe { qemu, id, .. } = probe();
+        let Probe { qemu, id, dir, .. } = probe();
+        pause_if_asked(dir);
         (qemu.on_translation)(*id, translated, 0);
         (qemu.on_exit)(*id, exiting, 0);
+    }
+}
+
+/// Lets the supervisor look at RAM as it is between the skip and the window.
+fn pause_if_asked(dir: &Path) {
+    let paused = dir.join(Window::PAUSED);
+    // This fails if no pause was asked for.
+    let _ = std::fs::rename(dir.join(Window::PAUSE), &paused);
+    while paused.exists() {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
@@ -218,6 +243,17 @@ unsafe extern "C" fn translated(first: Handle, second: Handle) {
         let choose = if probe.cpus > 1 { callbacks::<true> } else { callbacks::<false> };
         let (entered, accessed) = choose(is_flat, physical, value);
         (qemu.on_block)(block, entered, flags, token);
+        let hook: Option<BlockCallback> = match probe.stream.selection.as_ref().and_then(Selection::hooks) {
+            Some(hooks) if start == hooks.switch => Some(switching),
+            Some(hooks) if start == hooks.birth => Some(giving_birth),
+            _ => None,
+        };
+        if let Some(hook) = hook {
+            if probe.general_registers.is_none() {
+                probe.general_registers = GeneralRegisters::find(probe.arch, probe.cpus);
+            }
+            (qemu.on_block)(block, hook, api::READS_REGISTERS, 0);
+        }
         for handle in handles {
             probe.counter.attach(handle);
             if probe.needs.accesses {
@@ -260,6 +296,31 @@ unsafe extern "C" fn entered<const SEVERAL: bool, const FLAT: bool>(slot: c_uint
             probe.page_table_root.as_mut()?.read().map(probe.arch.code().page_table_root)
         };
         if let Err(why) = probe.stream.enter(Translation(token), pc, started, address_space) {
+            stop(why);
+        }
+    }
+}
+
+unsafe extern "C" fn switching(_: c_uint, _: u64) {
+    // SAFETY: this is a running callback that may read registers.
+    unsafe { tell_selection(|selection, cpu, [previous, next]| selection.switch(cpu, previous, next, &MappedRam)) }
+}
+
+unsafe extern "C" fn giving_birth(_: c_uint, _: u64) {
+    // SAFETY: this is a running callback that may read registers.
+    unsafe { tell_selection(|selection, cpu, [task, _]| selection.birth(cpu, task, &MappedRam)) }
+}
+
+/// Tells the selection of the kernel's function that has just been entered, with its first two arguments.
+unsafe fn tell_selection(tell: impl FnOnce(&mut Selection, usize, [TaskAddress; 2])) {
+    // SAFETY: the caller is a running callback that may read registers.
+    unsafe {
+        let probe = probe();
+        let Some(registers) = &mut probe.general_registers else {
+            fail(&"this QEMU does not show its registers; use 9.0 or later, or one built with --enable-modules");
+        };
+        let arguments = registers.arguments(probe.arch, probe.stream.cpu() as usize).map(TaskAddress);
+        if let Err(why) = probe.stream.tell_selection(|selection, cpu| tell(selection, cpu, arguments)) {
             stop(why);
         }
     }
@@ -343,7 +404,9 @@ unsafe extern "C" fn exiting() {
     // SAFETY: QEMU makes this callback once and last; the pointer came from a box.
     let probe = unsafe { Box::from_raw(PROBE.swap(null_mut(), Ordering::Acquire)) };
     let count = probe.started::<true>();
-    if let Err(cause) = probe.stream.finish(count, probe.skipped) {
-        fail(&cause);
+    let progress = probe.stream.finish(count, probe.skipped).unwrap_or_else(|cause| fail(&cause));
+    let path = probe.dir.join(files::PROGRESS);
+    if let Some(Err(error)) = progress.map(|progress| files::write(&path, &progress)) {
+        fail(&format!("cannot write {path:?}: {error}"));
     }
 }

@@ -1,12 +1,30 @@
 //! Guest-physical addresses for places in guest RAM. QEMU names code only by its address in QEMU's own memory.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::{fs, io};
 
 use simuboost_arch::{Arch, RamLayout};
+use simuboost_landmark::PhysicalMemory;
 
 /// Firmware and video memory are no larger than this.
 const LARGEST_OTHER_MEMORY: u64 = 16 << 20;
+
+/// Where guest RAM starts in this process, and its layout, once [`Ram::locate`] has found it.
+static MAPPING: OnceLock<(u64, RamLayout)> = OnceLock::new();
+
+/// Guest RAM as it is now. It is empty until code in RAM has been translated.
+pub struct MappedRam;
+
+impl PhysicalMemory for MappedRam {
+    #[inline]
+    fn word(&self, address: u64) -> Option<u64> {
+        let (host, layout) = MAPPING.get()?;
+        let offset = layout.offset(address & !7)?;
+        // SAFETY: the word is aligned and within the mapping of RAM, which lasts as long as QEMU.
+        Some(u64::from_le(unsafe { ((host + offset) as *const u64).read_volatile() }))
+    }
+}
 
 /// Where guest RAM lies in this process, as far as it has been found.
 pub struct Ram {
@@ -27,6 +45,7 @@ impl Ram {
             match mapping(&String::from_utf8_lossy(&fs::read("/proc/self/maps")?), host) {
                 Some(range) if range.end - range.start > LARGEST_OTHER_MEMORY => {
                     (self.layout, self.host) = (self.arch.ram(range.end - range.start), range);
+                    MAPPING.get_or_init(|| (self.host.start, self.layout));
                 }
                 other => self.other_memories.extend(other),
             }

@@ -14,8 +14,9 @@
 
 use rustc_hash::FxHashMap;
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE, Step};
-use simuboost_analysis::{Error, Observer};
+use simuboost_analysis::{Error, Observer, Part};
 use simuboost_arch::Arch;
+use simuboost_landmark::{Progress, Selection};
 
 use crate::x86;
 
@@ -69,6 +70,8 @@ fn distance(from: u64, to: u64) -> u32 {
 /// The events of one interval, on their way to an observer.
 pub struct Stream {
     observer: Box<dyn Observer>,
+    /// In a joined interval, it decides what the observer sees.
+    pub selection: Option<Selection>,
     arch: Arch,
     drop_interrupt_delivery: bool,
 
@@ -100,6 +103,7 @@ impl Stream {
     pub fn new(observer: Box<dyn Observer>, arch: Arch, drop_interrupt_delivery: bool) -> Stream {
         Stream {
             observer,
+            selection: None,
             arch,
             drop_interrupt_delivery,
             blocks: Vec::new(),
@@ -242,14 +246,24 @@ impl Stream {
         flushed
     }
 
-    /// Ends the interval after `counter` instructions have started, and `skipped` ran before those.
-    pub fn finish(mut self, counter: u64, skipped: u64) -> Result<(), Error> {
+    /// Lets `tell` tell the selection of the block that has just been entered, once it has seen all before that block.
+    pub fn tell_selection(&mut self, tell: impl FnOnce(&mut Selection, usize)) -> Result<(), Stop> {
+        self.flush()?;
+        let Some(selection) = &mut self.selection else { return Ok(()) };
+        tell(selection, self.cpu as usize);
+        if selection.is_over() { Err(Stop::SeenEnough) } else { Ok(()) }
+    }
+
+    /// Ends the interval after `counter` instructions have started, and `skipped` ran before those. Says how far the
+    /// selection got, if there is one.
+    pub fn finish(mut self, counter: u64, skipped: u64) -> Result<Option<Progress>, Error> {
         self.leave(counter, ELSEWHERE);
         if let Err(Stop::Failed(error)) = self.flush() {
             return Err(*error);
         }
         self.observer.skipped(skipped);
-        self.observer.finish(&self.blocks)
+        self.observer.finish(&self.blocks)?;
+        Ok(self.selection.map(|selection| selection.progress()))
     }
 
     #[inline]
@@ -338,11 +352,22 @@ impl Stream {
             values: &self.values,
             address_space: self.address_space,
         };
-        self.observer.batch(&batch).map_err(|error| Stop::Failed(error.into()))?;
+        let all = (0, u64::from(batch.instructions));
+        let selected = self.selection.as_mut().map_or(all, |selection| {
+            let in_user_code = |step: &Step| step.executed * u32::from(!self.outlines[step.block.index()].kernel);
+            selection.select(&batch, batch.steps.iter().map(in_user_code).sum::<u32>().into())
+        });
+        let observed = match selected {
+            _ if selected == all => self.observer.batch(&batch),
+            (_, 0) => Ok(()),
+            (first_step, instructions) => self.observer.batch(&Part::of(&batch, first_step, instructions).batch()),
+        };
+        observed.map_err(|error| Stop::Failed(error.into()))?;
         self.first += u64::from(std::mem::take(&mut self.instructions));
         self.steps.clear();
         self.keep_accesses(0);
-        if self.observer.has_seen_enough() { Err(Stop::SeenEnough) } else { Ok(()) }
+        let is_over = self.observer.has_seen_enough() || self.selection.as_ref().is_some_and(Selection::is_over);
+        if is_over { Err(Stop::SeenEnough) } else { Ok(()) }
     }
 }
 

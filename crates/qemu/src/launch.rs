@@ -65,6 +65,17 @@ pub enum Role<'a> {
     },
 }
 
+impl Role<'_> {
+    /// Whether QEMU writes a replay log in this role.
+    pub fn writes_log(&self, machine: &Machine) -> bool {
+        match self {
+            Self::Record { .. } => machine.is_exact(),
+            Self::Estimate { .. } => machine.logs_estimates,
+            Self::Replay { .. } | Self::Debug { .. } => false,
+        }
+    }
+}
+
 /// All that it takes to start QEMU.
 pub struct Launch<'a> {
     /// Which QEMU.
@@ -103,8 +114,9 @@ pub(crate) struct Channels<'a> {
 impl Launch<'_> {
     pub(crate) fn accelerator(&self) -> Accelerator {
         match self.role {
-            Role::Estimate { .. } => Accelerator::Counting,
-            _ => self.machine.accelerator,
+            Role::Estimate { .. } if !self.machine.logs_estimates => Accelerator::Counting,
+            Role::Replay { .. } | Role::Debug { .. } | Role::Estimate { .. } => Accelerator::Logging,
+            Role::Record { .. } => self.machine.accelerator,
         }
     }
 
@@ -182,7 +194,7 @@ impl Launch<'_> {
     }
 
     fn add_role(&self, command: &mut Command, files: &mut Inherited, channels: &Channels<'_>) -> Result<(), Error> {
-        let mut log = "replay";
+        let log = if self.role.writes_log(self.machine) { "record" } else { "replay" };
         match &self.role {
             &Role::Record { ports, restored, counter, kvm_log } => {
                 self.add_ports(command, files, ports, channels.scratch)?;
@@ -196,7 +208,6 @@ impl Launch<'_> {
                     ]);
                 }
                 command.envs(kvm_log.then_some((KVM_LOG_VARIABLE, "1")));
-                log = "record";
             }
             &Role::Replay { analyses, plugins, plugin_log } => {
                 self.add_replay(command);

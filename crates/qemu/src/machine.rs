@@ -23,6 +23,12 @@ pub struct Machine {
     pub cpu: String,
     /// The guest's clock advances 2^shift ns for each instruction.
     pub shift: u8,
+    /// Whether a recording under KVM changes `shift` to 0, which comes nearest to the speed of hardware.
+    #[serde(skip)]
+    pub adapts_shift: bool,
+    /// Whether QEMU writes a log in the role of an estimate, so that a replay can repeat it. That takes one vCPU.
+    #[serde(skip)]
+    pub logs_estimates: bool,
     /// The kernel's command line, if QEMU loads the kernel.
     pub append: Option<String>,
     /// Whether the console is the second serial port, which leaves the first to the firmware and the kernel.
@@ -62,6 +68,8 @@ impl Machine {
             memory_bytes: 512 * MIB,
             cpu: arch.board().default_cpu.into(),
             shift: 3,
+            adapts_shift: false,
+            logs_estimates: false,
             append: None,
             console_on_second_port: false,
             qemu_args: Vec::new(),

@@ -41,6 +41,9 @@ impl Candidate {
         context: &Context,
     ) -> Result<Self> {
         machine.accelerator = choose_accelerator(options.mode, machine.arch, context)?;
+        if machine.adapts_shift && machine.accelerator == simuboost_qemu::Accelerator::Kvm {
+            machine.shift = 0;
+        }
         machine.check().map_err(|error| Error::Usage(error.to_string()))?;
         let program = Program::find(options.qemu.as_deref(), machine.arch)?;
         choose_cpu_model(&mut machine, &program, context)?;

@@ -96,7 +96,10 @@ fn row(checkpoint: &CheckpointInfo) -> Vec<String> {
     vec![
         checkpoint.index.to_string(),
         Unit::Seconds.format(checkpoint.cut.seconds),
-        grouped(checkpoint.cut.instructions.0),
+        match checkpoint.cut.instructions.0 {
+            0 if checkpoint.index.0 > 0 => "not counted".into(),
+            count => grouped(count),
+        },
         Unit::Seconds.format(checkpoint.cut.pause_ms / 1e3),
         grouped(checkpoint.cut.pages.dirty_pages),
         grouped(checkpoint.cut.pages.pages_logged),

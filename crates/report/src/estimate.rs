@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
-use simuboost_model::Simulation;
+use simuboost_model::{Estimate, Simulation};
 
 use crate::unit::{Unit, counted, grouped, ratio};
 use crate::widget::{card, table};
@@ -31,20 +31,26 @@ pub(crate) fn margin(confidence: &Value) -> String {
     }
 }
 
-fn add_rows(path: &str, confidence: &Value, figure: &Value, rows: &mut Vec<Vec<String>>) {
-    match confidence.as_object() {
-        Some(inner) => {
-            for (name, confidence) in inner {
-                add_rows(format!("{path} {name}").trim(), confidence, &figure[name], rows);
-            }
+/// `path` starts with the analysis's key, which the rows leave out.
+fn add_rows(estimate: &Estimate, path: &str, confidence: &Value, figure: &Value, rows: &mut Vec<Vec<String>>) {
+    if let Some(inner) = confidence.as_object() {
+        for (name, confidence) in inner {
+            add_rows(estimate, &format!("{path} {name}"), confidence, &figure[name], rows);
         }
-        None => rows.push(vec![path.into(), grouped(number(figure)), bounds(confidence, grouped)]),
+        return;
     }
+    let name = path.split_once(' ').map_or(path, |(_, name)| name);
+    let remark = if estimate.useless.iter().any(|useless| useless == path) { " (useless: too wide)" } else { "" };
+    rows.push(vec![name.into(), grouped(number(figure)), bounds(confidence, grouped) + remark]);
 }
 
 /// Every figure of the analysis `key` with its interval, or a warning that it has none.
 pub(crate) fn render(simulation: &Simulation, key: &str) -> Markup {
     let Some(estimate) = &simulation.estimate else { return html! {} };
+    if simulation.joined_fraction.is_some() && !estimate.confidence.contains_key(key) {
+        // These figures are plain sums, and the page's verdict says how much of them is joined.
+        return html! {};
+    }
     let share = Unit::Share.format(ratio(estimate.measured_instructions, estimate.instructions));
     let windows = simulation.intervals.iter().map(|interval| interval.windows.len()).sum();
     let source = format!("{}, which measured {share} of the instructions", counted(windows, "window"));
@@ -52,7 +58,7 @@ pub(crate) fn render(simulation: &Simulation, key: &str) -> Markup {
         return html! { p.verdict.warn { b { "A sample." } " These figures describe only " (source) "." } };
     };
     let mut rows = Vec::new();
-    add_rows("", confidence, &simulation.results[key], &mut rows);
+    add_rows(estimate, key, confidence, &simulation.results[key], &mut rows);
     let interval = format!("{:.0}% confidence interval", estimate.level * 100.0);
     card(&format!("Estimates from {source}"), table(&["", "Estimate", &interval], rows))
 }

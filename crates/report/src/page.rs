@@ -59,12 +59,17 @@ fn heading(run: &RunDocument) -> Markup {
     }
 }
 
+/// Documents have zero for a count that is not known, as under KVM.
+fn instructions(count: u64) -> String {
+    if count == 0 { "not counted".into() } else { Unit::Count.format(count) }
+}
+
 fn headlines(run: &RunDocument) -> Markup {
     let (Some(first), Some(last)) = (run.checkpoints.first(), run.checkpoints.last()) else { return html! {} };
     let recorded = format!("recorded in {}", Unit::Seconds.format(last.cut.seconds - first.cut.seconds));
     html! {
         div.tiles {
-            (tile("Instructions", &Unit::Count.format(last.cut.instructions.0.saturating_sub(first.cut.instructions.0)), &recorded))
+            (tile("Instructions", &instructions(last.cut.instructions.0.saturating_sub(first.cut.instructions.0)), &recorded))
             @if let Some(newest) = run.simulations.first() {
                 (results::headlines(newest))
                 @let workers = counted(newest.jobs.max(1) as usize, "worker");
@@ -84,7 +89,7 @@ fn machines(run: &RunDocument) -> Markup {
             tbody { @for machine in &run.machines { tr {
                 td { a href=(link(&machine.page)) { (machine.name) } }
                 td { (format!("{:.60}", machine.description)) }
-                td { (Unit::Count.format(machine.instructions.0)) }
+                td { (instructions(machine.instructions.0)) }
                 td { (machine.ending) }
             } } }
         } } }

@@ -25,6 +25,8 @@ pub(crate) fn verdict(run: &RunDocument, simulation: &Simulation) -> Markup {
             p.verdict.bad { b { "Partial results." } " " (coverage) " verified, and " (failed) " failed." }
         } @else if !simulation.complete || covered < all {
             p.verdict.warn { b { "Partial results." } " They cover " (coverage) "." }
+        } @else if let Some(summary) = simulation.joining_summary() {
+            p.verdict.warn { b { "Not exact." } " This fast recording's intervals are joined at landmarks. " (summary) }
         } @else if !simulation.exact {
             p.verdict.warn { b { "Estimates." } " The simulation is not proven to repeat the recording. Ranges are 95% confidence intervals." }
         } @else if simulation.serial {
@@ -83,6 +85,8 @@ fn row(interval: &IntervalReport) -> Vec<String> {
         interval.attempts.to_string(),
         if interval.verified {
             "yes"
+        } else if interval.joined == Some(true) {
+            "joined"
         } else if interval.estimated {
             "estimated"
         } else {

@@ -22,9 +22,9 @@ pub enum Event<'a> {
     Stored(CheckpointId),
     /// The last checkpoint is durable.
     Recorded,
-    /// This many more instructions await simulation.
+    /// This much more [work](crate::Run::work) awaits simulation: instructions, or nanoseconds under KVM.
     Queued(u64),
-    /// This many more have been simulated.
+    /// This much more has been simulated.
     Simulated(u64),
     /// This many more intervals have been verified and merged.
     Verified(u32),

@@ -3,7 +3,7 @@
 use super::processor::{Processor, ram_regions};
 use super::{DEVICES, Run};
 use crate::Result;
-use simuboost_model::{Changes, Difference, RegisterChange, Stretch};
+use simuboost_model::{Changes, Difference, RegisterChange, Span, Stretch};
 use simuboost_store::{CheckpointId, PAGE_SIZE, PageIndex, Plane};
 use std::ops::Range;
 
@@ -54,7 +54,7 @@ impl Run {
         let [before, after] = [old.attachment(DEVICES)?, new.attachment(DEVICES)?]
             .map(|devices| Processor::all(machine.arch, &devices).ok());
         let registers = before.zip(after).map(|(before, after)| register_changes(before, after));
-        let instructions = self.cut(from)?.instructions.0.abs_diff(self.cut(to)?.instructions.0);
+        let instructions = self.instructions(Span { start: from.min(to), end: from.max(to) })?.0;
         let firmware = changes(Plane::Firmware)?;
         let disk = changes(Plane::Disk)?;
         Ok(Difference { from, to, instructions, ram, firmware, disk, registers })

@@ -1,6 +1,6 @@
 //! What can go wrong, in words for the user.
 
-use simuboost_model::{CheckpointId, InstructionCount, MalformedManifest, PAGE_SIZE, RegisterChange};
+use simuboost_model::{CheckpointId, GuestEnding, InstructionCount, MalformedManifest, PAGE_SIZE, RegisterChange};
 use simuboost_qemu::Version;
 use simuboost_store::{FORMAT_VERSION, PageIndex};
 use std::path::{Path, PathBuf};
@@ -207,6 +207,10 @@ pub enum Mismatch {
     Disk { checkpoint: CheckpointId, blocks: usize, first: PageIndex },
     #[error("{pages} pages of RAM differ from checkpoint {checkpoint}, the first at offset {:#x}", offset(*first))]
     Ram { checkpoint: CheckpointId, pages: usize, first: PageIndex },
+    #[error("{threads} threads did not end their shares where the search for landmarks had them")]
+    Landmarks { threads: u64 },
+    #[error("{simulated} in the simulation, but in the recording {recorded}")]
+    Ending { simulated: GuestEnding, recorded: GuestEnding },
     /// Each difference goes `from` the recorded value `to` the replayed one.
     #[error("registers differ from checkpoint {checkpoint}: {}", list_registers(differences))]
     Registers { checkpoint: CheckpointId, differences: Vec<RegisterChange> },

@@ -14,6 +14,7 @@ mod elf_core;
 mod error;
 mod export;
 mod files;
+mod joins;
 mod listing;
 mod machines;
 mod names;
@@ -36,8 +37,10 @@ pub use description::{Description, MACHINES};
 pub use error::{Error, FileIdentity, FileRole, Mismatch, Unusable, on};
 pub use export::Export;
 pub use files::NeededFile;
+pub use joins::{Join, JoinReplay};
 pub use names::check_name;
 pub use pace::{Pace, processors};
+pub use processor::core_registers_of;
 pub use remote::*;
 pub use retention::{NamedCheckpoints, Retention, prune};
 pub use simuboost_model::{
@@ -190,11 +193,14 @@ impl Run {
         Ok(Cut::of(&self.index.manifest(id)?)?)
     }
 
-    /// How many instructions the recording ran in `span`.
+    /// How many instructions `span` has, or zero if that is [not known](Run::known_instructions).
     pub fn instructions(&self, span: Span) -> Result<InstructionCount> {
-        let start = self.cut(span.start)?.instructions;
-        let end = self.cut(span.end)?.instructions;
-        Ok(InstructionCount(end.0.saturating_sub(start.0)))
+        Ok(self.known_instructions(span)?.unwrap_or_default())
+    }
+
+    /// How much `span` weighs against other spans: its instructions, or under KVM its processor time in nanoseconds.
+    pub fn work(&self, span: Span) -> Result<u64> {
+        Ok(self.cut(span.end)?.instructions.0.saturating_sub(self.cut(span.start)?.instructions.0))
     }
 
     /// The store, able to read every page of this machine.

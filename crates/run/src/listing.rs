@@ -1,7 +1,9 @@
 //! Lists a run's checkpoints and adds up their figures, for `record` and `list`.
 
 use crate::{Result, Run};
-use simuboost_model::{CheckpointId, CheckpointInfo, Cut, Ending, Listing, MachineInfo, Savings};
+use simuboost_model::{
+    CheckpointId, CheckpointInfo, Cut, Ending, InstructionCount, Listing, MachineInfo, Savings, Span,
+};
 
 impl Run {
     /// Reads every manifest.
@@ -25,6 +27,7 @@ impl Run {
                 savings: manifest.savings,
             });
         }
+        let instructions_known = self.counts_instructions() || self.take_counts_from_joins(&mut checkpoints)?;
         let last = checkpoints.last().map(|last| last.cut.clone()).unwrap_or_default();
         let ending = last.ending.unwrap_or(Ending::Unfinished);
         let stored_bytes = if checkpoints.len() == checkpoints.last().map_or(0, |last| last.index.0 as usize + 1) {
@@ -49,6 +52,7 @@ impl Run {
             cpus: own.iter().fold(0, |sum, description| description.machine.cpus.saturating_add(sum)),
             mode: if self.description.machine.is_exact() { "exact" } else { "fast" },
             accelerator: self.description.machine.accelerator,
+            instructions_known,
             tracker: self.description.tracker,
             ending,
             command_status: last.command_status,
@@ -59,6 +63,21 @@ impl Run {
             machines,
             checkpoints,
         })
+    }
+
+    /// Under KVM a manifest has processor time in the place of its count. This replaces it by the count since the first
+    /// checkpoint if every interval has been simulated, and says so, or else by zero.
+    fn take_counts_from_joins(&self, checkpoints: &mut [CheckpointInfo]) -> Result<bool> {
+        let mut counts = vec![InstructionCount(0)];
+        for pair in checkpoints.windows(2) {
+            let Some(own) = self.known_instructions(Span { start: pair[0].index, end: pair[1].index })? else { break };
+            counts.push(InstructionCount(counts[counts.len() - 1].0.saturating_add(own.0)));
+        }
+        let are_known = counts.len() == checkpoints.len();
+        for (position, checkpoint) in checkpoints.iter_mut().enumerate() {
+            checkpoint.cut.instructions = if are_known { counts[position] } else { InstructionCount(0) };
+        }
+        Ok(are_known)
     }
 
     fn info(&self, newest: Option<CheckpointId>) -> Result<MachineInfo> {
@@ -72,7 +91,10 @@ impl Run {
             description: self.description.workload.clone(),
             addresses: interfaces.iter().map(|interface| (network(interface.network), interface.address)).collect(),
             host,
-            instructions,
+            instructions: match newest {
+                Some(end) if !self.counts_instructions() => self.instructions(Span { start: self.first()?, end })?,
+                _ => instructions,
+            },
             ending,
             command_status,
             guest_failed: ending.is_failure(command_status, self.description.runs_command),

@@ -39,6 +39,12 @@ pub(crate) struct Processor {
     pub page_tables: Option<PageTables>,
 }
 
+/// The registers of each vCPU in a checkpoint's device state, in the order of a core dump.
+pub fn core_registers_of(arch: Arch, devices: &[u8]) -> Result<Vec<Vec<u64>>> {
+    let values = |processor: Processor| processor.registers.into_iter().map(|(_, value)| value).collect();
+    Ok(Processor::all(arch, devices)?.into_iter().map(values).collect())
+}
+
 impl Processor {
     /// There is at least one.
     pub(crate) fn all(arch: Arch, devices: &[u8]) -> Result<Vec<Self>> {

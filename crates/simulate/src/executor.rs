@@ -1,13 +1,13 @@
 //! What the scheduler asks of a worker: one attempt at one span.
 
 use serde::{Deserialize, Serialize};
-use simuboost_model::{Distance, Sample, Span};
+use simuboost_model::{Distance, GuestEnding, InstructionCount, NotJoined, Sample, Span};
 use simuboost_run::Result;
 use std::path::{Path, PathBuf};
 
 /// One way to simulate a span. Each worker has an executor of its own, which may keep state between attempts.
 pub(crate) trait Executor: Send {
-    /// Makes one attempt. Its analyses and plugins write in `dir`, which is empty.
+    /// Makes one attempt. Its analyses and plugins write in `dir`, which holds only what a wrapping executor put there.
     ///
     /// After an error the scheduler tries again, unless the error is an interruption or
     /// [affects every interval](simuboost_run::Error::affects_every_interval).
@@ -26,13 +26,28 @@ pub(crate) struct Outcome {
 pub(crate) enum Verdict {
     /// It repeated the recording.
     Verified,
-    /// It ran without a replay log.
+    /// It ran from a fast recording's checkpoint to the landmarks of the next.
+    Joined(Joined),
+    /// It ran windows without a replay log.
     Estimated {
+        /// How many instructions the windows stand for.
+        instructions: InstructionCount,
         /// What it measured, each in its [`window_dir`]. The merger fills in their results.
         windows: Vec<Sample>,
-        /// If that was the whole span: how far from the last checkpoint it ended.
-        distance: Option<Distance>,
+        /// How the guest ended in one of them, if it did.
+        ending: Option<GuestEnding>,
     },
+}
+
+/// What became of a joined interval. The fields are those of an [`IntervalReport`](simuboost_model::IntervalReport).
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Joined {
+    pub instructions: InstructionCount,
+    pub hidden_instructions: InstructionCount,
+    pub not_joined: Option<NotJoined>,
+    pub ending: Option<GuestEnding>,
+    pub distance: Option<Distance>,
+    pub search_seconds: f64,
 }
 
 /// Where the analyses of a window write. The first window has the attempt's own directory.

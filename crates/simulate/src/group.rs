@@ -49,6 +49,7 @@ pub(crate) fn combine(run: &Run, jobs: u32, began: Instant, mut parts: Vec<Resul
         output_dir: run.dir.join(MACHINES).display().to_string(),
         ..Simulation::default()
     };
+    let fractions: Vec<_> = parts.iter().flatten().filter_map(|part| part.joined_fraction).collect();
     for (description, part) in run.contents.machines.iter().zip(parts) {
         let name = description.name().to_owned();
         match part {
@@ -60,7 +61,17 @@ pub(crate) fn combine(run: &Run, jobs: u32, began: Instant, mut parts: Vec<Resul
     if group.complete {
         group.results = results::total(&group.machines.iter().map(|machine| &machine.results).collect::<Vec<_>>());
     }
+    if group.complete && group.repeatable.is_some() {
+        group.joined_fraction = Some(joined_fraction(&group.machines, &fractions));
+    }
     Ok(group)
+}
+
+/// The machines' `fractions`, weighted by their instructions.
+fn joined_fraction(machines: &[MachineResults], fractions: &[f64]) -> f64 {
+    let weight = |machine: &MachineResults| machine.estimate.as_ref().map_or(0, |it| it.instructions).max(1) as f64;
+    let joined: f64 = machines.iter().zip(fractions).map(|(machine, fraction)| weight(machine) * fraction).sum();
+    joined / machines.iter().map(weight).sum::<f64>()
 }
 
 fn add_machine(group: &mut Simulation, name: String, part: Simulation) {
@@ -69,6 +80,7 @@ fn add_machine(group: &mut Simulation, name: String, part: Simulation) {
         group.restore = part.restore;
         group.analyses = part.analyses;
     }
+    group.repeatable = part.repeatable.map(|own| own && group.repeatable != Some(false));
     group.exact &= part.exact;
     group.complete &= part.complete;
     group.interrupted |= part.interrupted;

@@ -1,7 +1,7 @@
 //! Starts a fresh QEMU on a worker's RAM, for a replay or an estimate.
 
 use simuboost_memory::Replica;
-use simuboost_qemu::{Program, Role};
+use simuboost_qemu::{Machine, Program, Role};
 use simuboost_run::{Result, Run};
 use simuboost_store::{Checkpoint, Store};
 use simuboost_vm::{Setup, Start, Vm, VmConfig};
@@ -43,9 +43,22 @@ impl Launcher {
 
     /// Starts a QEMU on `ram`, with the disk of `start`.
     pub(crate) fn spawn(&self, ram: &Replica, start: &Checkpoint, log: &File, role: Role<'_>) -> Result<Vm> {
+        self.spawn_as(self.config.machine.clone(), ram, start, log, role)
+    }
+
+    /// The same for a variant of the recorded machine, such as one with another clock.
+    pub(crate) fn spawn_as(
+        &self,
+        machine: Machine,
+        ram: &Replica,
+        start: &Checkpoint,
+        log: &File,
+        role: Role<'_>,
+    ) -> Result<Vm> {
+        let mut config = self.config.clone();
+        config.machine = machine;
         let scratch_dir = &std::env::temp_dir();
-        let vm =
-            Vm::spawn(&self.config, Setup { start: Start::Checkpoint(start), scratch_dir, ram: ram.ram(), log, role })?;
+        let vm = Vm::spawn(&config, Setup { start: Start::Checkpoint(start), scratch_dir, ram: ram.ram(), log, role })?;
         if self.has_low_priority.load(Relaxed) {
             vm.qemu.yield_processor(LOW_PRIORITY_NICENESS);
         }

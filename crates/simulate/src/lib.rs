@@ -10,7 +10,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `scheduler` | Hands spans to workers, retries those that fail, and reuses those of an unfinished simulation |
-//! | `executor` | The trait for one attempt at a span. `replay`, `estimate` and `remote` implement it |
+//! | `executor` | The trait for one attempt at a span. `replay`, `joined`, `estimate` and `remote` implement it |
 //! | `local` | Chooses the executor for this host |
 //! | `order` | Puts the reports back in order, and steps over a bad checkpoint |
 //! | `merger` | Adds the intervals' files up to the results |
@@ -22,17 +22,22 @@ mod control;
 pub mod deprecated;
 mod estimate;
 mod executor;
+mod free_run;
 mod group;
 mod instruments;
+mod interval;
+mod joined;
 mod launcher;
 mod live;
 mod local;
+mod log_follower;
 mod machine;
 mod merge_command;
 mod merger;
 mod options;
 mod order;
 mod queue;
+mod ram_changes;
 mod recorded;
 mod remote;
 mod replay;

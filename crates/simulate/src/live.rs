@@ -61,8 +61,18 @@ impl<'a> LiveSimulation<'a> {
                     let release_before = &|oldest| hold.advance(oldest);
                     let recording = Some(Recording { pace, release_before });
                     let limit = limit.as_ref();
-                    let machine =
-                        MachineSimulation { run, options, tools, workers, remote, limit, recording, context, began };
+                    let machine = MachineSimulation {
+                        run,
+                        options,
+                        tools,
+                        workers,
+                        remote,
+                        joined_numbers: None,
+                        limit,
+                        recording,
+                        context,
+                        began,
+                    };
                     machine.run(std::iter::once(first).chain(spans))
                 }));
             }

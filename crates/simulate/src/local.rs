@@ -4,6 +4,7 @@ use crate::control::Control;
 use crate::estimate::SampledWindows;
 use crate::executor::Executor;
 use crate::instruments::Instruments;
+use crate::joined::JoinedInterval;
 use crate::launcher::Launcher;
 use crate::options::SimulateOptions;
 use crate::replay::{ExactReplay, ReplaySettings};
@@ -13,22 +14,26 @@ use simuboost_memory::{Replica, RestoreKind};
 use simuboost_model::CheckpointId;
 use simuboost_run::{Error, Result, Run};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// How intervals are simulated. It follows from the run and the options alone, so every host chooses the same.
 pub(crate) enum Method {
     /// Replayed from the log, and verified.
     Exact(ReplaySettings),
-    /// Run on from each checkpoint without a log.
+    /// Run from each checkpoint of a fast recording to the landmarks of the next.
+    Joined,
+    /// Run on from each checkpoint for a few windows.
     Sampled(Sampling),
 }
 
 impl Method {
     fn choose(run: &Run, options: &SimulateOptions, oldest: CheckpointId) -> Result<Self> {
-        let sampling = options.sampling.clone().or((!run.is_exact()).then_some(Sampling::Whole));
-        match sampling {
-            Some(_) if options.warmup > 0 => {
-                Err(Error::Usage("--warmup is for exact replays; an estimate takes --window-warmup".into()))
-            }
+        let is_replayed = run.is_exact() && options.sampling.is_none();
+        if options.warmup > 0 && !is_replayed {
+            return Err(Error::Usage("--warmup is for exact replays; an estimate takes --window-warmup".into()));
+        }
+        match options.sampling.clone() {
+            None | Some(Sampling::Whole) if !run.is_exact() => Ok(Self::Joined),
             Some(sampling) => Ok(Self::Sampled(sampling)),
             None => {
                 let settings = ReplaySettings { warmup: options.warmup, oldest, stall_timeout: options.stall_timeout };
@@ -43,7 +48,7 @@ impl Method {
 
     pub(crate) fn sampling(&self) -> Option<&Sampling> {
         match self {
-            Self::Exact(_) => None,
+            Self::Exact(_) | Self::Joined => None,
             Self::Sampled(sampling) => Some(sampling),
         }
     }
@@ -56,6 +61,7 @@ pub(crate) struct LocalExecutors {
     pub instruments: Arc<Instruments>,
     pub restore: RestoreKind,
     can_log_writes: bool,
+    stall_timeout: Duration,
     control: Control,
 }
 
@@ -74,6 +80,7 @@ impl LocalExecutors {
             instruments: Arc::new(tools.instruments),
             restore: tools.restore,
             can_log_writes: tools.can_log_writes,
+            stall_timeout: options.stall_timeout,
             control,
         })
     }
@@ -86,12 +93,15 @@ impl LocalExecutors {
         let launcher = Arc::clone(&self.launcher);
         let instruments = Arc::clone(&self.instruments);
         let control = self.control.clone();
+        let stall_timeout = self.stall_timeout;
         Ok(match &self.method {
             Method::Exact(settings) => {
                 Box::new(ExactReplay { settings: *settings, replica, launcher, instruments, control })
             }
+            Method::Joined => Box::new(JoinedInterval { replica, launcher, instruments, control, stall_timeout }),
             Method::Sampled(sampling) => {
-                Box::new(SampledWindows { sampling: sampling.clone(), replica, launcher, instruments, control })
+                let joiner = JoinedInterval { replica, launcher, instruments, control, stall_timeout };
+                Box::new(SampledWindows { sampling: sampling.clone(), joiner })
             }
         })
     }

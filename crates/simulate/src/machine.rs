@@ -1,9 +1,11 @@
 //! The simulation of one machine: connects its executors, scheduler, merger and results directory.
 
 use crate::control::Control;
+use crate::estimate::WithNumbers;
 use crate::executor::Executor;
+use crate::joined::{Joins, WithStoredJoins};
 use crate::launcher::Priority;
-use crate::local::LocalExecutors;
+use crate::local::{LocalExecutors, Method};
 use crate::merger::Merger;
 use crate::options::{Pieces, SimulateOptions};
 use crate::order::InOrder;
@@ -33,6 +35,8 @@ pub(crate) struct MachineSimulation<'a> {
     pub workers: u32,
     /// They take the place of local executors.
     pub remote: Option<Box<dyn RemoteWorkers>>,
+    /// The number of the first instruction after each checkpoint, if it is not the recorder's count that numbers them.
+    pub joined_numbers: Option<Vec<u64>>,
     /// Shared with the other machines of a group.
     pub limit: Option<&'a Semaphore>,
     pub recording: Option<Recording<'a>>,
@@ -43,16 +47,23 @@ pub(crate) struct MachineSimulation<'a> {
 impl MachineSimulation<'_> {
     /// `spans` follow each other without a gap. Spans that fail, and an interruption, make the result incomplete.
     pub(crate) fn run(self, spans: impl Iterator<Item = Span> + Send) -> Result<Simulation> {
-        let Self { run, options, tools, workers, remote, limit, recording, context, began } = self;
+        let Self { run, options, tools, workers, remote, joined_numbers, limit, recording, context, began } = self;
         let control = &Control::new(context);
         let local = &LocalExecutors::new(run, options, tools, run.first_replayable()?, control.clone())?;
         let results = &open_results(run, options, local, context)?;
         let remote_workers = remote.as_deref();
+        let joins = &Joins::new(&local.launcher, context, options.keep);
         let create_executor = || -> Result<Box<dyn Executor + '_>> {
-            match remote_workers {
-                Some(workers) => Ok(Box::new(RemoteExecutor { workers, run, control })),
-                None => local.create(),
-            }
+            let inner: Box<dyn Executor + '_> = match remote_workers {
+                Some(workers) => Box::new(RemoteExecutor { workers, run, control }),
+                None => local.create()?,
+            };
+            Ok(match (&local.method, &joined_numbers) {
+                (_, Some(firsts)) => Box::new(WithNumbers { firsts, inner }),
+                (Method::Joined, _) => Box::new(WithStoredJoins { joins, inner }),
+                (Method::Sampled(_), _) if !run.counts_instructions() => Box::new(WithStoredJoins { joins, inner }),
+                _ => inner,
+            })
         };
         let plugins = &local.instruments.plugins;
         let scheduler =
@@ -79,7 +90,7 @@ impl MachineSimulation<'_> {
         let (remote_restore, cluster) = remote_workers.map(RemoteWorkers::dismiss).unzip();
         order.finish().try_for_each(|report| merger.add(report))?;
 
-        let merged = merger.finish(end, &local.launcher.store)?;
+        let merged = merger.finish(end, &local.launcher)?;
         let simulation = Simulation {
             interrupted: !merged.complete && context.interrupted(),
             command_status: run.cut(run.last()?)?.command_status,

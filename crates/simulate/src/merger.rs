@@ -1,12 +1,12 @@
 //! Merges the intervals' files, in order, into the results of a whole simulation.
 
 use crate::control::Control;
-use crate::merge_command;
+use crate::launcher::Launcher;
 use crate::options::SimulateOptions;
 use crate::results::ResultsDir;
-use simuboost_model::{CheckpointId, Estimate, IntervalReport, Simulation};
-use simuboost_run::{Event, Result, View};
-use simuboost_store::Store;
+use crate::{joined, merge_command};
+use simuboost_model::{CheckpointId, Ending, Estimate, GuestEnding, IntervalReport, Simulation};
+use simuboost_run::{Event, Mismatch, Result, Run, View};
 use std::ffi::OsStr;
 use std::sync::Arc;
 
@@ -59,6 +59,9 @@ impl<'a> Merger<'a> {
     fn merge(&mut self, report: &mut IntervalReport) -> Result<()> {
         for (number, dir) in self.results.output_dirs(report).iter().enumerate() {
             let own = self.analyses.absorb(dir)?;
+            if report.joined.is_some() {
+                report.results.clone_from(&own);
+            }
             match report.windows.get_mut(number) {
                 Some(window) => window.results = own,
                 None => report.results = own,
@@ -69,18 +72,21 @@ impl<'a> Merger<'a> {
     }
 
     /// The intervals, and the results if all intervals up to `end` are merged. The caller fills in the other fields.
-    pub(crate) fn finish(self, end: Option<CheckpointId>, store: &Store) -> Result<Simulation> {
+    pub(crate) fn finish(self, end: Option<CheckpointId>, launcher: &Launcher) -> Result<Simulation> {
         let mut simulation = Simulation { intervals: self.reports, ..Simulation::default() };
-        if end != Some(self.merged_until) {
+        let endings_agree = check_endings(&launcher.run, &mut simulation.intervals)?;
+        if end != Some(self.merged_until) || !endings_agree {
             return Ok(simulation);
         }
-        let merged = self.analyses.finish(Arc::new(View(store.checkpoint(self.merged_until)?)))?;
+        let merged = self.analyses.finish(Arc::new(View(launcher.store.checkpoint(self.merged_until)?)))?;
         simulation.complete = true;
         simulation.exact = simulation.intervals.iter().all(|report| report.verified);
         simulation.merge_seconds = merged.seconds;
         simulation.merge_sequential_seconds = merged.sequential_seconds;
         simulation.results = merged.results;
-        if simulation.intervals.iter().any(|report| report.estimated) {
+        if simulation.intervals.iter().any(|report| report.joined.is_some()) {
+            joined::conclude(&launcher.run, &mut simulation)?;
+        } else if simulation.intervals.iter().any(|report| report.estimated) {
             let samples: Vec<_> = simulation.intervals.iter().flat_map(|report| &report.windows).collect();
             let instructions = simulation.intervals.iter().map(|report| report.instructions).sum();
             simulation.estimate = Some(Estimate::new(&mut simulation.results, &samples, instructions));
@@ -91,4 +97,25 @@ impl<'a> Merger<'a> {
         }
         Ok(simulation)
     }
+}
+
+/// Fails each interval whose guest ended in a way that the recording did not, and says whether there is none. Only now
+/// is the recording's own ending certain to be known.
+fn check_endings(run: &Run, reports: &mut [IntervalReport]) -> Result<bool> {
+    if reports.iter().all(|report| report.ending.is_none()) {
+        return Ok(true);
+    }
+    let last = run.cut(run.last()?)?;
+    let recorded =
+        GuestEnding { ending: last.ending.unwrap_or(Ending::Unfinished), command_status: last.command_status };
+    let mut agree = true;
+    for report in reports {
+        if let Some(simulated) = report.ending.filter(|&simulated| simulated != recorded) {
+            report.estimated = false;
+            report.joined = report.joined.map(|_| false);
+            report.error = Some(Mismatch::Ending { simulated, recorded }.to_string());
+            agree = false;
+        }
+    }
+    Ok(agree)
 }

@@ -1,6 +1,6 @@
 //! The spans that wait for a worker, and the limit on how many workers of a group are busy at once.
 
-use simuboost_model::{InstructionCount, Span};
+use simuboost_model::Span;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, TryRecvError};
@@ -13,7 +13,8 @@ const LAST_ROUNDS: usize = 3;
 #[derive(Clone, Copy)]
 pub(crate) struct Job {
     pub span: Span,
-    pub instructions: InstructionCount,
+    /// See [`Run::work`](simuboost_run::Run::work).
+    pub work: u64,
 }
 
 /// Hands out jobs in order, so that merging keeps up, but the last few longest first, so that the workers finish
@@ -45,7 +46,7 @@ impl Iterator for Queue {
             }
         };
         if has_all && self.workers > 1 && self.waiting.len() <= LAST_ROUNDS * self.workers {
-            self.waiting.make_contiguous().sort_by_key(|job| Reverse(job.instructions));
+            self.waiting.make_contiguous().sort_by_key(|job| Reverse(job.work));
         }
         self.waiting.pop_front()
     }
@@ -86,8 +87,8 @@ mod tests {
     #[test]
     fn only_the_last_intervals_go_longest_first() {
         let (feed, incoming) = std::sync::mpsc::channel();
-        for (index, instructions) in (0..).zip([1, 2, 5, 5, 3, 9, 1, 7].map(InstructionCount)) {
-            feed.send(Job { span: (index..index + 1).into(), instructions }).unwrap();
+        for (index, work) in (0..).zip([1, 2, 5, 5, 3, 9, 1, 7]) {
+            feed.send(Job { span: (index..index + 1).into(), work }).unwrap();
         }
         drop(feed);
         assert_eq!(Queue::new(incoming, 2).map(|job| job.span.start.0).collect::<Vec<_>>(), [0, 1, 5, 7, 2, 3, 4, 6]);

@@ -3,6 +3,7 @@
 use crate::group::{self, WorkerShare};
 use crate::machine::MachineSimulation;
 use crate::options::{Pieces, SimulateOptions};
+use crate::sampling::Sampling;
 use crate::tools::Tools;
 use simuboost_model::{CheckpointId, Simulation, Span};
 use simuboost_run::{Context, Error, Result, Run, Unusable};
@@ -29,9 +30,10 @@ fn simulate_machine(run: &Run, share: &WorkerShare, context: &Context, began: In
     let whole = requested_span(run, &share.options)?;
     let options = &SimulateOptions { from: whole.start.0, ..share.options.clone() };
     run.check_arguments(options.trust)?;
-    if let Some(sampling) = &options.sampling {
-        sampling.check(&(run.cut(whole.start)?.instructions.0..run.cut(whole.end)?.instructions.0))?;
-    }
+    let joined_numbers = match &options.sampling {
+        Some(points @ Sampling::SimPoints { .. }) => number_instructions(run, whole, points)?,
+        _ => None,
+    };
     let pieces = match options.pieces {
         Pieces::Intervals => whole.intervals(),
         Pieces::Count(count) => count.clamp(1, whole.intervals()),
@@ -43,8 +45,39 @@ fn simulate_machine(run: &Run, share: &WorkerShare, context: &Context, began: In
     run.check_qemu(&tools.program)?;
     let remote = options.start_remote_workers(run, workers, context)?;
     let limit = share.limit.as_ref();
-    let simulation = MachineSimulation { run, options, tools, workers, remote, limit, recording: None, context, began };
+    let simulation = MachineSimulation {
+        run,
+        options,
+        tools,
+        workers,
+        remote,
+        joined_numbers,
+        limit,
+        recording: None,
+        context,
+        began,
+    };
     simulation.run(divide(whole, pieces))
+}
+
+/// Simulation points are instruction numbers from `bbv`, which for a fast recording counts those of joined intervals.
+/// Gives that count at each checkpoint up to the end of `whole`, or `None` if the recorder's count is to be used.
+fn number_instructions(run: &Run, whole: Span, points: &Sampling) -> Result<Option<Vec<u64>>> {
+    let mut firsts = vec![0_u64];
+    for interval in (Span { start: CheckpointId(0), end: whole.end }).interval_ends().filter_map(Span::ending_at) {
+        let Some(join) = run.join(interval)? else { break };
+        firsts.push(firsts[firsts.len() - 1].saturating_add(join.instructions.0));
+    }
+    if let Some(&end) = firsts.get(whole.end.0 as usize) {
+        points.check(&(firsts[whole.start.0 as usize]..end))?;
+        return Ok(Some(firsts));
+    }
+    if !run.counts_instructions() {
+        let problem = "the instructions of this run are not counted yet; simulate it with --analysis bbv first";
+        return Err(Error::Usage(problem.into()));
+    }
+    points.check(&(run.cut(whole.start)?.instructions.0..run.cut(whole.end)?.instructions.0))?;
+    Ok(None)
 }
 
 fn requested_span(run: &Run, options: &SimulateOptions) -> Result<Span> {

@@ -37,7 +37,7 @@ impl Executor for RemoteExecutor<'_> {
     fn execute(&mut self, span: Span, dir: &Path) -> Result<Outcome> {
         let times = self.workers.replay(&span.into(), dir, &|| self.control.is_stopping())?;
         let verdict = take_verdict(dir)?;
-        self.control.context.report(Event::Simulated(self.run.instructions(span)?.0));
+        self.control.context.report(Event::Simulated(self.run.work(span)?));
         Ok(Outcome { verdict, times })
     }
 }

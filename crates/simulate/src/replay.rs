@@ -4,21 +4,19 @@ use crate::control::Control;
 use crate::executor::{Executor, Outcome, Replayed, Verdict};
 use crate::instruments::{Instruments, plugin_log};
 use crate::launcher::Launcher;
+use crate::log_follower::{LogFollower, log_file};
 use crate::verification;
 use serde_json::json;
 use simuboost_memory::{Replica, Watch};
-use simuboost_model::{CheckpointId, Ending, InstructionCount, Span};
-use simuboost_qemu::{DeviceState, LogPiece, Message, Plugin, Qemu, ReplayLog, Role};
-use simuboost_run::{DEVICES, Error, Event, LOG, Mismatch, Result, on};
+use simuboost_model::{CheckpointId, Span};
+use simuboost_qemu::{Arch, DeviceState, LogPiece, Plugin, Role};
+use simuboost_run::{DEVICES, Event, LOG, Mismatch, Result, on};
 use simuboost_store::Checkpoint;
 use simuboost_vm::Vm;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// How often a replay is asked how far it is.
-const POLL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub(crate) struct ReplaySettings {
@@ -71,72 +69,64 @@ impl ExactReplay {
         let began = Instant::now();
         let start = self.launcher.store.checkpoint(span.start)?;
         let devices = DeviceState::parse(start.attachment(DEVICES)?)?;
-        let mut replay = Replay {
-            launcher: &self.launcher,
+        let run = &self.launcher.run;
+        let follower = LogFollower {
             control: &self.control,
             stall_timeout: self.settings.stall_timeout,
-            start,
-            end: self.launcher.store.checkpoint(span.end)?,
-            first_instruction: devices.log_position().instructions,
-            instructions: self.launcher.run.instructions(span)?.0,
-            progress: 0,
+            devices: &devices,
+            instructions: run.instructions(span)?,
+            ending: run.cut(span.end)?.ending,
         };
-        let log = write_log(&self.launcher, span)?;
+        let end = self.launcher.store.checkpoint(span.end)?;
+        let mut replay = Replay { follower, arch: run.description.machine.arch, start, end, progress: 0 };
+        let piece = |interval: Span| {
+            let events = self.launcher.store.checkpoint(interval.end)?.attachment(LOG)?;
+            Ok(LogPiece::parse(events, run.instructions(interval)?.0)?)
+        };
+        let log = log_file(&self.launcher, span.interval_ends().filter_map(Span::ending_at).map(piece))?;
         let plugin_log = plugin_log(plugins, dir)?;
         let analyses = analyses.map(|library| (library, dir));
         let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
         let mut vm = self.launcher.spawn(&self.replica, &replay.start, &log, role)?;
-        let times = replay.drive(&mut vm, &mut self.replica, &devices, began);
+        let times = replay.drive(&mut vm, &mut self.replica, began);
         // The instructions of a failed replay await simulation again.
         vm.finish(dir, times).inspect_err(|_| self.control.context.report(Event::Queued(replay.progress)))
     }
 }
 
-/// Puts the pieces of the log that the checkpoints hold together to one that QEMU can replay.
-fn write_log(launcher: &Launcher, span: Span) -> Result<File> {
-    let file = tempfile::tempfile().map_err(on("create a file in", std::env::temp_dir()))?;
-    let mut log = ReplayLog::new(file, &launcher.config.program)?;
-    for interval in span.interval_ends().filter_map(Span::ending_at) {
-        let events = launcher.store.checkpoint(interval.end)?.attachment(LOG)?;
-        log.push(&LogPiece::parse(events, launcher.run.instructions(interval)?.0)?)?;
-    }
-    Ok(log.finish()?)
-}
-
 /// One QEMU's way from `start` to `end`.
 struct Replay<'a> {
-    launcher: &'a Launcher,
-    control: &'a Control,
-    stall_timeout: Duration,
+    follower: LogFollower<'a>,
+    arch: Arch,
     start: Checkpoint,
     end: Checkpoint,
-    /// QEMU's own count at `start`.
-    first_instruction: u64,
-    /// How many the recording ran from there.
-    instructions: u64,
-    /// How many have been announced as simulated.
+    /// How many instructions have been announced as simulated.
     progress: u64,
 }
 
 impl Replay<'_> {
-    fn drive(&mut self, vm: &mut Vm, replica: &mut Replica, devices: &DeviceState, began: Instant) -> Result<Replayed> {
-        let mut ram = vm.load_replica(replica, &self.start, &self.end, devices.bytes())?;
+    fn drive(&mut self, vm: &mut Vm, replica: &mut Replica, began: Instant) -> Result<Replayed> {
+        let mut ram = vm.load_replica(replica, &self.start, &self.end, self.follower.devices.bytes())?;
         vm.qemu.qmp.call([("cont", json!({}))])?;
         let load = began.elapsed();
 
         ram.prefetch()?;
-        let replayed = self.run_to_end(vm, &ram);
+        let mut announce = |done: u64| {
+            self.follower.control.context.report(Event::Simulated(done.saturating_sub(self.progress)));
+            self.progress = self.progress.max(done);
+        };
+        let replayed = self.follower.run_to_end(vm, &ram, &mut announce);
         // A page that could not be served makes the guest go astray, so it is the better explanation.
         ram.check()?;
         replayed?;
+        announce(self.follower.instructions.0);
 
         let verifying = Instant::now();
         self.verify(vm, &mut ram)?;
         let verify = verifying.elapsed();
         drop(ram);
 
-        self.announce_progress(self.instructions);
-        vm.exit(&|| self.control.is_stopping())?;
+        vm.exit(&|| self.follower.control.is_stopping())?;
         Ok(Replayed {
             load_seconds: load.as_secs_f64(),
             simulate_seconds: (began.elapsed() - load - verify).as_secs_f64(),
@@ -145,69 +135,9 @@ impl Replay<'_> {
         })
     }
 
-    fn run_to_end(&mut self, vm: &mut Vm, ram: &Watch<'_>) -> Result<()> {
-        self.await_shutdown(vm, ram)?;
-        // The guest's own power-off can take effect sooner than it did in the recording.
-        let powered_off = self.launcher.run.cut(self.end.manifest().id)?.ending == Some(Ending::PowerOff);
-        if powered_off && self.stop_and_count(&mut vm.qemu)? < self.instructions && vm.qemu.resume_after_shutdown()? {
-            self.await_shutdown(vm, ram)?;
-        }
-        Ok(())
-    }
-
-    /// The log ends in a shutdown. The watchdog looks at progress, never at elapsed time: a slow replay has not hung.
-    fn await_shutdown(&mut self, vm: &mut Vm, ram: &Watch<'_>) -> Result<()> {
-        let mut last_progress = Instant::now();
-        let mut awaits_reply = false;
-        while vm.qemu.qmp.shutdown().is_none() || awaits_reply {
-            match vm.qemu.qmp.poll(POLL)? {
-                Some(Message::Reply(position)) => {
-                    awaits_reply = false;
-                    let done = self.instructions_at(&position);
-                    if done > self.progress && self.progress < self.instructions {
-                        last_progress = Instant::now();
-                        self.announce_progress(done);
-                    }
-                }
-                None if !awaits_reply => {
-                    awaits_reply = true;
-                    vm.qemu.qmp.send(&[("query-replay", json!({}))])?;
-                }
-                _ => {}
-            }
-            ram.check()?;
-            vm.disk.check()?;
-            if self.control.is_stopping() {
-                return Err(Error::Interrupted);
-            }
-            if last_progress.elapsed() > self.stall_timeout {
-                let replayed = InstructionCount(self.progress);
-                let recorded = InstructionCount(self.instructions);
-                return Err(Mismatch::Stalled { timeout: self.stall_timeout, replayed, recorded }.into());
-            }
-        }
-        Ok(())
-    }
-
-    fn announce_progress(&mut self, done: u64) {
-        let done = done.clamp(self.progress, self.instructions);
-        self.control.context.report(Event::Simulated(done - self.progress));
-        self.progress = done;
-    }
-
-    /// The instructions since `start`, by QEMU's answer to `query-replay`.
-    fn instructions_at(&self, position: &serde_json::Value) -> u64 {
-        position["icount"].as_u64().unwrap_or(0).saturating_sub(self.first_instruction)
-    }
-
-    fn stop_and_count(&self, qemu: &mut Qemu) -> Result<u64> {
-        let [_, position] = qemu.qmp.call([("stop", json!({})), ("query-replay", json!({}))])?;
-        Ok(self.instructions_at(&position))
-    }
-
     fn verify(&self, vm: &mut Vm, ram: &mut Watch<'_>) -> Result<()> {
-        let replayed = InstructionCount(self.stop_and_count(&mut vm.qemu)?);
-        let recorded = InstructionCount(self.instructions);
+        let replayed = self.follower.stop_and_count(&mut vm.qemu)?;
+        let recorded = self.follower.instructions;
         if replayed != recorded {
             return Err(Mismatch::Instructions { replayed, recorded }.into());
         }
@@ -216,7 +146,6 @@ impl Replay<'_> {
         verification::compare_disk(&vm.disk, &self.start, &self.end)?;
         verification::compare_ram(ram, &self.end)?;
         vm.qemu.await_devices()?;
-        let arch = self.launcher.run.description.machine.arch;
-        verification::compare_registers(arch, &vm.qemu.saved_devices()?, &self.end, &self.control.context)
+        verification::compare_registers(self.arch, &vm.qemu.saved_devices()?, &self.end, &self.follower.control.context)
     }
 }

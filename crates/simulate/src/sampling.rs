@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub enum Sampling {
     /// From each checkpoint, as many instructions as its interval had.
     Whole,
-    /// From each checkpoint, a warm-up and then a measured window. In a shorter interval, both shrink to fit.
+    /// Somewhere in each interval, a warm-up and then a measured window. In a shorter interval, both shrink to fit.
     Windows {
         /// Instructions that only fill the caches.
         warm: u64,
@@ -91,18 +91,20 @@ impl Sampling {
         })
     }
 
-    /// The windows that start from the checkpoint of an interval with these instructions.
-    pub(crate) fn plan(&self, counts: &Range<u64>) -> Vec<Planned> {
+    /// The windows in the interval with this number and these instructions. Each skips from the interval's start.
+    pub(crate) fn plan(&self, interval: u32, counts: &Range<u64>) -> Vec<Planned> {
         let length = counts.end.saturating_sub(counts.start);
-        let whole = |warm, measure| vec![Planned { window: Window { skip: 0, warm, measure }, weight: length as f64 }];
+        let only = |window| vec![Planned { window, weight: length as f64 }];
         match *self {
             _ if length == 0 => Vec::new(),
-            Self::Whole => whole(0, length),
+            Self::Whole => only(Window { skip: 0, warm: 0, measure: length }),
             Self::Windows { warm, measure } => {
                 let wanted = u128::from(warm) + u128::from(measure);
                 let fit =
                     |part| u64::try_from(u128::from(part) * wanted.min(length.into()) / wanted.max(1)).unwrap_or(part);
-                whole(fit(warm), fit(measure).max(1))
+                let warm = fit(warm);
+                let measure = fit(measure).max(1);
+                only(Window { skip: scatter(interval, length.saturating_sub(warm + measure)), warm, measure })
             }
             Self::SimPoints { ref points, measure, warm } => {
                 let planned = |&(stretch, weight): &(u64, f64)| {
@@ -119,15 +121,39 @@ impl Sampling {
     }
 }
 
+/// A number up to `most`. Those of successive intervals are spread evenly, as multiples of the golden ratio are.
+///
+/// Checkpoints come at equal times, so they fall more often in code that runs slowly. Windows that started right at
+/// them would give that code too much weight.
+fn scatter(interval: u32, most: u64) -> u64 {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let fraction = (u64::from(interval) + 1).wrapping_mul(GOLDEN_RATIO);
+    u64::try_from((u128::from(fraction) * u128::from(most)) >> u64::BITS).unwrap_or(most)
+}
+
+#[test]
+fn windows_are_spread_evenly_over_the_instructions_of_their_intervals() {
+    let mut in_each_tenth = [0; 10];
+    for interval in 0..1000 {
+        let window = Sampling::Windows { warm: 30, measure: 10 }.plan(interval, &(500..1540))[0].window;
+        in_each_tenth[usize::try_from(window.skip / 100).unwrap()] += 1;
+    }
+    assert!(in_each_tenth.iter().all(|windows| (98..=102).contains(windows)), "{in_each_tenth:?}");
+}
+
 #[test]
 fn windows_fit_their_interval_and_each_point_belongs_to_one() {
     let windows = |sampling: &Sampling, counts| -> Vec<_> {
-        sampling.plan(&counts).iter().map(|Planned { window, .. }| (window.skip, window.warm, window.measure)).collect()
+        sampling
+            .plan(0, &counts)
+            .iter()
+            .map(|Planned { window, .. }| (window.skip, window.warm, window.measure))
+            .collect()
     };
     let sampled = Sampling::Windows { warm: 300, measure: 100 };
     assert_eq!(
         [0..1000, 0..200, 5..5].map(|counts| windows(&sampled, counts)),
-        [vec![(0, 300, 100)], vec![(0, 150, 50)], vec![]]
+        [vec![(370, 300, 100)], vec![(0, 150, 50)], vec![]]
     );
     let points = Sampling::SimPoints { points: vec![(0, 0.2), (5, 0.3), (9, 0.5)], measure: 100, warm: 30 };
     assert_eq!(

@@ -7,7 +7,9 @@ use crate::control::Control;
 use crate::executor::{Executor, Outcome, Verdict};
 use crate::queue::{Job, Queue, Semaphore};
 use crate::results::{Earlier, ResultsDir};
-use simuboost_model::{CheckpointId, IntervalReport, Span};
+use serde_json::Map;
+use simuboost_analysis::Phases;
+use simuboost_model::{CheckpointId, IntervalReport, Sample, Span};
 use simuboost_qemu::Plugin;
 use simuboost_run::{Error, Event, Result, Run};
 use std::sync::mpsc::{Sender, channel};
@@ -71,7 +73,7 @@ impl Scheduler<'_> {
 
     /// Makes one attempt at `span` on the calling thread, outside the queue.
     pub(crate) fn attempt_once(&self, span: Span, worker: u32) -> Result<IntervalReport> {
-        let job = Job { span, instructions: self.run.instructions(span)? };
+        let job = Job { span, work: self.run.work(span)? };
         self.simulate((self.create_executor)()?.as_mut(), job, worker, 1)
     }
 
@@ -83,10 +85,10 @@ impl Scheduler<'_> {
             if self.control.is_stopping() {
                 continue;
             }
-            let instructions = self.run.instructions(span)?;
-            self.control.context.report(Event::Queued(instructions.0));
+            let work = self.run.work(span)?;
+            self.control.context.report(Event::Queued(work));
             // The queue outlives this thread.
-            let _ = jobs.send(Job { span, instructions });
+            let _ = jobs.send(Job { span, work });
         }
         Ok(end)
     }
@@ -108,13 +110,13 @@ impl Scheduler<'_> {
 
     /// Attempts that fail are in the report. An error means that no other span would fare better.
     fn simulate(&self, executor: &mut dyn Executor, job: Job, worker: u32, attempts: u32) -> Result<IntervalReport> {
-        let Job { span, instructions } = job;
+        let Job { span, work } = job;
         let context = &self.control.context;
         let machine = self.run.machine_name();
         match self.results.earlier(span) {
             Earlier::Finished(report) => {
                 tracing::debug!(machine, %span, "reusing the results of an unfinished simulation");
-                context.report(Event::Simulated(instructions.0));
+                context.report(Event::Simulated(work));
                 return Ok(*report);
             }
             Earlier::Damaged(file) => context.note(format!("{span} is simulated again, because {file:?} is damaged")),
@@ -123,7 +125,7 @@ impl Scheduler<'_> {
         let mut report = IntervalReport {
             index: span.start.0,
             end: span.end.0,
-            instructions: instructions.0,
+            instructions: self.run.instructions(span)?.0,
             worker,
             ..IntervalReport::default()
         };
@@ -167,10 +169,23 @@ impl Scheduler<'_> {
         }
         match verdict {
             Verdict::Verified => report.verified = true,
-            Verdict::Estimated { windows, distance } => {
+            Verdict::Joined(joined) => {
+                let phases = Phases { measured: joined.instructions.0, complete: true, ..Phases::default() };
+                report.estimated = true;
+                report.instructions = joined.instructions.0;
+                report.joined = Some(joined.not_joined.is_none());
+                report.not_joined = joined.not_joined;
+                report.hidden_instructions = Some(joined.hidden_instructions.0);
+                report.search_seconds = Some(joined.search_seconds);
+                report.ending = joined.ending;
+                report.distance = joined.distance;
+                report.windows = vec![Sample { weight: phases.measured as f64, phases, results: Map::new() }];
+            }
+            Verdict::Estimated { instructions, windows, ending } => {
+                report.instructions = instructions.0;
                 report.estimated = true;
                 report.windows = windows;
-                report.distance = distance;
+                report.ending = ending;
             }
         }
     }

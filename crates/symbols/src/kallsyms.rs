@@ -24,12 +24,19 @@ pub(crate) struct Kernel {
     pub functions: Table,
     /// The virtual address of the kernel's own page table, which only kernels with data symbols tell.
     pub page_table: Option<u64>,
+    /// The symbols that are no functions, with their addresses.
+    pub data: Vec<(Vec<u8>, u64)>,
 }
 
 /// Finds the table that covers `anchor`, the virtual and physical address of an instruction of the kernel.
 pub(crate) fn find(arch: Arch, ram: &Medium, (pc, paddr): (u64, u64)) -> Option<Kernel> {
     // The table lies a little after the code.
     let split = arch.ram(ram.size()).offset(paddr).unwrap_or(0) / SCAN_STEP as u64 * SCAN_STEP as u64;
+    tables(arch, ram, split, Some(pc)).next()
+}
+
+/// The tables in RAM, from the offset `split` on and then before it. With a `pc`, only those that cover it.
+pub(crate) fn tables(arch: Arch, ram: &Medium, split: u64, pc: Option<u64>) -> impl Iterator<Item = Kernel> {
     let steps = (split..ram.size()).step_by(SCAN_STEP).chain((0..split).step_by(SCAN_STEP));
     let hits = steps.flat_map(|start| {
         let bytes = ram.bytes(start, SCAN_STEP + DIGITS.len() - 1);
@@ -40,11 +47,11 @@ pub(crate) fn find(arch: Arch, ram: &Medium, (pc, paddr): (u64, u64)) -> Option<
         let at = usize::try_from(digits - start).expect("at most `before` plus 7");
         (ram.bytes(start, at + after), at)
     };
-    let has_tokens = |&digits: &u64| {
+    let has_tokens = move |&digits: &u64| {
         let (bytes, at) = around(digits, 1 << 12, 1 << 14);
         Tokens::parse(&bytes, at).is_some()
     };
-    hits.take(1 << 14).filter(has_tokens).take(MOST_ATTEMPTS).find_map(|digits| {
+    hits.take(1 << 14).filter(has_tokens).take(MOST_ATTEMPTS).filter_map(move |digits| {
         let (bytes, at) = around(digits, REACH[0], REACH[1]);
         parse(arch, &bytes, at, pc)
     })
@@ -53,7 +60,7 @@ pub(crate) fn find(arch: Arch, ram: &Medium, (pc, paddr): (u64, u64)) -> Option<
 /// The addresses of functions, from the table in an uncompressed kernel whose code starts at `text`.
 pub fn kernel_functions(arch: Arch, image: &[u8], text: u64, names: &[&str]) -> Option<Vec<u64>> {
     let mut hits = memchr::memmem::find_iter(image, DIGITS).filter(|at| Tokens::parse(image, at + 1).is_some());
-    let functions = hits.find_map(|at| parse(arch, image, at + 1, text))?.functions;
+    let functions = hits.find_map(|at| parse(arch, image, at + 1, Some(text)))?.functions;
     names.iter().map(|name| functions.start_of(name)).collect()
 }
 
@@ -146,7 +153,7 @@ fn addresses_before(bytes: &[u8], base_at: usize, count: usize) -> Option<Vec<u6
     Some(offsets.map(address).collect::<Vec<_>>()).filter(|addresses| addresses.is_sorted())
 }
 
-fn parse(arch: Arch, bytes: &[u8], digits: usize, pc: u64) -> Option<Kernel> {
+fn parse(arch: Arch, bytes: &[u8], digits: usize, pc: Option<u64>) -> Option<Kernel> {
     let tokens = Tokens::parse(bytes, digits)?;
     let mut budget = 8 * COUNTS.end;
     let (count_at, names) = (0..tokens.start).step_by(8).rev().find_map(|at| {
@@ -157,22 +164,26 @@ fn parse(arch: Arch, bytes: &[u8], digits: usize, pc: u64) -> Option<Kernel> {
     let bases = [count_at.saturating_sub(8), tokens.end.next_multiple_of(8) + (4 * names.len()).next_multiple_of(8)];
     let addresses = bases.into_iter().find_map(|base_at| addresses_before(bytes, base_at, names.len()))?;
 
-    let (mut entries, mut page_table) = (Vec::new(), None);
+    let mut entries = Vec::new();
+    let mut data = Vec::new();
     for (name, &address) in names.iter().zip(&addresses) {
         match tokens.expand(name).split_first() {
             Some((b't' | b'T' | b'w' | b'W', name)) => {
                 let end = addresses.get(addresses.partition_point(|&other| other <= address)).unwrap_or(&address);
                 entries.push(Entry { addresses: address..*end, name: name.into() });
             }
-            Some((_, name)) if name == arch.linux().page_table_symbol.as_bytes() => page_table = Some(address),
-            _ => {}
+            Some((_, name)) => data.push((name.to_vec(), address)),
+            None => {}
         }
     }
     // The linker's marks for the bounds of sections would otherwise lend their names to the functions there.
     entries.retain(|entry| !entry.name.ends_with(b"_text_start") && !entry.name.ends_with(b"_text_end"));
-    let covers_anchor =
-        addresses.iter().any(|&address| (crate::KERNEL_CODE..=pc).contains(&address)) && addresses.last() > Some(&pc);
-    covers_anchor.then(|| Kernel { functions: Table::new(entries), page_table })
+    let covers = |pc| {
+        addresses.iter().any(|&address| (crate::KERNEL_CODE..=pc).contains(&address)) && addresses.last() > Some(&pc)
+    };
+    let page_table = data.iter().find(|(name, _)| name == arch.linux().page_table_symbol.as_bytes());
+    let page_table = page_table.map(|&(_, address)| address);
+    pc.is_none_or(covers).then(|| Kernel { functions: Table::new(entries), page_table, data })
 }
 
 #[cfg(test)]

@@ -6,9 +6,11 @@
 
 #![forbid(unsafe_code)]
 
+mod btf;
 mod elf;
 mod files;
 mod kallsyms;
+mod kernel;
 mod medium;
 mod modules;
 mod table;
@@ -21,6 +23,7 @@ use rustc_hash::FxHashMap;
 pub use simuboost_arch::Arch;
 
 pub use crate::kallsyms::kernel_functions;
+pub use crate::kernel::RunningKernel;
 pub use crate::medium::Medium;
 use crate::table::Table;
 use crate::user::{UserCode, UserImages};

@@ -22,11 +22,11 @@ const MODULE_BYTES: usize = 2048;
 const IMAGE_BYTES: u64 = 64 << 20;
 
 /// One guess at how the guest's memory is laid out.
-struct Paging<'a> {
-    arch: Arch,
-    ram: &'a Medium,
-    root: u64,
-    levels: u32,
+pub(crate) struct Paging<'a> {
+    pub arch: Arch,
+    pub ram: &'a Medium,
+    pub root: u64,
+    pub levels: u32,
 }
 
 impl Paging<'_> {
@@ -35,7 +35,7 @@ impl Paging<'_> {
     }
 
     /// The physical address, or the size of the unmapped region around `vaddr`.
-    fn translate(&self, vaddr: u64) -> Result<u64, u64> {
+    pub fn translate(&self, vaddr: u64) -> Result<u64, u64> {
         let mut table = self.root;
         for level in (0..self.levels).rev() {
             let span = PAGE_SIZE << (9 * level);

@@ -61,7 +61,7 @@ impl Vm {
             Start::Checkpoint(checkpoint) => Arc::new(View(checkpoint.clone()).into_disk(config.disk_bytes)),
         };
         let (disk, disk_socket) = ServedDisk::start(image, setup.scratch_dir)?;
-        let writes_log = matches!(setup.role, Role::Record { .. }) && config.machine.is_exact();
+        let writes_log = setup.role.writes_log(&config.machine);
         let log = writes_log.then(|| RecordedLog::new(setup.log)).transpose()?;
         let qemu = Qemu::spawn(Launch {
             program: &config.program,

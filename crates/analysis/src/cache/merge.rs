@@ -1,5 +1,6 @@
 //! Settles each interval's undecided accesses on the true contents of the caches.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use super::geometry::{Geometry, Hierarchy, Level};
 use super::journal::{Counts, Reader, Record};
 use super::sets::{Outcome, Sets, line_tag};
 use crate::results::{CacheLevel, CacheResult};
-use crate::{Changes, Error, GuestImage, Merge, Place};
+use crate::{Changes, Error, GuestImage, Merge, Place, changes};
 
 pub struct Settler {
     hierarchy: Hierarchy,
@@ -21,12 +22,24 @@ impl Settler {
         let levels = Level::ALL.map(|level| Sets::new(hierarchy.levels[level as usize]));
         Settler { hierarchy: hierarchy.clone(), levels, total: Counts::default() }
     }
+
+    /// Puts the lines into the LLC that were written where no window saw it.
+    fn apply_changes(&mut self, path: &Path) -> Result<(), Error> {
+        let llc = &mut self.levels[Level::Llc as usize];
+        let shift = self.hierarchy.line_shift;
+        Changes::read(path, |first, last| {
+            (first >> shift..=last >> shift).for_each(|line| _ = llc.access(line_tag(line)))
+        })
+    }
 }
 
 impl Merge for Settler {
     fn absorb(&mut self, interval: &Place) -> Result<Value, Error> {
         let mut journal = Reader::open(interval)?;
         let mut counts = Counts::default();
+        if self.hierarchy.carry {
+            self.apply_changes(&interval.dir.join(changes::BEFORE_WINDOW))?;
+        }
         loop {
             match journal.take(|level| self.hierarchy.levels[level as usize].ways)? {
                 Record::Undecided(first, tag) => {
@@ -47,11 +60,7 @@ impl Merge for Settler {
                         let (unknown, missed) =
                             (&mut decided.unknown[Level::Llc as usize], counts.misses[Level::Llc as usize]);
                         decided.carried_hits = std::mem::replace(unknown, missed).saturating_sub(missed);
-                        let (llc, shift) = (&mut self.levels[Level::Llc as usize], self.hierarchy.line_shift);
-                        let write = |first, last| {
-                            (first >> shift..=last >> shift).for_each(|line| _ = llc.access(line_tag(line)))
-                        };
-                        Changes::read(&interval.dir, write)?;
+                        self.apply_changes(&interval.dir.join(changes::AFTER_WINDOW))?;
                     }
                     counts.add(decided);
                     self.total.add(counts);

@@ -12,7 +12,7 @@ use crate::{Error, MemoryFile, RemoteRam, lock, page_at, slot};
 use fixedbitset::FixedBitSet;
 use lazy::Filler;
 use serde::{Deserialize, Serialize};
-use simuboost_store::{Checkpoint, PageIndex, Plane};
+use simuboost_store::{Checkpoint, Page, PageIndex, Plane};
 use std::sync::{Arc, Mutex};
 
 /// A way to fill RAM.
@@ -108,6 +108,16 @@ impl Watch<'_> {
     /// Fails if a page could not be served.
     pub fn check(&self) -> Result<(), Error> {
         self.filler.as_ref().map_or(Ok(()), Filler::check)
+    }
+
+    /// The pages that have been filled or written. Any other still equals the start checkpoint.
+    pub fn pages_in_use(&self) -> Result<impl Iterator<Item = PageIndex>, Error> {
+        Ok(self.replica.ram.allocated()?.into_iter().flatten().map(page_at))
+    }
+
+    /// Reads one of those.
+    pub fn read(&self, page: PageIndex, content: &mut Page) -> Result<(), Error> {
+        self.replica.ram.read(page, content)
     }
 
     /// With the guest stopped: the pages that differ from the end checkpoint.

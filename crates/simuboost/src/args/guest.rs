@@ -38,7 +38,7 @@ pub struct GuestArgs {
     /// The guest's architecture: x86_64, aarch64 or riscv64 [default: this host's]
     #[arg(long)]
     pub arch: Option<String>,
-    /// The guest's clock advances 2^N ns for each instruction [default: 3]
+    /// The guest's clock advances 2^N ns for each instruction [default: 3; in simulations of a KVM recording, 0]
     #[arg(long, value_name = "N")]
     pub shift: Option<u8>,
     /// A kernel other than the distribution's, or than the one on the disk
@@ -122,6 +122,7 @@ impl GuestArgs {
         machine.memory_bytes = self.memory.unwrap_or(machine.memory_bytes);
         machine.cpus = self.cpus.unwrap_or(machine.cpus);
         machine.cpu = self.cpu.take().unwrap_or(machine.cpu);
+        machine.adapts_shift = self.shift.is_none();
         machine.shift = self.shift.unwrap_or(machine.shift);
         machine.disk_bus = if self.disk_bus == Some(Bus::Ahci) { DiskBus::Ahci } else { DiskBus::Virtio };
         machine.firmware = if self.firmware == Some(Boot::Uefi) { Firmware::Uefi } else { Firmware::Bios };

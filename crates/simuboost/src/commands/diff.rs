@@ -37,8 +37,8 @@ fn text(difference: &Difference) -> String {
             &format!("{:<9} {} {} -> {}\n", format!("cpu{}", register.cpu), register.name, register.from, register.to);
     }
     text + &format!(
-        "Checkpoints {from} and {to} are {} instructions apart, and differ in {} pages of RAM and {} disk blocks.\n",
-        tables::count(*instructions),
+        "Checkpoints {from} and {to} are {} apart, and differ in {} pages of RAM and {} disk blocks.\n",
+        if from == to { "0 instructions".into() } else { tables::instructions(*instructions) },
         ram.pages,
         disk.pages
     )

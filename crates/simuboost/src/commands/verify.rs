@@ -10,7 +10,7 @@ use simuboost_engine::{IntervalReport, Problem};
 pub struct Args {
     #[command(flatten)]
     run: RunArg,
-    /// Also replay every interval and compare it with the next checkpoint
+    /// Also replay every interval and compare it with the next checkpoint, or in fast mode with its first pass
     #[arg(long)]
     replay: bool,
     /// Let a run that you did not record name files of this host, and pass on its --qemu-arg arguments
@@ -38,8 +38,8 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     };
     let mut replayed = None;
     if let Some(run) = run.filter(|_| args.replay && problems.is_empty()) {
-        if !run.is_exact() {
-            return Err(crate::args::usage("the run was recorded in fast mode, and has no log for --replay").into());
+        if !run.is_exact() && run.machines().iter().any(|machine| machine.description.machine.cpus > 1) {
+            return Err(crate::args::usage("fast mode with several vCPUs has no log for --replay").into());
         }
         let mut options = args.how.resolve(AnalysisArgs::default(), args.qemu.qemu)?;
         options.keep = false;

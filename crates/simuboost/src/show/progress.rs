@@ -5,7 +5,7 @@
 
 use super::streams::{STDERR, STDOUT};
 use super::terminal::RawMode;
-use super::{Output, signals, tables};
+use super::{Output, signals};
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use simuboost_engine::{Context, Event, GuestSource, RecordOptions};
 use std::cell::RefCell;
@@ -241,7 +241,7 @@ impl Display {
         if let Some(since) = self.simulating_since {
             let done = self.simulated.min(self.queued);
             let share = done as f64 / self.queued.max(1) as f64;
-            parts.push(format!("simulated {:.0}% of {} instructions", share * 100.0, tables::count(self.queued)));
+            parts.push(format!("simulated {:.0}%", share * 100.0));
             parts.push(format!("{} intervals done", self.verified));
             if let Ok(left) = Duration::try_from_secs_f64(since.elapsed().as_secs_f64() * (1.0 / share - 1.0)) {
                 parts.push(format!(

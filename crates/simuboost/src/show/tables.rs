@@ -12,6 +12,11 @@ pub fn count(number: u64) -> String {
     scale.map_or_else(|| number.to_string(), |(scale, name)| format!("{:.2} {name}", number as f64 / scale))
 }
 
+/// "1.23 million instructions". Documents have zero for a count that is not known, as under KVM.
+pub fn instructions(number: u64) -> String {
+    if number == 0 { "an uncounted number of instructions".into() } else { format!("{} instructions", count(number)) }
+}
+
 fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| line + "\n").collect()
 }
@@ -46,7 +51,7 @@ pub fn problems(problems: &[Problem]) -> String {
 pub fn recording(listing: &Listing) -> String {
     let mut pauses: Vec<_> = listing.checkpoints.iter().map(|checkpoint| checkpoint.cut.pause_ms).collect();
     pauses.sort_by(f64::total_cmp);
-    let instructions = listing.checkpoints.last().map_or(0, |last| last.cut.instructions.0);
+    let total = listing.checkpoints.last().map_or(0, |last| last.cut.instructions.0);
     let status = listing.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
     let machine = |own: &MachineInfo| {
         let addresses = Vec::from_iter(
@@ -54,20 +59,15 @@ pub fn recording(listing: &Listing) -> String {
         );
         let status = own.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
         format!(
-            "  {} ({}): {} instructions; {}{status}",
+            "  {} ({}): {}; {}{status}",
             own.name,
             addresses.join(", "),
-            count(own.instructions.0),
+            instructions(own.instructions.0),
             own.ending
         )
     };
     lines([
-        format!(
-            "Recorded {} instructions in {:.1} s; {}{status}.",
-            count(instructions),
-            listing.record_seconds,
-            listing.ending
-        ),
+        format!("Recorded {} in {:.1} s; {}{status}.", instructions(total), listing.record_seconds, listing.ending),
         format!(
             "{} checkpoints by the {} tracker take {}; the median pause was {:.1} ms.",
             listing.checkpoints.len(),
@@ -87,7 +87,7 @@ pub fn checkpoints(listing: &Listing) -> String {
         row([
             checkpoint.index.to_string(),
             format!("{:.2}", cut.seconds),
-            cut.instructions.to_string(),
+            if listing.instructions_known { cut.instructions.to_string() } else { "not counted".into() },
             format!("{:.1}", cut.pause_ms),
             cut.pages.dirty_pages.to_string(),
             HumanBytes(cut.dirty_disk_bytes).to_string(),
@@ -118,19 +118,11 @@ pub fn savings(listing: &Listing) -> String {
     lines(["Saved by".to_owned()].into_iter().chain(rows))
 }
 
-/// How far whole estimated intervals ended from their next checkpoints.
-fn distance(simulation: &Simulation) -> Option<String> {
-    let distances = simulation.intervals.iter().filter_map(|report| report.distance);
-    let pages = distances.map(|distance| (distance.differing_pages, distance.changed_pages));
-    let (differing, changed) = pages.reduce(|sum, part| (sum.0 + part.0, sum.1 + part.1))?;
-    Some(format!(
-        "The intervals ended {differing} pages away from their next checkpoints; the recording changed {changed}."
-    ))
-}
-
 fn results(results: &Map<String, Value>, estimate: Option<&Estimate>) -> String {
     let merged =
         results.get(Simulation::MERGE_KEY).map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
+    // Intervals that are all joined leave nothing to estimate.
+    let estimate = estimate.filter(|it| !it.confidence.is_empty() || it.measured_instructions < it.instructions);
     let parts =
         [Some(simuboost_analysis::summary(results)), estimate.map(|estimate| estimate.summary(results)), merged];
     let said = parts.into_iter().flatten().filter(|part| !part.trim().is_empty());
@@ -163,7 +155,7 @@ pub fn simulation(simulation: &Simulation) -> String {
     let proof = if simulation.exact { "each repeated the recording exactly" } else { "the results are not exact" };
     let mut text =
         lines([format!("Simulated {} intervals {how} in {:.1} s; {proof}.", covered(true), simulation.wall_seconds)]);
-    text += &distance(simulation).map(|distance| format!("\n{distance}\n")).unwrap_or_default();
+    text += &simulation.joining_summary().map(|summary| summary + "\n").unwrap_or_default();
     for machine in simulation.machines.iter().filter(|machine| !machine.results.is_empty()) {
         text += &format!("\nMachine {}\n{}", machine.name, results(&machine.results, machine.estimate.as_ref()));
     }

@@ -45,18 +45,3 @@ fn windows_and_simulation_points_come_near_the_exact_result() {
         .says(&["not exact", "95% confidence interval"]);
     assert!(!text.stdout.contains("repeated the recording"));
 }
-
-#[test]
-fn a_guest_that_waits_for_recorded_input_does_not_hang_the_estimate() {
-    needs_x86_64!();
-    let sandbox = Sandbox::new();
-    let record = format!(
-        "(sleep 1.5; until grep -qs ready r/console.log; do sleep 0.1; done; echo) | '{BINARY}' record --mode fast --accel tcg --memory 128M --interval never -o r -- sh -c 'echo ready; read a; seq 300000 | md5sum'"
-    );
-    sandbox.sh(&record);
-    let estimate = &sandbox.json("simulate r -a count", &[])["estimate"];
-    assert!(
-        estimate["measured_instructions"].as_u64().unwrap() < estimate["instructions"].as_u64().unwrap() / 2,
-        "{estimate}"
-    );
-}

@@ -25,8 +25,8 @@ fn two_vcpus_finish_from_every_checkpoint() {
         assert_eq!(interval["windows"][0]["measured"], interval["instructions"]);
         assert!(interval["distance"]["changed_pages"].as_u64() > Some(0), "{interval}");
         assert!(simulation["results"]["cache"]["invalidations"].as_u64() > Some(0), "{}", simulation["results"]);
-        sandbox.simuboost("verify r --replay --qemu", &[&qemu]).status(2).says(&["fast mode"]);
-        sandbox.simuboost("restore r 1 --gdb 0 --qemu", &[&qemu]).status(2).says(&["fast mode"]);
+        sandbox.simuboost("verify r --replay --qemu", &[&qemu]).status(2).says(&["fast mode", "several vCPUs"]);
+        sandbox.simuboost("restore r 1 --gdb 0 --qemu", &[&qemu]).status(2).says(&["fast mode", "several vCPUs"]);
     }
 }
 

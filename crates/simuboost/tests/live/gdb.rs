@@ -74,6 +74,29 @@ fn gdb_goes_to_a_breakpoint_and_back_across_checkpoints() {
 }
 
 #[test]
+fn gdb_replays_a_fast_recording_across_its_joined_intervals() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    sandbox.compile(&source("landmarks.c"), "landmarks", "-g -static -no-pie");
+    let qemu = &qemus()[0];
+    let words = "record --mode fast --accel tcg --memory 128M --interval 30ms -o r --qemu";
+    sandbox.json(words, &[qemu, "--", "./landmarks"]);
+    let script = "break landmark\n continue\n monitor when\n continue\n continue\n continue\n print number
+        monitor when\n reverse-continue\n print number\n reverse-continue\n reverse-continue\n print number
+        monitor when\n delete\n continue";
+    let output = debug(&sandbox, qemu, "0", script);
+    assert!(sandbox.read("stderr").contains("simulated once first"));
+    assert_eq!(values(&output), ["4", "3", "1"], "{output}");
+    let [first, fourth, first_again] = moments(&output)[..] else { panic!("{output}") };
+    assert!(first == first_again && first.1 < fourth.1, "{output}");
+    assert!(output.contains("No more reverse-execution history"), "{output}");
+
+    let later = debug(&sandbox, qemu, "0", "break landmark\n continue\n monitor when");
+    assert!(!sandbox.read("stderr").contains("simulated once first"));
+    assert_eq!(moments(&later), [first], "{later}");
+}
+
+#[test]
 fn an_idle_guest_steps_back_through_its_sleep() {
     needs_x86_64!();
     let sandbox = Sandbox::new();

@@ -5,6 +5,7 @@ mod estimates;
 mod fast;
 mod gdb;
 mod groups;
+mod joined;
 mod kvm;
 mod machines;
 mod restore;

@@ -1,0 +1,56 @@
+//! What the supervisor knows of a run that helps a worker's search.
+
+use serde::{Deserialize, Serialize};
+use simuboost_landmark::{Layout, Limits};
+use simuboost_qemu::{Accelerator, Machine};
+use std::time::Duration;
+
+/// In an attempt's directory.
+pub(super) const FILE: &str = "hints.json";
+/// The scheduler and the recorder's timer make any interval's length uncertain by about this much.
+const SLACK: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Hints {
+    /// Where the guest's kernel keeps its threads, if it is a Linux that tells.
+    pub layout: Option<Layout>,
+    pub speed: Speed,
+}
+
+/// How many instructions the recording ran in a second, in the intervals that have been joined so far.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Speed {
+    instructions: f64,
+    seconds: f64,
+    fastest: f64,
+    intervals: u32,
+}
+
+impl Speed {
+    pub(super) fn observe(&mut self, instructions: u64, duration: Duration) {
+        let seconds = (duration + SLACK).as_secs_f64();
+        self.instructions += instructions as f64;
+        self.seconds += seconds;
+        self.fastest = self.fastest.max(instructions as f64 / seconds);
+        self.intervals += 1;
+    }
+
+    /// How long a search of an interval goes on. KVM does not count instructions, so only the time is used.
+    pub(super) fn limits(&self, machine: &Machine, duration: Duration) -> Limits {
+        /// The first few intervals say little, since they start the program and wait for its files.
+        const ENOUGH_INTERVALS: u32 = 4;
+        // No processor is faster than this, although QEMU counts each byte of a `rep movsb` as an instruction.
+        let limit_of_one = if machine.accelerator == Accelerator::Kvm { 16e9 } else { 3e9 };
+        let limit = limit_of_one * f64::from(machine.cpus);
+        let (usual, high) = if self.intervals >= ENOUGH_INTERVALS {
+            (self.instructions / self.seconds, self.fastest)
+        } else {
+            (limit / 16.0, self.fastest.max(limit / 16.0))
+        };
+        #[expect(clippy::cast_possible_truncation, reason = "it saturates, as wanted")]
+        let at = |speed: f64| (speed * (duration + SLACK).as_secs_f64()) as u64;
+        // A program's phases differ widely: one interval has been seen to hold 13 times the mean.
+        let most = (40.0 * high).clamp(limit / 16.0, limit);
+        Limits { expected: at(usual), patience: at(2.0 * high), most: at(most) }
+    }
+}
