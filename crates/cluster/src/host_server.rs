@@ -7,7 +7,7 @@ use crate::file_server::FileServer;
 use crate::net::Channel;
 use crate::protocol::{Hello, Lane, Placement, Request, heartbeat, json_reply, send_reply};
 use crate::threads::lock;
-use simuboost_engine::{Letter, Post, StandaloneWorker, Task};
+use simuboost_engine::{Message, MessageSink, StandaloneWorker, Task};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -57,7 +57,7 @@ pub(crate) struct HostServer {
     pub jobs: Vec<HostJob>,
     pub file_server: FileServer,
     /// Hands a message to the coordinator.
-    pub deliver: Post,
+    pub deliver: MessageSink,
     pub timeout: Duration,
     pub cache_bytes: u64,
     /// The first reason why the group cannot go on.
@@ -69,7 +69,7 @@ impl HostServer {
         self.jobs.iter().find(|job| job.runs(machine))
     }
 
-    pub fn send(&self, message: &Letter) {
+    pub fn send(&self, message: &Message) {
         let Some(job) = self.job_of(message.machine()) else { return };
         if !message.is_traffic() || job.queued_bytes.load(Relaxed) < MAX_QUEUED_BYTES {
             job.enqueue(Some(message.encode()));

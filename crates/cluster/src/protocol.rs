@@ -8,7 +8,7 @@ use crate::fetch::BlobId;
 use crate::net::Channel;
 use crate::storage::Access;
 use serde::{Deserialize, Serialize};
-use simuboost_engine::{Letter, Replayed, RestoreKind, Sampling, StandaloneWorker, Task};
+use simuboost_engine::{Message, Replayed, RestoreKind, Sampling, StandaloneWorker, Task};
 use simuboost_store::CheckpointId;
 use std::ffi::OsString;
 use std::io;
@@ -113,17 +113,17 @@ pub(crate) enum Lane {
 }
 
 impl Lane {
-    pub fn encode(self, message: &Letter) -> io::Result<Vec<u8>> {
+    pub fn encode(self, message: &Message) -> io::Result<Vec<u8>> {
         match self {
             Self::Urgent => Ok(message.encode()),
             Self::Bulk => zstd::bulk::compress(&message.encode(), 1),
         }
     }
 
-    pub fn decode(self, bytes: &[u8]) -> io::Result<Letter> {
+    pub fn decode(self, bytes: &[u8]) -> io::Result<Message> {
         match self {
-            Self::Urgent => Letter::decode(bytes),
-            Self::Bulk => Letter::decode(&zstd::bulk::decompress(bytes, MAX_GROUP_MESSAGE_BYTES)?),
+            Self::Urgent => Message::decode(bytes),
+            Self::Bulk => Message::decode(&zstd::bulk::decompress(bytes, MAX_GROUP_MESSAGE_BYTES)?),
         }
     }
 }

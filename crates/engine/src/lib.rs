@@ -7,10 +7,12 @@
 //! `examples/misses.rs` is a whole program.
 #![forbid(unsafe_code)]
 
+mod deprecated;
 pub mod doctor;
 mod overlap;
 mod self_test;
 
+pub use deprecated::*;
 pub use overlap::record_and_simulate;
 pub use simuboost_analysis::Analyses;
 pub use simuboost_debug::{DebugOptions, Moment, Whereabouts};
@@ -19,15 +21,14 @@ pub use simuboost_network::{FrameCounts, Interface, Ipv4Net, Network, check_name
 pub use simuboost_qemu::{Accelerator, Arch, DiskBus, Firmware, Machine, Outside, Plugin};
 pub use simuboost_record::{
     CheckpointGuest, Checkpointing, CommandGuest, DiskGuest, GroupGuest, GroupMachine, GuestSource, Host, Hosts,
-    Interval, Letter, Link, Mode, NetworkOptions, Post, RecordOptions, RecorderStatus, Request, RestoreOptions,
+    Interval, Link, Message, MessageSink, Mode, NetworkOptions, RecordOptions, RecorderStatus, Request, RestoreOptions,
     Restored, RestoredMachine, Task, control, restore,
 };
 pub use simuboost_run::{
     Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, FileIdentity, FileRole,
     InputImage, Inputs, Listing, MAX_MACHINES, MachineInfo, Member, Mismatch, NamedCheckpoints, Problem, Pruned,
-    RegisterChange, Remote, Repair, Result, Retention, Run, Stretch, Unusable, prune,
+    RecordError, RegisterChange, Remote, Repair, Result, Retention, Run, Stretch, Unusable, prune,
 };
-pub use simuboost_simulate::deprecated::*;
 pub use simuboost_simulate::{
     Distance, IntervalReport, MachineResults, Pieces, RemoteWorkers, Replayed, Sampling, SimulateOptions, Simulation,
     StandaloneWorker, WorkerProvider, simulate,

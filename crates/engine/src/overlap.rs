@@ -26,8 +26,8 @@ pub fn record_and_simulate(
     let recorder = Recorder::start(record, context)?;
     let run = recorder.run.clone();
     let mut live = LiveSimulation::new(&run, simulate, context, began);
-    let (keeper, simulation) = live.follow(tools, |pace, stored| recorder.record(&Follower { pace, stored }))?;
+    let (pruning, simulation) = live.follow(tools, |pace, stored| recorder.record(&Follower { pace, stored }))?;
     // The last prune comes while the simulation still holds the intervals that it has not finished.
-    drop(keeper);
+    drop(pruning);
     Ok((run, simulation))
 }

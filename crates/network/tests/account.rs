@@ -71,3 +71,17 @@ fn no_frame_upsets_the_switch_or_leaves_its_network() {
     assert_eq!([0, 1, 2].map(|plug| delivered.contains(&plug)), [true, true, false]);
     assert!(Frames::parse(vec![0, 0, 0, 20, 1]).is_err() && Frames::parse(vec![0, 0, 0, 1, 1]).is_err());
 }
+
+#[test]
+fn a_capture_whose_reader_has_stopped_ends_and_frames_go_on() {
+    let (_reader, writer) = std::io::pipe().unwrap();
+    let switch = Switch::new(vec![Network::usual("one", 0)], Some(std::os::fd::OwnedFd::from(writer).into()));
+    let (sender, delivered) = channel();
+    switch.plug(Plug { network: 0, station: None, deliver: Box::new(drop) });
+    switch.plug(Plug { network: 0, station: None, deliver: Box::new(move |_| sender.send(()).unwrap()) });
+    let broadcast = Frames::from_iter([&[255; 1500][..]]);
+    // This is more than any pipe holds by default.
+    (0..1000).for_each(|_| switch.forward(0, &broadcast));
+    assert_eq!(delivered.try_iter().count(), 1000);
+    assert_eq!(switch.check_capture().unwrap_err().kind(), std::io::ErrorKind::TimedOut);
+}

@@ -1,7 +1,7 @@
 //! What to record, and how.
 
-use super::Hosts;
-use super::launch::TrackerSettings;
+use crate::Hosts;
+use crate::task::TrackerSettings;
 use simuboost_memory::{Activation, RestoreKind, TrackerKind};
 use simuboost_network::Network;
 use simuboost_qemu::{Accelerator, Arch, Machine, Outside};
@@ -66,6 +66,11 @@ impl CheckpointGuest {
     /// Whether it has no console to type at: it runs a command, or is a group.
     pub fn runs_command(&self) -> bool {
         self.run.description.runs_command || self.run.is_group()
+    }
+
+    /// The same checkpoint for each machine of its group, or else only itself.
+    pub(crate) fn machines(&self) -> impl Iterator<Item = Self> {
+        self.run.machines().into_iter().map(|run| Self { run, ..self.clone() })
     }
 }
 
@@ -241,7 +246,7 @@ impl RecordOptions {
         }
     }
 
-    pub(super) fn tracking(&self, machine: &Machine) -> TrackerSettings {
+    pub(crate) fn tracking(&self, machine: &Machine) -> TrackerSettings {
         let budget_bytes = self.buffer_bytes.unwrap_or((machine.memory_bytes / 4).clamp(128 << 20, 1 << 30));
         TrackerSettings { budget_bytes, activation: self.activation }
     }

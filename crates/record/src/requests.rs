@@ -1,22 +1,22 @@
-//! What a recorder does with the requests of [`control`](super::control).
+//! What a recorder does with the requests of [`control`](crate::control).
 
-use super::control::{Caller, Checkpointing, Desk, RecorderStatus, Request};
-use simuboost_qemu::Qemu;
-use simuboost_run::{Context, check_name};
+use crate::control::{Checkpointing, Client, ControlSocket, RecorderStatus, Request};
+use simuboost_run::{Context, Result, check_name};
 use simuboost_store::CheckpointId;
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::time::Instant;
 
-pub(super) struct Requests {
-    desk: Option<Desk>,
+/// The requests that wait for a checkpoint, and what `control` has made of the recording.
+pub(crate) struct Requests {
+    socket: Option<ControlSocket>,
     pub checkpointing: Checkpointing,
-    /// Those who wait for a checkpoint of their own, with its name.
-    queue: VecDeque<(Option<String>, Caller)>,
+    /// The clients that wait for a checkpoint of their own, each with the name for it.
+    queue: VecDeque<(Option<String>, Client)>,
     /// Whether the checkpoint being written is for the first of them.
     serving: bool,
-    /// Those who wait for the last checkpoint.
-    enders: Vec<Caller>,
+    /// The clients that wait for the last checkpoint.
+    awaiting_end: Vec<Client>,
     names: HashSet<String>,
     newest: Option<CheckpointId>,
     /// When the workload started, which is just after the first cut.
@@ -24,15 +24,15 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub(super) fn open(dir: &Path, checkpointing: Checkpointing, context: &Context) -> Self {
-        let desk = Desk::open(dir)
+    pub(crate) fn open(dir: &Path, checkpointing: Checkpointing, context: &Context) -> Self {
+        let socket = ControlSocket::open(dir)
             .inspect_err(|error| context.note(format!("`simuboost control` cannot reach this recording: {error}")));
         Self {
-            desk: desk.ok(),
+            socket: socket.ok(),
             checkpointing,
             queue: VecDeque::new(),
             serving: false,
-            enders: Vec::new(),
+            awaiting_end: Vec::new(),
             names: HashSet::new(),
             newest: None,
             began: None,
@@ -49,29 +49,33 @@ impl Requests {
         }
     }
 
-    /// Takes a request, if there is one. A group has no one `qemu`.
-    pub(super) fn serve(&mut self, qemu: Option<&mut Qemu>) {
-        use Checkpointing::{Started, Stopped, Waiting};
-        let Some((request, caller)) = self.desk.as_ref().and_then(Desk::next) else { return };
-        let (name, afterwards) = match (request, self.checkpointing) {
-            (Request::End, _) => return self.enders.push(caller),
-            (Request::Screenshot, _) => {
-                let screen = qemu
-                    .ok_or_else(|| "a group has no screen".into())
-                    .and_then(|qemu| qemu.screenshot().map_err(|error| format!("a screenshot needs --vga: {error}")));
-                return caller.answer(&screen.map(|screen| RecorderStatus { screen, ..self.status() }));
+    /// Takes a request, if there is one. `screenshot` gives the screen, or the reason why there is none.
+    pub(crate) fn serve(&mut self, screenshot: impl FnOnce() -> Result<Result<Vec<u8>, String>>) -> Result<()> {
+        match self.socket.as_ref().and_then(ControlSocket::next) {
+            Some((Request::Screenshot, client)) => {
+                client.answer(&screenshot()?.map(|screen| RecorderStatus { screen, ..self.status() }));
             }
+            Some((request, client)) => self.take(request, client),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, request: Request, client: Client) {
+        use Checkpointing::{Started, Stopped, Waiting};
+        let (name, afterwards) = match (request, self.checkpointing) {
+            (Request::End, _) => return self.awaiting_end.push(client),
             (Request::Start, Waiting | Stopped) => (None, Started),
             (Request::Stop, Started) => (None, Stopped),
             (Request::Checkpoint(name), Waiting) => (name, Stopped),
             (Request::Checkpoint(name), now) => (name, now),
-            _ => return caller.answer(&Ok(self.status())),
+            _ => return client.answer(&Ok(self.status())),
         };
         if let Some(Err(refusal)) = name.as_deref().map(|name| self.reserve(name)) {
-            return caller.answer(&Err(refusal));
+            return client.answer(&Err(refusal));
         }
         self.checkpointing = afterwards;
-        self.queue.push_back((name, caller));
+        self.queue.push_back((name, client));
     }
 
     fn reserve(&mut self, name: &str) -> Result<(), String> {
@@ -83,36 +87,37 @@ impl Requests {
         }
     }
 
-    pub(super) fn wants_checkpoint(&self) -> bool {
+    pub(crate) fn wants_checkpoint(&self) -> bool {
         !self.queue.is_empty()
     }
 
-    pub(super) fn wants_end(&self) -> bool {
-        !self.enders.is_empty()
+    pub(crate) fn wants_end(&self) -> bool {
+        !self.awaiting_end.is_empty()
     }
 
     /// Gives the cut that is being made to whoever has waited longest, and returns its name.
-    pub(super) fn claim(&mut self) -> Option<String> {
+    pub(crate) fn claim(&mut self) -> Option<String> {
         self.serving = self.wants_checkpoint();
         self.queue.front()?.0.clone()
     }
 
-    /// That cut is now durable.
-    pub(super) fn stored(&mut self, id: CheckpointId) {
+    /// Answers the client whose checkpoint is now durable, if it was one's.
+    pub(crate) fn stored(&mut self, id: CheckpointId) {
         self.newest = Some(id);
         if std::mem::take(&mut self.serving)
-            && let Some((_, caller)) = self.queue.pop_front()
+            && let Some((_, client)) = self.queue.pop_front()
         {
-            caller.answer(&Ok(self.status()));
+            client.answer(&Ok(self.status()));
         }
     }
 
-    /// The last checkpoint is durable.
-    pub(super) fn close(&mut self) {
-        (self.desk, self.checkpointing) = (None, Checkpointing::Ended);
+    /// Answers those that waited for the last checkpoint, and takes no more requests.
+    pub(crate) fn close(&mut self) {
+        self.socket = None;
+        self.checkpointing = Checkpointing::Ended;
         self.queue.clear();
-        for caller in std::mem::take(&mut self.enders) {
-            caller.answer(&Ok(self.status()));
+        for client in std::mem::take(&mut self.awaiting_end) {
+            client.answer(&Ok(self.status()));
         }
     }
 }

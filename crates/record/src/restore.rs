@@ -1,20 +1,20 @@
-//! A checkpoint as a live guest.
+//! A checkpoint as live machines that are not recorded.
 
-use super::choices::{choose_accelerator, choose_tracker};
-use super::console::TICK;
-use super::launch::{Blueprint, Start};
-use super::wiring::Wiring;
-use super::{CheckpointGuest, Mode, NetworkOptions, RecordOptions};
+use crate::choices::{choose_accelerator, choose_tracker};
+use crate::coordinator::{Coordinator, Plan};
+use crate::message::{Exit, Order};
+use crate::task::{Source, Task};
+use crate::{CheckpointGuest, Mode, NetworkOptions, RecordOptions, TICK};
 use serde::Serialize;
 use simuboost_memory::{RestoreKind, TrackerKind};
 use simuboost_qemu::Accelerator;
-use simuboost_run::{Context, Description, Ending, Error, Result, on};
-use simuboost_vm::Origin;
+use simuboost_run::{Context, Description, Ending, Error, Result};
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// A guest to bring to life without recording it. To record it, give [`record`](super::record) the same guest.
+/// A guest to bring to life without recording it. To record it, give [`record`](crate::record) the same guest.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct RestoreOptions {
@@ -74,7 +74,7 @@ pub struct RestoredMachine {
 
 impl CheckpointGuest {
     /// The description of the guest as it goes on. Only a guest from KVM has a choice of accelerators.
-    pub(super) fn description(&self, context: &Context) -> Result<Description> {
+    pub(crate) fn description(&self, context: &Context) -> Result<Description> {
         let mut description = self.run.description.clone();
         let machine = &mut description.machine;
         match (machine.accelerator, self.accelerator) {
@@ -90,7 +90,7 @@ impl CheckpointGuest {
     }
 
     /// The same for a new run, and the way to restore RAM that goes with its tracker.
-    pub(super) fn to_record(
+    pub(crate) fn to_record(
         &self,
         options: &RecordOptions,
         context: &Context,
@@ -113,50 +113,59 @@ impl CheckpointGuest {
 /// Runs a guest or a group from a checkpoint until it ends or the user leaves. The run is not changed.
 pub fn restore(options: RestoreOptions, context: &Context) -> Result<Restored> {
     let began = Instant::now();
-    let guest = &options.guest;
-    if guest.run.is_group() {
-        return super::group::restore(&options, context);
+    let context = &context.without_repeats();
+    let run = &options.guest.run;
+    let mut input = options.input.filter(|_| !run.is_group());
+    let mut tasks = Vec::new();
+    for guest in options.guest.machines() {
+        let mut task = Task::continuing(&guest, guest.description(context)?)?;
+        task.local.input = input.take().map(Arc::new);
+        tasks.push(task);
     }
-    let (position, qemu) = (guest.run.position.unwrap_or(0), options.qemu.as_deref());
-    let origin = Origin::open(guest.run.clone(), qemu, guest.restore, context)?;
-    let (mut wiring, cards, outlet) = Wiring::alone(&guest.run.contents, position, &options.network, qemu)?;
-    let (checkpoint, description) = (origin.store.checkpoint(guest.checkpoint)?, &guest.description(context)?);
-    let scratch = tempfile::tempdir().map_err(on("create a directory in", std::env::temp_dir()))?;
-    let restore = origin.restore;
-    let blueprint = Blueprint {
-        dir: scratch.path(),
-        description,
-        program: &origin.program.clone(),
-        boot_files: &origin.boot_files.clone(),
-        start: &Start::From(origin.into(), checkpoint),
-        tracking: None,
-        input: options.input,
-        cards,
-        outlet,
+    let plan = Plan {
+        source: &Source::Run(run.clone()),
+        contents: &run.contents,
+        tasks,
+        qemu: options.qemu.as_deref(),
+        network: &options.network,
+        recording: None,
     };
-    let (mut live, _) = blueprint.launch(context)?;
-    let mut run = || {
-        live.cutter.resume()?;
-        let (load, running) = (began.elapsed(), Instant::now());
-        live.start_workload()?;
-        loop {
-            let over = options.duration.is_some_and(|duration| running.elapsed() >= duration);
-            if let Some(ending) = live.follow(TICK)?.or(over.then_some(Ending::Duration)) {
-                return Ok((load, ending));
-            }
-            live.cutter.forget_log()?;
-            wiring.check(context);
+    let mut coordinator = Coordinator::start(plan, context)?;
+    coordinator.begin()?;
+    let load_time = began.elapsed();
+
+    let running = Instant::now();
+    let exit = loop {
+        coordinator.listen(TICK)?;
+        let is_over = options.duration.is_some_and(|duration| running.elapsed() >= duration);
+        let imposed = coordinator.ending_by_user().or(is_over.then_some(Ending::Duration));
+        if let Some(exit) = coordinator.exit().or(imposed.map(Exit::from)) {
+            break exit;
         }
     };
-    let (load, ending) = run().map_err(|error: Error| error.explained_by(&mut live.cutter.qemu))?;
-    let command_status = live.watch.command_status();
-    Ok(Restored {
-        load_seconds: load.as_secs_f64(),
-        restore,
-        accelerator: description.machine.accelerator,
-        ending,
-        command_status,
-        guest_failed: ending.is_failure(command_status, description.runs_command),
-        machines: Vec::new(),
-    })
+    coordinator.order(Order::Leave)?;
+    let restored = outcome(&coordinator, exit, load_time);
+    coordinator.close()?;
+    Ok(restored)
+}
+
+fn outcome(coordinator: &Coordinator, exit: Exit, load_time: Duration) -> Restored {
+    let mut machines = Vec::new();
+    let mut guest_failed = false;
+    for (machine, host) in coordinator.machines.values().zip(coordinator.hosts()) {
+        let own = machine.exit.unwrap_or(exit.ending.for_the_others().into());
+        guest_failed |= machine.has_failed(own);
+        let name = machine.description.name().into();
+        machines.push(RestoredMachine { name, host, ending: own.ending, command_status: own.command_status });
+    }
+    let first = coordinator.machines.values().next().expect("a run has at least one machine");
+    Restored {
+        load_seconds: load_time.as_secs_f64(),
+        restore: first.ready.restore.unwrap_or(RestoreKind::Eager),
+        accelerator: first.description.machine.accelerator,
+        ending: exit.ending,
+        command_status: exit.command_status,
+        guest_failed,
+        machines: if coordinator.is_group { machines } else { Vec::new() },
+    }
 }

@@ -1,10 +1,10 @@
 //! When the next cut is due.
 
-use super::{Interval, RecordOptions};
+use crate::{Interval, RecordOptions};
 use simuboost_run::Pace;
 use std::time::{Duration, Instant};
 
-pub(super) struct Schedule<'a> {
+pub(crate) struct Schedule<'a> {
     interval: Interval,
     pace: &'a Pace,
     began: Instant,
@@ -13,7 +13,7 @@ pub(super) struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub(super) fn new(options: &RecordOptions, began: Instant, pace: &'a Pace) -> Self {
+    pub(crate) fn new(options: &RecordOptions, began: Instant, pace: &'a Pace) -> Self {
         let end = options.duration.map(|duration| began + duration);
         let mut schedule = Self { interval: options.interval, pace, began, end, due: None };
         schedule.cut_made(began);
@@ -21,12 +21,12 @@ impl<'a> Schedule<'a> {
     }
 
     /// Whether `--duration` is over.
-    pub(super) fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.end.is_some_and(|end| Instant::now() >= end)
     }
 
     /// Keeps to the schedule, but does not make up for a late cut with a very short interval.
-    pub(super) fn cut_made(&mut self, scheduled: Instant) {
+    pub(crate) fn cut_made(&mut self, scheduled: Instant) {
         let now = Instant::now();
         let left = self.end.map(|end| end.saturating_duration_since(now));
         let length = match self.interval {

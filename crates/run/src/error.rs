@@ -53,10 +53,12 @@ pub enum Error {
         cause: Box<Error>,
     },
     /// One machine of a group failed.
-    #[error("machine {name}: {cause}")]
+    #[error("machine {name}{}: {cause}", host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default())]
     Machine {
         /// Which.
         name: String,
+        /// Where it ran, if not here.
+        host: Option<String>,
         /// How.
         cause: Box<Error>,
     },
@@ -69,6 +71,9 @@ pub enum Error {
     /// The user's merge command failed.
     #[error("the --merge command {0}")]
     MergeCommand(String),
+    /// From a live guest, or from the control of one.
+    #[error(transparent)]
+    Record(#[from] crate::RecordError),
     /// From QEMU.
     #[error(transparent)]
     Qemu(#[from] simuboost_qemu::Error),

@@ -21,6 +21,7 @@ mod names;
 mod pace;
 mod paging;
 mod processor;
+mod record_error;
 mod remote;
 pub mod results;
 mod retention;
@@ -41,6 +42,7 @@ pub use joins::{Join, JoinReplay};
 pub use names::check_name;
 pub use pace::{Pace, processors};
 pub use processor::core_registers_of;
+pub use record_error::RecordError;
 pub use remote::*;
 pub use retention::{NamedCheckpoints, Retention, prune};
 pub use simuboost_model::{

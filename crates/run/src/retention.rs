@@ -94,13 +94,13 @@ impl Retention {
         Ok(pruner.remove_before_except(first, &spared)?)
     }
 
-    /// Also keeps `needed` and all after it.
-    pub fn apply(&self, pruner: &Pruner, needed: CheckpointId) -> Result<Pruned> {
+    /// Prunes until the limits hold, or the rest is named or in use.
+    pub fn apply(&self, pruner: &Pruner) -> Result<Pruned> {
         let mut pruned = Pruned { bytes_before: pruner.bytes()?, ..Pruned::default() };
         let max = self.max_bytes.unwrap_or(u64::MAX);
         let mut at_least = CheckpointId::default();
         for _ in 0..ROUNDS {
-            let first = self.first_kept(pruner, &pruner.checkpoints()?, max)?.max(at_least).min(needed);
+            let first = self.first_kept(pruner, &pruner.checkpoints()?, max)?.max(at_least);
             pruned.removed.extend(self.remove_before(pruner, first)?);
             pruner.sweep()?;
             pruned.kept = pruner.checkpoints()?;
@@ -108,9 +108,7 @@ impl Retention {
             self.explain_older(pruner, first, &mut pruned)?;
             // If that has left too much, one more goes in the next round, whatever the estimate says.
             match pruned.kept.iter().find(|&&id| id > first) {
-                Some(&next) if pruned.bytes_after > max && pruned.in_use.is_none() && first != needed => {
-                    at_least = next
-                }
+                Some(&next) if pruned.bytes_after > max && pruned.in_use.is_none() => at_least = next,
                 _ => break,
             }
         }
@@ -155,5 +153,5 @@ pub fn prune(dir: &Path, retention: &Retention, dry_run: bool) -> Result<Pruned>
     Contents::read(dir)?;
     let mut pruner = Pruner::open(dir)?;
     pruner.patience = PATIENCE;
-    if dry_run { retention.foresee(&pruner) } else { retention.apply(&pruner, CheckpointId(u32::MAX)) }
+    if dry_run { retention.foresee(&pruner) } else { retention.apply(&pruner) }
 }

@@ -55,7 +55,7 @@ pub(crate) fn combine(run: &Run, jobs: u32, began: Instant, mut parts: Vec<Resul
         match part {
             Ok(part) => add_machine(&mut group, name, part),
             Err(error @ (Error::Usage(_) | Error::Interrupted)) => return Err(error),
-            Err(error) => return Err(Error::Machine { name, cause: error.into() }),
+            Err(error) => return Err(Error::Machine { name, host: None, cause: error.into() }),
         }
     }
     if group.complete {

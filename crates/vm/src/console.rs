@@ -1,10 +1,11 @@
 //! A guest's two serial ports, and the files that QEMU writes them to.
 
-use simuboost_qemu::SerialPort;
+use simuboost_qemu::{SerialPort, memory_file};
 use simuboost_run::{Result, on};
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{PipeWriter, Read};
+use std::io::PipeWriter;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// The first serial port: the command's output, or a disk guest's console.
@@ -13,37 +14,48 @@ pub const CONSOLE_LOG: &str = "console.log";
 pub const KERNEL_LOG: &str = "kernel.log";
 
 const MAX_LINE_BYTES: usize = 4096;
-/// Goes into every manifest, and holds a prompt or any of the guest's signals.
+/// An unfinished line goes into every manifest. This much holds a prompt, or any of the guest's signals.
 const MAX_UNFINISHED_BYTES: usize = 300;
 const REMEMBERED_LINES: usize = 20;
 
-/// The two serial ports of a guest, with their logs in `dir`, and what feeds them.
+/// The two serial ports of a guest, with their logs in `dir`, and the pipes that feed them.
 pub fn serial_ports(dir: &Path) -> Result<([SerialPort; 2], [PipeWriter; 2])> {
+    serial_ports_with(|name| File::create(dir.join(name)).map_err(on("create", dir.join(name))))
+}
+
+/// The same with files in memory. QEMU drops output that it cannot write, which a full disk cannot cause with these.
+pub fn serial_ports_in_memory() -> Result<([SerialPort; 2], [PipeWriter; 2])> {
+    serial_ports_with(|name| Ok(memory_file(name)?))
+}
+
+fn serial_ports_with(create: impl Fn(&str) -> Result<File>) -> Result<([SerialPort; 2], [PipeWriter; 2])> {
     let port = |name| -> Result<_> {
-        let path = dir.join(name);
-        let (input, feed) = std::io::pipe().map_err(on("create a pipe for", &path))?;
-        Ok((SerialPort { input, output: File::create(&path).map_err(on("create", &path))? }, feed))
+        let (input, feed) = std::io::pipe().map_err(on("create a pipe for", name))?;
+        Ok((SerialPort { input, output: create(name)? }, feed))
     };
-    let (console, control) = (port(CONSOLE_LOG)?, port(KERNEL_LOG)?);
-    Ok(([console.0, control.0], [console.1, control.1]))
+    let (console, console_feed) = port(CONSOLE_LOG)?;
+    let (kernel, kernel_feed) = port(KERNEL_LOG)?;
+    Ok(([console, kernel], [console_feed, kernel_feed]))
 }
 
 /// Splits a port's output into lines.
 pub struct Lines {
     file: File,
+    offset: u64,
     partial: Vec<u8>,
     recent: VecDeque<String>,
 }
 
 impl Lines {
-    /// Starts at the beginning of the port's file.
-    pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { file: File::open(path).map_err(on("read", path))?, partial: Vec::new(), recent: VecDeque::new() })
+    /// Reads the port's `file` from its start.
+    pub fn new(file: File) -> Self {
+        Self { file, offset: 0, partial: Vec::new(), recent: VecDeque::new() }
     }
 
-    /// The port on which the guest's kernel speaks.
+    /// Reads the log in `dir` of the port that is the kernel's console.
     pub fn of_kernel(dir: &Path, runs_command: bool) -> Result<Self> {
-        Self::open(&dir.join(if runs_command { KERNEL_LOG } else { CONSOLE_LOG }))
+        let path = dir.join(if runs_command { KERNEL_LOG } else { CONSOLE_LOG });
+        Ok(Self::new(File::open(&path).map_err(on("read", path))?))
     }
 
     /// The end of what has been read of the line that is not complete yet.
@@ -51,15 +63,17 @@ impl Lines {
         String::from_utf8_lossy(&self.partial[self.partial.len().saturating_sub(MAX_UNFINISHED_BYTES)..]).into()
     }
 
-    /// Takes the port to go on from there.
+    /// Takes the next output as the rest of this line, which a restored guest had begun.
     pub fn continue_from(&mut self, unfinished: &str) {
         self.partial = unfinished.into();
     }
 
     /// The lines completed since the last call, with control characters removed.
     pub fn fresh(&mut self) -> Vec<String> {
-        let (mut lines, mut buffer) = (Vec::new(), [0; 4096]);
-        while let Ok(length @ 1..) = self.file.read(&mut buffer) {
+        let mut lines = Vec::new();
+        let mut buffer = [0; 4096];
+        while let Ok(length @ 1..) = self.file.read_at(&mut buffer, self.offset) {
+            self.offset += length as u64;
             for &byte in &buffer[..length] {
                 if byte == b'\n' {
                     lines.push(String::from_utf8_lossy(&self.partial).replace(char::is_control, ""));

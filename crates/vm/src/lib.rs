@@ -11,16 +11,14 @@ mod console;
 mod cut;
 pub mod embedded;
 mod load;
-mod origin;
 mod process;
 mod served_disk;
 mod watch;
 
 pub use config::VmConfig;
-pub use console::{CONSOLE_LOG, KERNEL_LOG, Lines, serial_ports};
+pub use console::{CONSOLE_LOG, KERNEL_LOG, Lines, serial_ports, serial_ports_in_memory};
 pub use cut::{SavedState, StopAttempt};
 pub use load::{RestorePoint, choose_restore, devices_for};
-pub use origin::{Origin, load_firmware, serve_disk};
 pub use process::{Setup, Start, Vm};
 pub use served_disk::ServedDisk;
 pub use watch::Watch;

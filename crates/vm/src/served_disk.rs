@@ -31,7 +31,7 @@ impl ServedDisk {
         let held_open = server.try_clone().map_err(failed())?;
         let serve = move || {
             if let Err(error) = served.serve(server) {
-                // Nobody listens any longer if the guest has been dropped.
+                // Nobody listens once the guest has ended.
                 let _ = report.send(error);
             }
             drop(held_open);

@@ -6,7 +6,7 @@ use crate::fetch::BlobReader;
 use crate::net::Channel;
 use crate::protocol::{Lane, Placement, Request, check_build};
 use crate::threads::lock;
-use simuboost_engine::{Host, Letter, Link as _, Post, Task};
+use simuboost_engine::{Host, Link as _, Message, MessageSink, Task};
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -22,14 +22,14 @@ pub(super) fn serve(client: &Arc<Client>) -> io::Result<()> {
     let close_bulk = bulk.closer();
     let bulk = Mutex::new(bulk);
     let heartbeats = Arc::clone(&urgent);
-    let post: Post = Arc::new(move |message: Letter| {
+    let sink: MessageSink = Arc::new(move |message: Message| {
         if message.is_bulk() {
             send_or_close(&bulk, Lane::Bulk.encode(&message));
         } else {
             send_or_close(&urgent, Lane::Urgent.encode(&message));
         }
     });
-    let host = Host::start(run, tasks, &post).map_err(io::Error::other)?;
+    let host = Host::start(run, tasks, &sink).map_err(io::Error::other)?;
     let heartbeat = || send_or_close(&heartbeats, Ok(Vec::new()));
     let ended = client.with_heartbeat(heartbeat, || receive_messages(client, &mut incoming, &host));
     // No machine may go on waiting for the coordinator.
@@ -62,7 +62,7 @@ fn receive_messages(client: &Client, incoming: &mut Channel, host: &Host) -> io:
     while !client.has_ended() {
         match incoming.receive() {
             Ok(heartbeat) if heartbeat.is_empty() => {}
-            Ok(bytes) => host.send(Letter::decode(&bytes)?),
+            Ok(bytes) => host.send(Message::decode(&bytes)?),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
             Err(error) => return Err(error),
         }

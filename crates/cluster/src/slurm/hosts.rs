@@ -7,7 +7,7 @@ use crate::file_server::{FileServer, Readers};
 use crate::host_server::{HostJob, HostServer};
 use crate::key_file::{KeyFile, Role};
 use crate::net::{Key, Listener};
-use simuboost_engine::{Context, Error, Hosts, Letter, Link, Post, Run, Task};
+use simuboost_engine::{Context, Error, Hosts, Link, Message, MessageSink, Run, Task};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -19,13 +19,19 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 impl Hosts for Slurm {
-    fn engage(&self, run: &Run, tasks: Vec<Task>, post: Post, context: &Context) -> Result<Box<dyn Link>, Error> {
+    fn engage(
+        &self,
+        run: &Run,
+        tasks: Vec<Task>,
+        sink: MessageSink,
+        context: &Context,
+    ) -> Result<Box<dyn Link>, Error> {
         let machines = u32::try_from(tasks.len()).unwrap_or(u32::MAX);
         let hosts = self.slurm.nodes.unwrap_or(self.partition.nodes.min(machines));
         if hosts > machines {
             return Err(Error::Usage(format!("--nodes {hosts} is more than the group's {machines} machines")));
         }
-        Ok(Box::new(self.submit_hosts(run, &tasks, hosts as usize, post, context).map_err(fatal)?))
+        Ok(Box::new(self.submit_hosts(run, &tasks, hosts as usize, sink, context).map_err(fatal)?))
     }
 }
 
@@ -35,7 +41,7 @@ impl Slurm {
         run: &Run,
         tasks: &[Task],
         hosts: usize,
-        deliver: Post,
+        deliver: MessageSink,
         context: &Context,
     ) -> io::Result<SlurmHosts> {
         let options = &self.cluster;
@@ -116,7 +122,7 @@ impl Shared {
 }
 
 impl Link for SlurmHosts {
-    fn send(&self, message: Letter) {
+    fn send(&self, message: Message) {
         self.shared.server.send(&message);
     }
 

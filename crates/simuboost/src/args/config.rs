@@ -20,9 +20,12 @@ const MAX_BYTES: u64 = 1 << 20;
 pub(super) struct Config {
     #[serde(deserialize_with = "size")]
     memory: Option<u64>,
+    #[serde(deserialize_with = "number")]
     cpus: Option<u32>,
+    #[serde(deserialize_with = "text")]
     cpu: Option<String>,
     arch: Option<String>,
+    #[serde(deserialize_with = "number")]
     shift: Option<u8>,
     kernel: Option<PathBuf>,
     append: Option<String>,
@@ -33,31 +36,33 @@ pub(super) struct Config {
     copy_out: Vec<PathBuf>,
     env: BTreeMap<String, Scalar>,
     #[serde(alias = "keep_free_pages")]
-    keep_free_pages: bool,
+    keep_free_pages: Switch,
     disk: Option<PathBuf>,
     #[serde(alias = "disk_bus")]
     disk_bus: Option<Bus>,
     firmware: Option<Boot>,
-    vga: bool,
+    vga: Switch,
     initrd: Option<PathBuf>,
     #[serde(deserialize_with = "duration")]
     pub duration: Option<Duration>,
     #[serde(alias = "qemu_args")]
-    qemu_args: Vec<String>,
+    qemu_args: Vec<Scalar>,
     #[serde(alias = "machines")]
     pub machine: Named<Config>,
     #[serde(alias = "networks")]
     pub network: Named<NetworkTable>,
-    pub background: Option<Spanned<bool>>,
+    pub background: Option<Spanned<Switch>>,
     pub address: Option<Spanned<String>>,
     pub addresses: Option<Spanned<Named<Spanned<String>>>>,
 }
 
+/// A single value. It means what its text would mean on the command line, with or without quotes.
 #[derive(Clone, Deserialize)]
-#[serde(untagged, expecting = "expected text or a number")]
+#[serde(untagged, expecting = "expected one value: text, a number, true or false")]
 enum Scalar {
     Text(String),
     Number(serde_json::Number),
+    Boolean(bool),
 }
 
 impl Scalar {
@@ -65,8 +70,35 @@ impl Scalar {
         match self {
             Self::Text(text) => text,
             Self::Number(number) => number.to_string(),
+            Self::Boolean(value) => value.to_string(),
         }
     }
+}
+
+/// A setting that is on or off.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Switch(pub bool);
+
+impl<'de> Deserialize<'de> for Switch {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let text = Scalar::deserialize(from)?.text();
+        match text.trim().to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(Self(true)),
+            "false" | "no" | "off" | "0" => Ok(Self(false)),
+            _ => Err(D::Error::custom(format!("{text:?} is neither true nor false"))),
+        }
+    }
+}
+
+fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(Scalar::deserialize(from)?.text()))
+}
+
+fn number<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<Option<T>, D::Error> {
+    let text = Scalar::deserialize(from)?.text();
+    let whole = text.trim().trim_end_matches(".0").parse::<u64>();
+    let whole = whole.map_err(|_| D::Error::custom(format!("{text:?} is not a whole number such as 2")))?;
+    T::try_from(whole).map(Some).map_err(|_| D::Error::custom(format!("{whole} is too large")))
 }
 
 /// A list of words, or one line for the guest's shell.
@@ -151,8 +183,8 @@ impl Config {
         args.duration = args.duration.or(config.duration);
         args.disk_bus = args.disk_bus.or(config.disk_bus);
         args.firmware = args.firmware.or(config.firmware);
-        args.vga |= config.vga;
-        args.keep_free_pages |= config.keep_free_pages;
+        args.vga |= config.vga.0;
+        args.keep_free_pages |= config.keep_free_pages.0;
         for (given, default) in
             [(&mut args.cpu, config.cpu), (&mut args.arch, config.arch), (&mut args.append, config.append)]
         {
@@ -168,7 +200,7 @@ impl Config {
         }
         args.copy.splice(..0, config.copy);
         args.copy_out.splice(..0, config.copy_out);
-        args.qemu_arg.splice(..0, config.qemu_args);
+        args.qemu_arg.splice(..0, config.qemu_args.into_iter().map(Scalar::text));
         args.env.splice(..0, config.env.into_iter().map(|(name, value)| format!("{name}={}", value.text()).into()));
     }
 

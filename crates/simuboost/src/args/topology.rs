@@ -52,7 +52,7 @@ pub(super) fn group(args: &GuestArgs, top: &Config, source: &Source) -> Result<(
             address.map(|address| Interface { network, address }).ok_or_else(full)
         };
         let mut member = Member::new(name.get_ref(), wishes.into_iter().map(assign).collect::<Result<_, _>>()?);
-        member.background = table.background.as_ref().is_some_and(|background| *background.get_ref());
+        member.background = table.background.as_ref().is_some_and(|background| background.get_ref().0);
         let mut own = args.clone();
         table.fill(&mut own);
         top.fill_machine(&mut own);

@@ -1,3 +1,5 @@
+//! `simuboost control`: sends one request to a recorder on this host.
+
 use crate::Status;
 use crate::show::Output;
 use simuboost_engine::{Checkpointing, Request};

@@ -94,6 +94,25 @@ fn a_config_file_as_windows_saves_it() {
 }
 
 #[test]
+fn a_config_value_means_the_same_in_quotes() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    let text = "memory = '128M'\nshift = '4'\ncpus = 1.0\nkeep-free-pages = 'no'\ncommand = [true]";
+    fs::write(sandbox.path("guest.toml"), text).unwrap();
+    sandbox.json("record --config guest.toml -o r", &[]);
+    assert!(sandbox.read("r/run.json").contains("\"shift\": 4"));
+    for (line, problem) in [
+        ("shift = 'three'", "\"three\" is not a whole number"),
+        ("shift = 300", "300 is too large"),
+        ("cpus = [2]", "expected one value"),
+        ("vga = 'maybe'", "neither true nor false"),
+    ] {
+        fs::write(sandbox.path("guest.toml"), line).unwrap();
+        sandbox.simuboost("record --config guest.toml -o s -- true", &[]).status(2).says(&["line 1", problem]);
+    }
+}
+
+#[test]
 fn automatic_intervals_cover_the_run() {
     needs_x86_64!();
     let run = Sandbox::new().json("run --memory 128M --interval auto --duration 3s -o r -- sh -c", &[SPIN]);

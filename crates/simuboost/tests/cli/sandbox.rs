@@ -109,7 +109,13 @@ impl Sandbox {
     /// Starts a command in the background. Its output goes to the files `stdout` and `stderr`.
     pub fn spawn(&self, mut command: Command) -> Background<'_> {
         let log = |name| File::create(self.path(name)).unwrap();
-        Background { child: command.stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap(), sandbox: self }
+        command.stdout(log("stdout")).stderr(log("stderr"));
+        self.spawn_redirected(command)
+    }
+
+    /// Starts a command in the background, whose output the caller has directed.
+    pub fn spawn_redirected(&self, mut command: Command) -> Background<'_> {
+        Background { child: command.spawn().unwrap(), sandbox: self }
     }
 
     /// How many checkpoints a run lists, which is 0 before the run exists.

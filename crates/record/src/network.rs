@@ -1,7 +1,6 @@
 //! The supervisor's switch, with a plug for each card of a run, and its ways to the outside.
 
-use super::NetworkOptions;
-use super::cards::{Cards, Outlet};
+use crate::NetworkOptions;
 use simuboost_guest::NetworkSpec;
 use simuboost_network::{Frames, Interface, Network, Plug, Port, Station, Switch};
 use simuboost_qemu::{Program, Uplink};
@@ -12,7 +11,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(super) struct Wiring {
+/// All networks of a run, in one switch.
+pub(crate) struct Networking {
     pub switch: Arc<Switch>,
     /// Each machine's plugs.
     plugs: Vec<Vec<usize>>,
@@ -20,7 +20,7 @@ pub(super) struct Wiring {
 }
 
 /// How a command's guest sets up these cards.
-pub(super) fn network_spec(name: &str, interfaces: &[Interface], networks: &[Network]) -> NetworkSpec {
+pub(crate) fn network_spec(name: &str, interfaces: &[Interface], networks: &[Network]) -> NetworkSpec {
     let placed = || interfaces.iter().map(|interface| (interface.address, &networks[interface.network]));
     let routed = placed().map(|(_, network)| network).find(|network| network.routed);
     NetworkSpec {
@@ -33,7 +33,7 @@ pub(super) fn network_spec(name: &str, interfaces: &[Interface], networks: &[Net
 
 impl NetworkOptions {
     /// For each uplink, the position of its network.
-    pub(super) fn uplinked(&self, networks: &[Network]) -> Result<Vec<usize>> {
+    pub(crate) fn uplinked(&self, networks: &[Network]) -> Result<Vec<usize>> {
         if networks.is_empty() && (self.pcap.is_some() || !self.uplinks.is_empty()) {
             return Err(Error::Usage("the guest has no network card; it gets one if it boots with --network".into()));
         }
@@ -50,9 +50,9 @@ impl NetworkOptions {
     }
 }
 
-impl Wiring {
+impl Networking {
     /// `deliver` gets the frames for a machine's card. `qemu` is for the uplinks.
-    pub(super) fn new(
+    pub(crate) fn new(
         contents: &Contents,
         options: &NetworkOptions,
         qemu: Option<&Path>,
@@ -62,53 +62,38 @@ impl Wiring {
         let create = |path| File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
         let capture = options.pcap.as_ref().map(|path| create(path).map_err(on("create", path))).transpose()?;
         let switch = Arc::new(Switch::new(contents.networks.clone(), capture));
-        let mut wiring = Self { switch, plugs: Vec::new(), uplinks: Vec::new() };
+        let mut networking = Self { switch, plugs: Vec::new(), uplinks: Vec::new() };
         for (machine, description) in contents.machines.iter().enumerate() {
             let plug = |(card, Interface { network, address })| {
-                let (station, deliver) = (Some(Station { name: description.name().into(), address }), deliver.clone());
+                let station = Some(Station { name: description.name().into(), address });
+                let deliver = deliver.clone();
                 let deliver = Box::new(move |frames| deliver(machine, card, frames));
-                wiring.switch.plug(Plug { network, station, deliver })
+                networking.switch.plug(Plug { network, station, deliver })
             };
-            wiring.plugs.push(description.interfaces().into_iter().enumerate().map(plug).collect());
+            networking.plugs.push(description.interfaces().into_iter().enumerate().map(plug).collect());
         }
-        let first_free = wiring.plugs.iter().map(Vec::len).sum();
+        let first_free = networking.plugs.iter().map(Vec::len).sum();
         for (plug, (network, (_, outside))) in (first_free..).zip(uplinked.into_iter().zip(&options.uplinks)) {
             let program = Program::find(qemu, contents.machines[0].machine.arch)?;
             let (uplink, socket) =
                 Uplink::start(&program, &embedded::preload()?, outside, &contents.networks[network])?;
-            let switch = Arc::downgrade(&wiring.switch);
+            let switch = Arc::downgrade(&networking.switch);
             let forward = move |frames| _ = switch.upgrade().inspect(|switch| switch.forward(plug, &frames));
             let port = Port::start(socket, None, forward).map_err(on("connect", "an uplink"))?;
-            wiring.switch.plug(Plug { network, station: None, deliver: Box::new(move |frames| port.deliver(&frames)) });
-            wiring.uplinks.push(uplink);
+            networking.switch.plug(Plug {
+                network,
+                station: None,
+                deliver: Box::new(move |frames| port.deliver(&frames)),
+            });
+            networking.uplinks.push(uplink);
         }
-        Ok(wiring)
+        Ok(networking)
     }
 
-    /// For one machine that runs without any others of its run. Also gives its cards, and their outlet.
-    pub(super) fn alone(
-        contents: &Contents,
-        machine: usize,
-        options: &NetworkOptions,
-        qemu: Option<&Path>,
-    ) -> Result<(Self, Cards, Outlet)> {
-        if options.hosts.is_some() {
-            return Err(Error::Usage("only the machines of a group run on Slurm; --config describes one".into()));
-        }
-        let cards = Cards::default();
-        let own = cards.clone();
-        let wiring = Self::new(contents, options, qemu, move |to, card, frames| {
-            if to == machine {
-                own.deliver(card, &frames);
-            }
-        })?;
-        let inlet = wiring.inlet();
-        Ok((wiring, cards, Arc::new(move |card, frames| inlet(machine, card, &frames))))
-    }
-
-    /// Takes what a machine's card has sent.
-    pub(super) fn inlet(&self) -> impl Fn(usize, usize, &Frames) + Send + Sync + use<> {
-        let (switch, plugs) = (Arc::downgrade(&self.switch), self.plugs.clone());
+    /// The function that takes what a card has sent, by the number of its machine and its own.
+    pub(crate) fn input(&self) -> impl Fn(usize, usize, &Frames) + Send + Sync + use<> {
+        let switch = Arc::downgrade(&self.switch);
+        let plugs = self.plugs.clone();
         move |machine, card, frames| {
             if let (Some(switch), Some(&plug)) = (switch.upgrade(), plugs.get(machine).and_then(|own| own.get(card))) {
                 switch.forward(plug, frames);
@@ -117,7 +102,7 @@ impl Wiring {
     }
 
     /// The guests go on without a capture or an uplink that has failed.
-    pub(super) fn check(&mut self, context: &Context) {
+    pub(crate) fn check(&mut self, context: &Context) {
         if let Err(error) = self.switch.check_capture() {
             context.note(format!("the --pcap file ends here, because it cannot be written: {error}"));
         }

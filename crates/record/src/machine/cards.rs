@@ -1,21 +1,19 @@
 //! A live machine's network cards, and their frames in a checkpoint.
 
+use crate::message::{Message, Outbox};
 use simuboost_network::{FrameCounts, Frames, Port};
 use simuboost_qemu::{Card, Qemu};
 use simuboost_run::{Result, frames_attachment, on};
 use simuboost_store::Checkpoint;
 use std::sync::{Arc, OnceLock};
 
-/// They can be wired before their machine exists, and drop what comes until then.
+/// The cards of one machine. Frames can be delivered before the machine has started, and are then dropped.
 #[derive(Clone, Default)]
-pub(super) struct Cards(Arc<OnceLock<Vec<Port>>>);
-
-/// Takes what a card, by its number, has sent.
-pub(super) type Outlet = Arc<dyn Fn(usize, Frames) + Send + Sync>;
+pub(crate) struct Cards(Arc<OnceLock<Vec<Port>>>);
 
 /// What is on its way to a machine at a cut.
 #[derive(Default)]
-pub(super) struct InFlight {
+pub(crate) struct InFlight {
     /// For each card.
     pub frames: Vec<Frames>,
     /// `None` without cards.
@@ -23,11 +21,11 @@ pub(super) struct InFlight {
 }
 
 impl Cards {
-    /// The frames that were in flight at `start` are the first to arrive.
-    pub(super) fn connect(&self, qemu: &mut Qemu, start: Option<&Checkpoint>, outlet: &Outlet) -> Result<()> {
+    /// Connects them to a QEMU that is ready. The frames that were in flight at `start` are the first to arrive.
+    pub(crate) fn connect(&self, qemu: &mut Qemu, start: Option<&Checkpoint>, outbox: &Outbox) -> Result<()> {
         let connect = |(number, Card { socket, ring })| {
-            let outlet = Arc::clone(outlet);
-            let port = Port::start(socket, Some(ring), move |frames| outlet(number, frames));
+            let Outbox { machine, sink } = outbox.clone();
+            let port = Port::start(socket, Some(ring), move |frames| sink(Message::frames(machine, number, &frames)));
             let port = port.map_err(on("connect", "a network card"))?;
             if let Some(start) = start {
                 let stored = Frames::parse(start.attachment(&frames_attachment(number))?);
@@ -44,17 +42,17 @@ impl Cards {
         self.0.get().map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn deliver(&self, card: usize, frames: &Frames) {
+    pub(crate) fn deliver(&self, card: usize, frames: &Frames) {
         self.ports().get(card).inspect(|port| port.deliver(frames));
     }
 
-    /// With the guest stopped: see [`Port::settle`].
-    pub(super) fn settle(&self) -> Result<()> {
+    /// Forwards all that the stopped guest has sent, and takes what it has received out of the queues.
+    pub(crate) fn settle(&self) -> Result<()> {
         Ok(self.ports().iter().try_for_each(Port::settle).map_err(|_| simuboost_qemu::Error::Gone)?)
     }
 
-    /// Once every machine has settled, and before any resumes.
-    pub(super) fn in_flight(&self) -> InFlight {
+    /// What is in the queues. This holds for a cut once every machine has settled, and until any resumes.
+    pub(crate) fn in_flight(&self) -> InFlight {
         let (frames, counts): (_, Vec<_>) = self.ports().iter().map(Port::in_flight).unzip();
         InFlight { frames, counts: (!counts.is_empty()).then(|| counts.into_iter().sum()) }
     }

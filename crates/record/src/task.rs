@@ -1,0 +1,111 @@
+//! How one machine is to be started, in a form that can be sent to another host.
+
+use crate::CheckpointGuest;
+use serde::{Deserialize, Serialize};
+use simuboost_guest::Guest;
+use simuboost_memory::{Activation, RestoreKind};
+use simuboost_run::{Description, Result, Run};
+use simuboost_store::{BaseImage, CheckpointId};
+use simuboost_vm::VmConfig;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+/// How one machine of a run is to be started.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Task {
+    pub(crate) machine: usize,
+    /// The machine as it runs now, which can differ from the recorded one in its accelerator and its tracker.
+    pub(crate) description: Description,
+    pub(crate) checkpoint: Option<CheckpointId>,
+    pub(crate) restore: Option<RestoreKind>,
+    /// Only a machine that is recorded has these.
+    pub(crate) tracking: Option<TrackerSettings>,
+    /// Whether the guest marks its region of interest.
+    pub(crate) region: bool,
+    pub(crate) qemu: Option<OsString>,
+    pub(crate) trusted: bool,
+    #[serde(skip)]
+    pub(crate) local: Local,
+}
+
+/// How the tracker that the description names is to work.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct TrackerSettings {
+    pub budget_bytes: u64,
+    pub activation: Activation,
+}
+
+/// What a machine has only if it runs in the coordinator's process.
+#[derive(Clone, Default)]
+pub(crate) struct Local {
+    /// Where the guest's writes to its disk are kept, instead of in the directory for temporary files.
+    pub scratch_dir: Option<PathBuf>,
+    /// A command's guest, which says what is to be copied out.
+    pub guest: Option<Guest>,
+    /// The command's standard input, or what is typed at a disk guest's console.
+    pub input: Option<Arc<File>>,
+    /// Set when the user interrupts.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+/// Where machines find their files.
+#[derive(Clone)]
+pub(crate) enum Source {
+    /// The run that they go on from, or the new run of a group that boots.
+    Run(Run),
+    /// A single machine that boots has no run yet, because its store is sized to the firmware that its QEMU loads.
+    Image { config: VmConfig, image: Arc<dyn BaseImage> },
+}
+
+impl Task {
+    /// The position of the machine in its group.
+    pub fn machine(&self) -> usize {
+        self.machine
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.description.name()
+    }
+
+    /// Its vCPUs, and the memory that its RAM and its checkpoints may take.
+    pub fn demand(&self) -> (u32, u64) {
+        let machine = &self.description.machine;
+        (machine.cpus, machine.memory_bytes.saturating_add(self.tracking.map_or(0, |tracking| tracking.budget_bytes)))
+    }
+
+    /// Where it starts, unless it boots.
+    pub fn checkpoint(&self) -> Option<CheckpointId> {
+        self.checkpoint
+    }
+
+    pub(crate) fn booting(machine: usize, description: Description) -> Self {
+        Self {
+            machine,
+            description,
+            checkpoint: None,
+            restore: None,
+            tracking: None,
+            region: false,
+            qemu: None,
+            trusted: true,
+            local: Local::default(),
+        }
+    }
+
+    /// For one machine that goes on from a checkpoint.
+    pub(crate) fn continuing(guest: &CheckpointGuest, description: Description) -> Result<Self> {
+        // Other hosts get the files unchecked, and take QEMU's arguments on trust.
+        guest.run.check_arguments(false)?;
+        guest.run.check_boot_files()?;
+        Ok(Self {
+            checkpoint: Some(guest.checkpoint),
+            restore: guest.restore,
+            trusted: guest.run.trusted,
+            ..Self::booting(guest.run.position.unwrap_or(0), description)
+        })
+    }
+}
