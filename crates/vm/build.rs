@@ -7,7 +7,8 @@ use std::process::Command;
 
 fn main() {
     let variable = |name| PathBuf::from(env::var_os(name).expect("Cargo sets this for build scripts"));
-    let (target, out_dir) = (variable("TARGET"), variable("OUT_DIR"));
+    let target = variable("TARGET");
+    let out_dir = variable("OUT_DIR");
     // Beside the profiles' directories, so that checks, tests and releases share one build.
     let target_dir = out_dir.ancestors().nth(4).unwrap_or(&out_dir).join("embedded-libraries");
     let status = Command::new(variable("CARGO"))

@@ -4,7 +4,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use simuboost_run::{Context, Error, Result, on};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 
-const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 pub(super) struct Listener {
     socket: TcpListener,
@@ -24,7 +24,7 @@ impl Listener {
 
     pub(super) fn accept(self, context: &Context) -> Result<TcpStream> {
         while !context.interrupted() {
-            if poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&PATIENCE)) != Ok(1) {
+            if poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&POLL)) != Ok(1) {
                 continue;
             }
             let (stream, peer) = self.socket.accept().map_err(on("accept gdb on", self.address.to_string()))?;
@@ -48,7 +48,8 @@ fn owner(from: SocketAddr, to: SocketAddr) -> Option<u32> {
         }
         SocketAddr::V6(_) => None,
     };
-    let (from, to) = (listed(from)?, listed(to)?);
+    let from = listed(from)?;
+    let to = listed(to)?;
     std::fs::read_to_string("/proc/net/tcp").ok()?.lines().find_map(|line| {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             [_, local, remote, ESTABLISHED, _, _, _, user, ..] if local == from && remote == to => user.parse().ok(),

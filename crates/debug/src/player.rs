@@ -4,8 +4,8 @@ use crate::recording::Recording;
 use serde_json::json;
 use simuboost_memory::MemoryFile;
 use simuboost_qemu::{GdbLink, Packet, ReplayLog, Role};
-use simuboost_run::{Error, Result, on};
-use simuboost_store::CheckpointId;
+use simuboost_run::{Error, Mismatch, Result, on};
+use simuboost_store::{CheckpointId, InstructionCount};
 use simuboost_vm::{RestorePoint, Setup, Start, Vm};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -18,10 +18,10 @@ const POLL: Duration = Duration::from_millis(50);
 const STALL_LIMIT: Duration = Duration::from_secs(30);
 
 /// Breakpoints and watchpoints, each as `TYPE,ADDRESS,KIND` of gdb's protocol.
-pub(super) type Points = BTreeSet<String>;
+pub(super) type Breakpoints = BTreeSet<String>;
 
 /// Says whether the user wants the guest to stop.
-pub(super) type Impatience<'a> = &'a mut dyn FnMut() -> bool;
+pub(super) type StopCheck<'a> = &'a mut dyn FnMut() -> bool;
 
 /// Why the guest stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub(super) struct Player {
     quiet: Vec<Range<u64>>,
     /// Whether the log may go on after the interval, as that of a search for landmarks does.
     may_overrun: bool,
-    points: Points,
+    points: Breakpoints,
 }
 
 fn gone(_: std::io::Error) -> Error {
@@ -82,7 +82,7 @@ impl Player {
             quiet: piece.quiet_counts(span.start),
             may_overrun: !recording.run.is_exact(),
             span,
-            points: Points::new(),
+            points: Breakpoints::new(),
         };
         player.explained(|player| {
             player.vm.load(memory, &start, devices.bytes(), |_| Ok(None))?;
@@ -108,7 +108,7 @@ impl Player {
     }
 
     /// Says whether the stub took them all.
-    pub(super) fn set_points(&mut self, points: &Points) -> Result<bool> {
+    pub(super) fn set_points(&mut self, points: &Breakpoints) -> Result<bool> {
         let before = std::mem::replace(&mut self.points, points.clone());
         let mut all = true;
         for (verb, changed) in [('z', before.difference(points)), ('Z', points.difference(&before))] {
@@ -142,13 +142,13 @@ impl Player {
     }
 
     /// Runs up to a breakpoint, a watchpoint or `limit`. After [`Error::Interrupted`], only `now` is of any use.
-    pub(super) fn run(&mut self, limit: Option<u64>, impatient: Impatience<'_>) -> Result<Stop> {
+    pub(super) fn run(&mut self, limit: Option<u64>, should_stop: StopCheck<'_>) -> Result<Stop> {
         let end = self.may_overrun.then_some(self.span.end);
         let limit = limit.into_iter().chain(end).min();
-        self.explained(|player| player.resume(b"c", limit, impatient))
+        self.explained(|player| player.resume(b"c", limit, should_stop))
     }
 
-    fn resume(&mut self, how: &[u8], limit: Option<u64>, impatient: Impatience<'_>) -> Result<Stop> {
+    fn resume(&mut self, how: &[u8], limit: Option<u64>, should_stop: StopCheck<'_>) -> Result<Stop> {
         self.vm.qemu.qmp.call([match limit {
             Some(limit) => ("replay-break", json!({"icount": limit - self.span.start + self.first})),
             None => ("replay-delete-break", json!({})),
@@ -156,7 +156,8 @@ impl Player {
         self.stub.send(how).map_err(gone)?;
         let mut moved = Instant::now();
         loop {
-            let (reply, before) = (self.stub.receive(POLL).map_err(gone)?, self.now);
+            let reply = self.stub.receive(POLL).map_err(gone)?;
+            let before = self.now;
             let [position] = self.vm.qemu.qmp.call([("query-replay", json!({}))])?;
             self.now = position["icount"].as_u64().unwrap_or(0).saturating_sub(self.first) + self.span.start;
             while self.vm.qemu.qmp.poll(Duration::ZERO)?.is_some() {}
@@ -166,8 +167,12 @@ impl Player {
             }
             match reply {
                 Some(Packet::Data(reply)) => return self.stop(&String::from_utf8_lossy(&reply)),
-                _ if impatient() => return Err(Error::Interrupted),
-                _ if moved.elapsed() > STALL_LIMIT => return Err(self.astray("hangs")),
+                _ if should_stop() => return Err(Error::Interrupted),
+                _ if moved.elapsed() > STALL_LIMIT => {
+                    return Err(
+                        Mismatch::HungUnderGdb { interval: self.checkpoint, at: InstructionCount(self.now) }.into()
+                    );
+                }
                 _ => {}
             }
         }
@@ -180,14 +185,7 @@ impl Player {
             (Some("T05"), None) => Ok(Stop::Trap),
             (Some("T02"), _) => Ok(Stop::Limit),
             _ if self.ended() => Ok(Stop::Limit),
-            _ => Err(self.astray("ended")),
+            _ => Err(Mismatch::EndedUnderGdb { interval: self.checkpoint, at: InstructionCount(self.now) }.into()),
         }
-    }
-
-    fn astray(&self, how: &str) -> Error {
-        Error::Replay(format!(
-            "the replay of interval {} {how} at instruction {}; `simuboost verify --replay` checks the run",
-            self.checkpoint, self.now
-        ))
     }
 }

@@ -1,6 +1,6 @@
-//! Answers gdb. Packets that only read go to QEMU's stub; none that writes does, since the replay would go astray.
+//! Answers gdb. Packets that only read go to QEMU's stub; none that writes does, since the replay would diverge.
 
-use super::timeline::{Arrival, Timeline};
+use super::timeline::{StopReason, Timeline};
 use simuboost_qemu::{GdbLink, Packet};
 use simuboost_run::{Context, Error, Result};
 use std::net::TcpStream;
@@ -21,15 +21,15 @@ pub(super) fn serve(gdb: TcpStream, timeline: &mut Timeline<'_>, context: &Conte
             Ok(Some(Packet::Data(request))) => String::from_utf8_lossy(&request).into_owned(),
             Ok(_) => continue,
             Err(error) if error.kind() == std::io::ErrorKind::Other => {
-                return Err(Error::Run(format!("cannot understand gdb: {error}")));
+                return Err(Error::Gdb(error));
             }
             Err(_) => return Ok(()),
         };
-        let mut impatient = || context.interrupted() || !matches!(gdb.receive(Duration::ZERO), Ok(None));
+        let mut should_stop = || context.interrupted() || !matches!(gdb.receive(Duration::ZERO), Ok(None));
         let answer = match request.as_bytes() {
-            [b'c' | b'C', ..] => reply(timeline.run(&mut impatient)?),
+            [b'c' | b'C', ..] => reply(timeline.run(&mut should_stop)?),
             [b's' | b'S', ..] => reply(timeline.step()?),
-            b"bc" => reply(timeline.run_back(&mut impatient)?),
+            b"bc" => reply(timeline.run_back(&mut should_stop)?),
             b"bs" => reply(timeline.step_back()?),
             b"k" => return Ok(()),
             [b'D', ..] => {
@@ -46,16 +46,16 @@ pub(super) fn serve(gdb: TcpStream, timeline: &mut Timeline<'_>, context: &Conte
     Err(Error::Interrupted)
 }
 
-fn reply(arrival: Arrival) -> Vec<u8> {
-    let (signal, reason) = match arrival {
-        Arrival::Stepped => (5, String::new()),
-        Arrival::Breakpoint => (5, "swbreak:;".into()),
-        Arrival::Watchpoint(watch) => (5, watch + ";"),
-        Arrival::Interrupted => (2, String::new()),
-        Arrival::Beginning => (5, "replaylog:begin;".into()),
-        Arrival::End => (5, "replaylog:end;".into()),
+fn reply(reason: StopReason) -> Vec<u8> {
+    let (signal, detail) = match reason {
+        StopReason::Stepped => (5, String::new()),
+        StopReason::Breakpoint => (5, "swbreak:;".into()),
+        StopReason::Watchpoint(watch) => (5, watch + ";"),
+        StopReason::Interrupted => (2, String::new()),
+        StopReason::Beginning => (5, "replaylog:begin;".into()),
+        StopReason::End => (5, "replaylog:end;".into()),
     };
-    format!("T{signal:02x}thread:01;{reason}").into()
+    format!("T{signal:02x}thread:01;{detail}").into()
 }
 
 /// For a packet that does not move the guest. An empty answer says that it is not supported.
@@ -67,7 +67,7 @@ fn answer(request: &str, timeline: &mut Timeline<'_>) -> Result<Vec<u8>> {
         return Ok(text.bytes().flat_map(|byte| format!("{byte:02x}").into_bytes()).collect());
     }
     Ok(match request.split_at_checked(1).unwrap_or_default() {
-        ("?", _) => reply(Arrival::Stepped),
+        ("?", _) => reply(StopReason::Stepped),
         ("Z", point) => {
             let new = timeline.points.insert(point.into());
             if timeline.points.len() <= MAX_POINTS && timeline.player.set_points(&timeline.points)? {

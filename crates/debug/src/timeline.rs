@@ -1,14 +1,14 @@
 //! Moves through a whole recording in both directions, with one player at a time.
 
-use super::player::{Impatience, Player, Points, Stop};
+use super::player::{Breakpoints, Player, Stop, StopCheck};
 use super::{Moment, Whereabouts};
 use crate::recording::Recording;
-use simuboost_run::{Error, Result};
+use simuboost_run::{Error, Result, Unusable};
 use simuboost_store::CheckpointId;
 use std::ops::Range;
 
 /// Instructions that are stepped through to learn what came before a position.
-const TRAIL: u64 = 32;
+const HISTORY: u64 = 32;
 /// After this many hits, a search for the last one skips ahead.
 const HITS_BEFORE_HALVING: u32 = 8;
 
@@ -26,7 +26,7 @@ impl From<u64> for Position {
 }
 
 /// Why a move ended.
-pub(super) enum Arrival {
+pub(super) enum StopReason {
     Stepped,
     Breakpoint,
     Watchpoint(String),
@@ -40,9 +40,9 @@ pub(super) struct Timeline<'a> {
     /// Each checkpoint, with its instruction count.
     cuts: Vec<(CheckpointId, u64)>,
     pub player: Player,
-    pub points: Points,
+    pub points: Breakpoints,
     /// Positions that follow each other by single steps.
-    trail: Vec<Position>,
+    history: Vec<Position>,
 }
 
 /// The player that starts at `cuts[index]`.
@@ -62,7 +62,7 @@ impl<'a> Timeline<'a> {
     pub(super) fn new(recording: &'a Recording, start: Moment) -> Result<Self> {
         let cuts = recording.cuts()?;
         if !cuts.is_sorted_by_key(|cut| cut.1) {
-            return Err(Error::Run(format!("the instruction counts of {:?} go backwards", recording.run.dir)));
+            return Err(Unusable::CountsGoBackwards { dir: recording.run.dir.clone() }.into());
         }
         let target = match start {
             Moment::Checkpoint(id) => match cuts.iter().find(|cut| cut.0 == id) {
@@ -73,7 +73,7 @@ impl<'a> Timeline<'a> {
         };
         let index = last_start_before(recording, &cuts, target);
         let player = open(recording, &cuts, index)?;
-        let mut timeline = Self { recording, cuts, player, points: Points::new(), trail: Vec::new() };
+        let mut timeline = Self { recording, cuts, player, points: Breakpoints::new(), history: Vec::new() };
         timeline.go_to(target)?;
         Ok(timeline)
     }
@@ -84,7 +84,8 @@ impl<'a> Timeline<'a> {
 
     /// Goes to an instruction count that the user named.
     pub(super) fn go_to(&mut self, count: u64) -> Result<()> {
-        let (first, last) = (self.cuts[0].1, self.cuts[self.cuts.len() - 1].1);
+        let first = self.cuts[0].1;
+        let last = self.cuts[self.cuts.len() - 1].1;
         if !(first..=last).contains(&count) {
             return Err(Error::Usage(format!("instruction {count} is outside the run, which has {first} to {last}")));
         }
@@ -120,7 +121,7 @@ impl<'a> Timeline<'a> {
         if self.player.ended() {
             return self.can_go_on().map(|_| self.player.checkpoint != before);
         }
-        self.player.set_points(&Points::new())?;
+        self.player.set_points(&Breakpoints::new())?;
         self.player.step().map(|_| true)
     }
 
@@ -130,7 +131,7 @@ impl<'a> Timeline<'a> {
         if self.player.checkpoint != self.cuts[index].0 || self.player.now >= target.count {
             self.load(index)?;
         }
-        self.player.set_points(&Points::new())?;
+        self.player.set_points(&Breakpoints::new())?;
         if let Some(near) = self.player.quiet_before(target.count).filter(|&near| near > self.player.now) {
             self.player.run(Some(near), &mut || false)?;
         }
@@ -150,106 +151,108 @@ impl<'a> Timeline<'a> {
         Ok(())
     }
 
-    pub(super) fn step(&mut self) -> Result<Arrival> {
+    pub(super) fn step(&mut self) -> Result<StopReason> {
         if !self.can_go_on()? {
-            return Ok(Arrival::End);
+            return Ok(StopReason::End);
         }
         self.player.set_points(&self.points)?;
         Ok(match self.player.step()? {
-            Stop::Watch(watch) => Arrival::Watchpoint(watch),
-            _ => Arrival::Stepped,
+            Stop::Watch(watch) => StopReason::Watchpoint(watch),
+            _ => StopReason::Stepped,
         })
     }
 
-    pub(super) fn run(&mut self, impatient: Impatience<'_>) -> Result<Arrival> {
+    pub(super) fn run(&mut self, should_stop: StopCheck<'_>) -> Result<StopReason> {
         while self.can_go_on()? {
             self.player.set_points(&self.points)?;
-            match self.player.run(None, impatient) {
-                Ok(Stop::Trap) => return Ok(Arrival::Breakpoint),
-                Ok(Stop::Watch(watch)) => return Ok(Arrival::Watchpoint(watch)),
-                Ok(Stop::Limit) if impatient() => return Ok(Arrival::Interrupted),
+            match self.player.run(None, should_stop) {
+                Ok(Stop::Trap) => return Ok(StopReason::Breakpoint),
+                Ok(Stop::Watch(watch)) => return Ok(StopReason::Watchpoint(watch)),
+                Ok(Stop::Limit) if should_stop() => return Ok(StopReason::Interrupted),
                 Ok(Stop::Limit) => {}
                 Err(Error::Interrupted) => return self.recover(&self.player.now.into()),
                 Err(error) => return Err(error),
             }
         }
-        Ok(Arrival::End)
+        Ok(StopReason::End)
     }
 
     /// Replaces a player that was left running.
-    fn recover(&mut self, position: &Position) -> Result<Arrival> {
+    fn recover(&mut self, position: &Position) -> Result<StopReason> {
         self.load(self.index_at(position.count))?;
         if self.position()? != *position {
             self.seek(position)?;
         }
-        Ok(Arrival::Interrupted)
+        Ok(StopReason::Interrupted)
     }
 
-    pub(super) fn step_back(&mut self) -> Result<Arrival> {
+    pub(super) fn step_back(&mut self) -> Result<StopReason> {
         let here = self.position()?;
-        if !self.trail.iter().skip(1).any(|position| *position == here) {
-            self.seek(&here.count.saturating_sub(TRAIL).max(self.cuts[0].1).into())?;
-            self.trail = vec![self.position()?];
-            while self.trail.last() != Some(&here) && self.player.now <= here.count && self.advance()? {
+        if !self.history.iter().skip(1).any(|position| *position == here) {
+            self.seek(&here.count.saturating_sub(HISTORY).max(self.cuts[0].1).into())?;
+            self.history = vec![self.position()?];
+            while self.history.last() != Some(&here) && self.player.now <= here.count && self.advance()? {
                 let position = self.position()?;
-                self.trail.push(position);
+                self.history.push(position);
             }
-            self.trail.dedup();
+            self.history.dedup();
         }
-        let index = self.trail.iter().position(|position| *position == here);
-        let index = index.unwrap_or_else(|| self.trail.partition_point(|position| position.count < here.count));
+        let index = self.history.iter().position(|position| *position == here);
+        let index = index.unwrap_or_else(|| self.history.partition_point(|position| position.count < here.count));
         match index.checked_sub(1) {
-            Some(previous) => self.seek(&self.trail[previous].clone()).map(|()| Arrival::Stepped),
-            None => self.load(0).map(|()| Arrival::Beginning),
+            Some(previous) => self.seek(&self.history[previous].clone()).map(|()| StopReason::Stepped),
+            None => self.load(0).map(|()| StopReason::Beginning),
         }
     }
 
-    pub(super) fn run_back(&mut self, impatient: Impatience<'_>) -> Result<Arrival> {
+    pub(super) fn run_back(&mut self, should_stop: StopCheck<'_>) -> Result<StopReason> {
         let here = self.position()?;
         let mut end = if self.points.is_empty() { 0 } else { here.count };
         while end > self.cuts[0].1 {
             let start = self.cuts[self.index_at(end - 1)].1;
-            match self.last_hit(start..end, impatient) {
-                Ok(Some((position, arrival))) => return self.seek(&position).map(|()| arrival),
-                Ok(None) if impatient() => return self.recover(&here),
+            match self.last_hit(start..end, should_stop) {
+                Ok(Some((position, reason))) => return self.seek(&position).map(|()| reason),
+                Ok(None) if should_stop() => return self.recover(&here),
                 Ok(None) => end = start,
                 Err(Error::Interrupted) => return self.recover(&here),
                 Err(error) => return Err(error),
             }
         }
-        self.load(0).map(|()| Arrival::Beginning)
+        self.load(0).map(|()| StopReason::Beginning)
     }
 
     /// Where a backward run through `counts`, which lie in one interval, would stop first.
-    fn last_hit(&mut self, counts: Range<u64>, impatient: Impatience<'_>) -> Result<Option<(Position, Arrival)>> {
+    fn last_hit(&mut self, counts: Range<u64>, should_stop: StopCheck<'_>) -> Result<Option<(Position, StopReason)>> {
         self.seek(&counts.start.into())?;
         // A little later, or the limit would race with a watchpoint on the last instruction.
         let limit = self.player.quiet_from(counts.end + 2);
         let stops_before_access = self.recording.run.description.machine.arch.code().stops_before_access;
-        let (mut last, mut hits, mut stepping) = (None, 0, false);
+        let mut last = None;
+        let mut hits = 0;
+        let mut stepping = false;
         while self.player.now < counts.end && !self.player.ended() {
             let blocked = stepping && stops_before_access;
-            self.player.set_points(&if blocked { Points::new() } else { self.points.clone() })?;
-            let stop = if stepping { self.player.step()? } else { self.player.run(limit, impatient)? };
+            self.player.set_points(&if blocked { Breakpoints::new() } else { self.points.clone() })?;
+            let stop = if stepping { self.player.step()? } else { self.player.run(limit, should_stop)? };
             let now = self.player.now;
             // Going backwards, gdb expects to find the guest on the other side of the access.
             (last, stepping) = match stop {
                 Stop::Watch(watch) if !stops_before_access && now <= counts.end => {
-                    (Some(((now - 1).into(), Arrival::Watchpoint(watch))), false)
+                    (Some(((now - 1).into(), StopReason::Watchpoint(watch))), false)
                 }
                 _ if now >= counts.end => break,
-                Stop::Watch(watch) => (Some(((now + 1).into(), Arrival::Watchpoint(watch))), true),
-                Stop::Trap if !stepping => (Some((self.position()?, Arrival::Breakpoint)), true),
+                Stop::Watch(watch) => (Some(((now + 1).into(), StopReason::Watchpoint(watch))), true),
+                Stop::Trap if !stepping => (Some((self.position()?, StopReason::Breakpoint)), true),
                 _ => {
                     stepping = false;
                     continue;
                 }
             };
             hits += 1;
-            if hits >= HITS_BEFORE_HALVING && counts.end - now > TRAIL {
+            if hits >= HITS_BEFORE_HALVING && counts.end - now > HISTORY {
                 let middle = now.midpoint(counts.end);
-                return match self.last_hit(middle..counts.end, impatient)? {
-                    None => Ok(self.last_hit(now..middle, impatient)?.or(last)),
+                return match self.last_hit(middle..counts.end, should_stop)? {
+                    None => Ok(self.last_hit(now..middle, should_stop)?.or(last)),
                     later => Ok(later),
                 };
             }

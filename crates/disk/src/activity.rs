@@ -7,7 +7,7 @@ use std::time::Duration;
 #[derive(Default)]
 pub struct Activity {
     state: Mutex<State>,
-    rested: Condvar,
+    became_idle: Condvar,
 }
 
 #[derive(Default)]
@@ -30,18 +30,18 @@ impl Activity {
 
     pub fn disconnect(&self) {
         self.state().socket = None;
-        self.rest();
+        self.set_idle();
     }
 
-    pub fn wake(&self) {
+    pub fn set_busy(&self) {
         self.state().busy = true;
     }
 
-    pub fn rest(&self) {
+    pub fn set_idle(&self) {
         let mut state = self.state();
         state.busy = false;
         if state.waiters > 0 {
-            self.rested.notify_all();
+            self.became_idle.notify_all();
         }
     }
 
@@ -59,7 +59,7 @@ impl Activity {
         let mut state = self.state();
         state.waiters += 1;
         let (mut state, wait) =
-            self.rested.wait_timeout_while(state, timeout, has_work).unwrap_or_else(PoisonError::into_inner);
+            self.became_idle.wait_timeout_while(state, timeout, has_work).unwrap_or_else(PoisonError::into_inner);
         state.waiters -= 1;
         !wait.timed_out()
     }

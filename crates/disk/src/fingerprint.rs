@@ -19,7 +19,8 @@ pub fn fingerprint(path: &Path) -> io::Result<String> {
     let size = file.seek(io::SeekFrom::End(0))?;
     let mut hasher = blake3::Hasher::new();
     hasher.update(&size.to_le_bytes());
-    let (mut buffer, zeros) = (vec![0; CHUNK_BYTES], vec![0; CHUNK_BYTES]);
+    let mut buffer = vec![0; CHUNK_BYTES];
+    let zeros = vec![0; CHUNK_BYTES];
     let mut offset = 0;
     while offset < size {
         match seek(&file, SeekFrom::Data(offset)) {

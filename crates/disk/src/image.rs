@@ -144,7 +144,8 @@ impl Image {
             Content::Raw(file) => return crate::data_extents(file),
             Content::Qcow2(layer) => layer,
         };
-        let (mut extents, mut offset) = (Vec::<Range<u64>>::new(), 0);
+        let mut extents = Vec::<Range<u64>>::new();
+        let mut offset = 0;
         while offset < self.size {
             let (mapping, length) = layer.get_mapping(offset, self.size - offset)?;
             let end = if length == 0 || extents.len() > MAX_EXTENTS { self.size } else { offset + length };

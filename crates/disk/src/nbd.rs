@@ -89,12 +89,13 @@ impl Connection<'_> {
     }
 
     fn negotiate(&mut self) -> Result<(), End> {
-        self.activity.wake();
+        self.activity.set_busy();
         self.send(&[&b"NBDMAGIC"[..], OPTION_MAGIC, &FIXED_NEWSTYLE.to_be_bytes()].concat())?;
         let _client_flags: [u8; 4] = self.receive()?;
         loop {
             let magic = self.receive()?;
-            let (option, length) = (u32::from_be_bytes(self.receive()?), u32::from_be_bytes(self.receive()?));
+            let option = u32::from_be_bytes(self.receive()?);
+            let length = u32::from_be_bytes(self.receive()?);
             if &magic != OPTION_MAGIC || length > MAX_OPTION_BYTES {
                 return Err(violation("a malformed option"));
             }
@@ -125,10 +126,10 @@ impl Connection<'_> {
     /// Waits without taking anything from the socket.
     fn await_request(&mut self) -> Result<(), End> {
         if self.reader.buffer().is_empty() {
-            self.activity.rest();
+            self.activity.set_idle();
             retry_on_intr(|| poll(&mut [PollFd::new(self.reader.get_ref(), PollFlags::IN)], None))
                 .map_err(|error| End::Failed(error.into()))?;
-            self.activity.wake();
+            self.activity.set_busy();
         }
         Ok(())
     }
@@ -140,7 +141,8 @@ impl Connection<'_> {
         let _flags: [u8; 2] = self.receive()?;
         let command = u16::from_be_bytes(self.receive()?);
         let cookie: [u8; 8] = self.receive()?;
-        let (offset, length) = (u64::from_be_bytes(self.receive()?), u32::from_be_bytes(self.receive()?));
+        let offset = u64::from_be_bytes(self.receive()?);
+        let length = u32::from_be_bytes(self.receive()?);
         if command == DISCONNECT {
             return Err(End::Disconnected);
         }

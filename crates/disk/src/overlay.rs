@@ -186,19 +186,22 @@ impl Overlay {
     pub fn write(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         let state = &mut *self.state();
         while !bytes.is_empty() {
-            let (block, start) = (offset / BLOCK_BYTES, offset_in_block(offset));
+            let block = offset / BLOCK_BYTES;
+            let start = offset_in_block(offset);
             let length = if start == 0 && bytes.len() >= PAGE_SIZE {
                 let whole = bytes.len() - bytes.len() % PAGE_SIZE;
                 self.write_blocks(state, block, &bytes[..whole])?;
                 whole
             } else {
-                let (mut page, part) = (ZEROS, bytes.len().min(PAGE_SIZE - start));
+                let mut page = ZEROS;
+                let part = bytes.len().min(PAGE_SIZE - start);
                 self.read_locked(state, block * BLOCK_BYTES, &mut page)?;
                 page[start..start + part].copy_from_slice(&bytes[..part]);
                 self.write_blocks(state, block, &page)?;
                 part
             };
-            (offset, bytes) = (offset + length as u64, &bytes[length..]);
+            offset += length as u64;
+            bytes = &bytes[length..];
         }
         Ok(())
     }

@@ -143,7 +143,8 @@ fn unusable_images_are_refused_by_name() {
 #[test]
 fn fingerprints_follow_content_and_ignore_holes() {
     let directory = TempDir::new().unwrap();
-    let (sparse, dense) = (directory.path().join("sparse"), directory.path().join("dense"));
+    let sparse = directory.path().join("sparse");
+    let dense = directory.path().join("dense");
     let file = File::create(&sparse).unwrap();
     file.set_len(3_000_001).unwrap();
     file.write_all_at(b"data", 1_200_000).unwrap();

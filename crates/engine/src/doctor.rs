@@ -52,7 +52,7 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
             add("QEMU", true, Ok(format!("{} {}", program.path.display(), program.version)));
             add("TCG plugins", true, try_plugin(&program).map(|()| "the built-in analyses load".into()));
             if !program.version.is_tested() {
-                add("replay", true, self_test::verdict(&program));
+                add("replay", true, self_test::test_replay(&program).map_err(|error| error.to_string()));
             }
         }
         Err(error) => add("QEMU", true, Err(error.to_string())),
@@ -85,7 +85,8 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
 
 fn try_plugin(program: &Program) -> Result<(), String> {
     let attempt = || -> Result<(), Box<dyn std::error::Error>> {
-        let (library, dir) = (embedded::analyses()?, tempfile::tempdir()?);
+        let library = embedded::analyses()?;
+        let dir = tempfile::tempdir()?;
         simuboost_analysis::Analyses::parse(&["count".into()])?.prepare(dir.path(), 0)?;
         let path = format!("/proc/{}/fd/{}", std::process::id(), library.as_raw_fd());
         Ok(Plugin::writing_to(path.into(), dir.path()).try_out(program)?)

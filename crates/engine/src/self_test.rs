@@ -3,12 +3,12 @@
 use crate::{Context, DiskGuest, Error, GuestSource, Interval, Mode, RecordOptions, Result, SimulateOptions};
 use simuboost_analysis::Analyses;
 use simuboost_qemu::{Arch, Machine, Program, Version};
-use simuboost_run::on;
+use simuboost_run::{RecordError, on};
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const INTERVALS: u32 = 6;
-const PATIENCE: Duration = Duration::from_secs(4);
+const STALL_TIMEOUT: Duration = Duration::from_secs(4);
 const IMAGE_BYTES: usize = 1 << 20;
 const BOOT_SIGNATURE: (usize, [u8; 2]) = (510, [0x55, 0xaa]);
 
@@ -22,26 +22,26 @@ pub(crate) fn try_untested_qemus(options: &RecordOptions, context: &Context) -> 
     // One that cannot be found is refused later, in its turn.
     for program in programs.filter_map(|arch| Program::find(options.qemu.as_deref(), arch).ok()) {
         if !program.version.is_tested() {
-            context.note(verdict(&program).map_err(Error::Run)?);
+            context.note(test_replay(&program)?);
         }
     }
     Ok(())
 }
 
-/// Says in a sentence whether exact mode works with `program`.
-pub(crate) fn verdict(program: &Program) -> Result<String, String> {
-    let untested = format!("QEMU {} is not among the tested versions ({})", program.version, Version::tested());
-    match attempt(program) {
-        Ok(()) => Ok(format!("{untested}, but it passed a short test of record and replay")),
-        Err(cause) => Err(format!(
-            "{untested}, and it failed a short test of record and replay, so name a tested one with --qemu: {cause}"
-        )),
-    }
+/// Fails unless exact mode works with `program`, and otherwise returns a sentence for the user.
+pub(crate) fn test_replay(program: &Program) -> Result<String> {
+    let version = program.version;
+    attempt(program).map_err(|cause| RecordError::SelfTestFailed { version, cause: cause.into() })?;
+    let tested = Version::tested();
+    Ok(format!(
+        "QEMU {version} is not among the tested versions ({tested}), but it passed a short test of record and replay"
+    ))
 }
 
 fn attempt(program: &Program) -> Result<()> {
     let dir = tempfile::tempdir().map_err(on("create a directory in", std::env::temp_dir()))?;
-    let (board, image) = (program.arch.board(), dir.path().join("loop"));
+    let board = program.arch.board();
+    let image = dir.path().join("loop");
     let mut bytes = board.counting_loop.to_vec();
     bytes.resize(IMAGE_BYTES, 0);
     bytes[BOOT_SIGNATURE.0..][..2].copy_from_slice(&BOOT_SIGNATURE.1);
@@ -59,7 +59,7 @@ fn attempt(program: &Program) -> Result<()> {
     let run = simuboost_record::record(recording, &Context::new(|_| {}))?;
     let mut replay = SimulateOptions::new(Analyses::parse(&["cache".into()])?);
     replay.qemu = Some(program.path.clone());
-    replay.stall_timeout = PATIENCE;
+    replay.stall_timeout = STALL_TIMEOUT;
     let intervals = crate::simulate(&run, &replay, &Context::new(|_| {}))?.intervals;
     match intervals.into_iter().find(|interval| !interval.verified || interval.attempts > 1) {
         Some(failed) => Err(Error::Replay(failed.error.unwrap_or("a replay hung or differed at its first try".into()))),

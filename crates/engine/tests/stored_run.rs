@@ -35,7 +35,8 @@ fn base_image() -> Vec<u8> {
 /// Between them, the steps make every kind of entry, record and frame.
 fn changes(step: u32) -> Vec<(Plane, u64, Page)> {
     let text = |seed| noise(seed).map(|byte| b'a' + byte % 4);
-    let (mut edited, mut shifted) = (text(2), noise(100));
+    let mut edited = text(2);
+    let mut shifted = noise(100);
     edited[step as usize] = b'!';
     shifted.rotate_left(400);
     match step {
@@ -111,9 +112,11 @@ fn write_the_stored_run() {
     let mut writer = write_run(dir, |_| {});
     for step in 0..4 {
         commit(dir, &mut writer, &changes(step), &devices(step), |cut| {
-            (cut["instructions"], cut["seconds"]) = ((100 * step).into(), step.into());
+            cut["instructions"] = (100 * step).into();
+            cut["seconds"] = step.into();
             if step == 3 {
-                (cut["ending"], cut["command_status"]) = ("exited".into(), 0.into());
+                cut["ending"] = "exited".into();
+                cut["command_status"] = 0.into();
             }
         });
     }
@@ -122,7 +125,8 @@ fn write_the_stored_run() {
 }
 
 fn assert_holds(dir: &Path, steps: &[u32]) {
-    let (run, out) = (Run::open(dir).unwrap(), dir.with_file_name("out"));
+    let run = Run::open(dir).unwrap();
+    let out = dir.with_file_name("out");
     assert!(run.verify().unwrap().is_empty());
     let listing = run.list().unwrap();
     assert_eq!((listing.ending, listing.command_status), (Ending::Exited, Some(0)));
@@ -139,7 +143,8 @@ fn assert_holds(dir: &Path, steps: &[u32]) {
             run.export(id, what, &out).unwrap();
             assert!(fs::read(&out).unwrap() == planes[&plane], "{plane} of checkpoint {step}");
         }
-        let (checkpoint, mut page) = (Store::open(dir, None).unwrap().checkpoint(id).unwrap(), ZERO);
+        let checkpoint = Store::open(dir, None).unwrap().checkpoint(id).unwrap();
+        let mut page = ZERO;
         checkpoint.read_page(Plane::Firmware, PageIndex(1), &mut page).unwrap();
         assert!(page == planes[&Plane::Firmware][PAGE_SIZE..]);
         assert!(
@@ -164,13 +169,15 @@ fn the_stored_run_of_format_1_is_read_and_pruned() {
 fn long_mode(levels: u8) -> Vec<u8> {
     let mut state = devices(0);
     let cpu = state.len() - 1214;
-    (state[cpu + 822], state[cpu + 486]) = (4, (levels - 4) << 4);
+    state[cpu + 822] = 4;
+    state[cpu + 486] = (levels - 4) << 4;
     state
 }
 
 #[test]
 fn gdb_reads_a_core_with_more_mappings_than_an_elf_header_can_count() {
-    let (dir, tables) = (TempDir::new().unwrap(), 130);
+    let dir = TempDir::new().unwrap();
+    let tables = 130;
     let table =
         |entry: &dyn Fn(u64) -> u64| Page::try_from(Vec::from_iter((0..512).map(entry).flat_map(u64::to_le_bytes)));
     let link = |page: u64, present: bool| page << 12 | u64::from(present);
@@ -214,7 +221,8 @@ impl Dice {
     fn mutate_bytes(&mut self, mut bytes: Vec<u8>) -> Vec<u8> {
         for _ in 0..=self.below(4) {
             let reach = [bytes.len(), bytes.len().min(100)][self.below(2)];
-            let (at, value) = (self.below(reach + 1), [self.extreme(), self.any() % 40][self.below(2)].to_le_bytes());
+            let at = self.below(reach + 1);
+            let value = [self.extreme(), self.any() % 40][self.below(2)].to_le_bytes();
             let value = value.into_iter().take(1 << self.below(4));
             match self.below(6) {
                 0 => bytes.truncate(at),
@@ -253,7 +261,8 @@ fn fuzz(usual: &str, case: fn(&mut Dice) -> bool) {
 #[test]
 fn fuzzed_replay_logs_are_cut_exactly_or_refused() {
     fuzz("0..20000", |dice| {
-        let (log, before) = (dice.mutate_bytes(LOG.repeat(3)), dice.any() % 200);
+        let log = dice.mutate_bytes(LOG.repeat(3));
+        let before = dice.any() % 200;
         // A refusal is as good as a success here. Only a panic is wrong.
         let _ = LogPiece::parse(log.clone(), dice.extreme());
         let instructions = dice.any() % (1 << 34);
@@ -285,7 +294,8 @@ fn page_table(dice: &mut Dice) -> Page {
 fn fuzzed_descriptions_cuts_and_page_tables_are_used_or_refused() {
     fuzz("0..150", |dice| {
         let place = tempfile::tempdir_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
-        let (dir, part) = (place.path(), dice.below(4));
+        let dir = place.path();
+        let part = dice.below(4);
         let mut writer =
             write_run(dir, |description| (0..usize::from(part == 0)).for_each(|_| dice.mutate_json(description)));
         let state = long_mode([4, 5][dice.below(2)]);

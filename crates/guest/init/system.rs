@@ -41,7 +41,9 @@ fn control(file: &impl AsRawFd, request: c_ulong, fields: &[u32]) -> io::Result<
 }
 
 pub fn mount(from: &str, on: &str, kind: &str, flags: c_ulong) -> io::Result<()> {
-    let (from, on, kind) = (CString::new(from)?, CString::new(on)?, CString::new(kind)?);
+    let from = CString::new(from)?;
+    let on = CString::new(on)?;
+    let kind = CString::new(kind)?;
     // SAFETY: the strings are terminated and outlive the call, and the data pointer may be null.
     check(unsafe { c::mount(from.as_ptr(), on.as_ptr(), kind.as_ptr(), flags, 0) }).map(drop)
 }

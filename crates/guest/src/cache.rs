@@ -72,8 +72,10 @@ impl Cache {
         let work = path.with_extension("partial");
         let _building = lock(&self.root.join(format!("{name}-builder")), File::lock)?;
         if !path.exists() {
+            // A builder that was killed may have left this. What cannot be removed is evicted later.
             let _ = fs::remove_dir_all(&work);
-            let (content, scratch) = (work.join("content"), work.join("scratch"));
+            let content = work.join("content");
+            let scratch = work.join("scratch");
             let filled = [&content, &scratch]
                 .into_iter()
                 .try_for_each(|directory| fs::create_dir_all(directory).at("create", directory))
@@ -97,9 +99,10 @@ impl Cache {
                 && let Ok(lock) = File::open(path.with_extension("lock"))
                 && lock.try_lock().is_ok()
             {
-                let doomed = path.with_extension("partial");
-                let _ = fs::rename(path, &doomed);
-                let _ = fs::remove_dir_all(doomed);
+                // The rename keeps a half-removed entry from being used. After a failure, the next eviction tries again.
+                let evicted = path.with_extension("partial");
+                let _ = fs::rename(path, &evicted);
+                let _ = fs::remove_dir_all(evicted);
             }
         }
     }
@@ -135,7 +138,8 @@ mod tests {
     #[test]
     fn concurrent_builders_fill_an_entry_once() {
         let root = tempfile::tempdir().unwrap();
-        let (cache, fills) = (Cache { root: root.path().into() }, AtomicU32::new(0));
+        let cache = Cache { root: root.path().into() };
+        let fills = AtomicU32::new(0);
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {

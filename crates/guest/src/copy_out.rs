@@ -51,7 +51,8 @@ pub fn extract(archive: impl Read, requests: &[PathBuf], into: &Path) -> Result<
         match (member.size, relative.parent()) {
             (None, _) => drop(create_directories(into, &relative)?),
             (Some(size), Some(parent)) => {
-                let (directory, path) = (create_directories(into, parent)?, into.join(&relative));
+                let directory = create_directories(into, parent)?;
+                let path = into.join(&relative);
                 replace_file(&directory, &path, &mut archive, size, member.mode).at("write", &path)?;
             }
             (Some(_), None) => return Err(Error::BadArchive("it holds a file without a name".into())),
@@ -104,7 +105,8 @@ mod tests {
     #[test]
     fn a_bad_archive_writes_nothing() {
         let root = tempfile::tempdir().unwrap();
-        let (into, outside) = (root.path().join("into"), root.path().join("outside"));
+        let into = root.path().join("into");
+        let outside = root.path().join("outside");
         fs::create_dir_all(into.join("out")).unwrap();
         fs::create_dir(&outside).unwrap();
         std::os::unix::fs::symlink(&outside, into.join("out/link")).unwrap();

@@ -41,8 +41,10 @@ pub fn create(tree: &Tree, stdin: Option<&Path>, cache: &Cache, to: &Path) -> Re
 }
 
 fn format(tree: &Tree, size: u64, scratch: &Path, to: &Path) -> Result<()> {
-    let (root, config, formatted) = (scratch.join("root"), scratch.join("mke2fs.conf"), scratch.join("image"));
-    tree.stage(&root)?;
+    let root = scratch.join("root");
+    let config = scratch.join("mke2fs.conf");
+    let formatted = scratch.join("image");
+    tree.write_to(&root)?;
     fs::write(&config, MKE2FS_CONFIG).at("write", &config)?;
     let image = File::create_new(&formatted).and_then(|file| file.set_len(size).map(|()| file)).at("create", to)?;
     MKE2FS.run(|command| {
@@ -60,7 +62,8 @@ fn format(tree: &Tree, size: u64, scratch: &Path, to: &Path) -> Result<()> {
 fn insert_stdin(stdin: &Path, image: &Path) -> Result<()> {
     let input = File::open(stdin).at("open", stdin)?;
     // debugfs reads options from what follows a question mark, so it gets the bare name.
-    let (directory, name) = (image.with_file_name("."), image.file_name().unwrap_or_default());
+    let directory = image.with_file_name(".");
+    let name = image.file_name().unwrap_or_default();
     let request = format!("write /proc/self/fd/0 {}", STDIN_PATH.trim_start_matches('/'));
     let output =
         DEBUGFS.run(|command| command.current_dir(directory).args(["-w", "-R", &request]).arg(name).stdin(input))?;

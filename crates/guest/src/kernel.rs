@@ -117,7 +117,8 @@ impl Kernel {
     }
 
     fn load(entry: Entry, module_directory: Option<PathBuf>) -> Result<Self> {
-        let (image, flushes) = (entry.path.join("image"), entry.path.join(FLUSHES).exists());
+        let image = entry.path.join("image");
+        let flushes = entry.path.join(FLUSHES).exists();
         Ok(Self { image: File::open(&image).at("open", &image)?, module_directory, _entry: entry, flushes })
     }
 
@@ -159,7 +160,8 @@ pub fn check_boot(arch: Arch, kernel: Option<&Path>) -> Result<()> {
 
 /// Nothing, for a file that cannot be a kernel.
 fn head(path: &Path) -> std::io::Result<Vec<u8>> {
-    let (metadata, mut head) = (path.metadata()?, Vec::new());
+    let metadata = path.metadata()?;
+    let mut head = Vec::new();
     if metadata.is_file() && metadata.len() <= MAX_KERNEL_BYTES {
         File::open(path)?.take(1024).read_to_end(&mut head)?;
     }

@@ -1,4 +1,4 @@
-//! The guest's place in a network, and the commands by which it takes that.
+//! A guest's addresses, route and host names, and the shell commands that set them up.
 
 use std::fmt::Write;
 use std::net::Ipv4Addr;

@@ -14,7 +14,8 @@ const SECOND: &[u8] = include_bytes!("../init/second.sh");
 /// The second script, with the job in front.
 pub fn second(arch: Arch, job: &Job) -> Vec<u8> {
     let [data, control] = kernel::ports(arch);
-    let (continues, archive_mib) = (job.stdin_continues, job.archive_offset >> 20);
+    let continues = job.stdin_continues;
+    let archive_mib = job.archive_offset >> 20;
     let variables = job.env.iter().map(|(name, value)| [name.as_os_str(), value].join(OsStr::new("=")));
     let command = [job.argv[0].as_os_str(), job.program.as_os_str()].into_iter();
     [

@@ -63,7 +63,8 @@ fn write_nonzero(file: &File, mut offset: u64, mut bytes: &[u8]) -> io::Result<(
         if !zero {
             file.write_all_at(run, offset)?;
         }
-        (offset, bytes) = (offset + length as u64, rest);
+        offset += length as u64;
+        bytes = rest;
     }
     Ok(())
 }

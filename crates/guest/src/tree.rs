@@ -140,7 +140,7 @@ impl Tree {
         self.nodes.values().map(|node| content(node) + BLOCK_BYTES).sum()
     }
 
-    /// Covers all that [`Self::stage`] writes.
+    /// Covers all that [`Self::write_to`] writes.
     pub fn hash(&self) -> Result<blake3::Hash> {
         let mut all = blake3::Hasher::new();
         for (path, node) in &self.nodes {
@@ -162,7 +162,7 @@ impl Tree {
     }
 
     /// Writes the tree under `root`. Files keep their times, which `make` and Python's caches depend on.
-    pub fn stage(&self, root: &Path) -> Result<()> {
+    pub fn write_to(&self, root: &Path) -> Result<()> {
         fs::create_dir(root).at("create", root)?;
         for (path, node) in &self.nodes {
             node.create(&root.join(path.strip_prefix("/").unwrap_or(path))).at("copy", path)?;

@@ -55,7 +55,8 @@ fn boot(guest: &Guest, input: &[u8]) -> (i32, Vec<u8>) {
     let mut unread = data.try_clone().unwrap();
     std::thread::spawn(move || std::io::copy(&mut unread, &mut std::io::sink()));
     control.set_read_timeout(Some(Duration::from_secs(300))).unwrap();
-    let (mut ending, mut console) = (None, String::new());
+    let mut ending = None;
+    let mut console = String::new();
     for line in BufReader::new(control.try_clone().unwrap()).split(b'\n').map(Result::unwrap) {
         console += &String::from_utf8_lossy(&line);
         match Signal::from_line(&line) {
@@ -116,7 +117,9 @@ fn a_compiler_works_on_streamed_input_under_a_given_kernel() {
     let headers = Command::new("gcc").arg("-print-file-name=include").output().unwrap().stdout;
     spec.copy = [helper, headers].map(|path| String::from_utf8(path).unwrap().trim().into()).into();
     spec.copy.extend(["/usr/bin/gcc".into(), "/usr/bin/as".into()]);
-    (spec.stdin, spec.stdin_continues, spec.kernel) = (Some(root.join("stdin")), true, Some(donor.kernel));
+    spec.stdin = Some(root.join("stdin"));
+    spec.stdin_continues = true;
+    spec.kernel = Some(donor.kernel);
     let guest = build(&spec, &root.join("run")).unwrap();
     let input = [frame_input(b"size_t stre"), frame_input(b"amed = 1;\n"), frame_input(&[])].concat();
     let (status, output) = boot(&guest, &input);

@@ -48,14 +48,16 @@ impl MemoryFile {
     /// Gives pages back to the host; they read as zero.
     pub(crate) fn discard(&self, pages: Range<usize>) -> Result<(), Error> {
         use rustix::fs::FallocateFlags as Mode;
-        let (offset, length) = (pages.start as u64 * PAGE_BYTES, pages.len() as u64 * PAGE_BYTES);
+        let offset = pages.start as u64 * PAGE_BYTES;
+        let length = pages.len() as u64 * PAGE_BYTES;
         rustix::fs::fallocate(&self.file, Mode::PUNCH_HOLE | Mode::KEEP_SIZE, offset, length)
             .map_err(failed("discard guest RAM"))
     }
 
     /// The pages that have memory or swap behind them. All others are zero.
     pub(crate) fn allocated(&self) -> Result<Vec<Range<usize>>, Error> {
-        let (mut ranges, mut end) = (Vec::new(), 0);
+        let mut ranges = Vec::new();
+        let mut end = 0;
         loop {
             let start = match seek(&self.file, SeekFrom::Data(end)) {
                 Err(Errno::NXIO) => return Ok(ranges),

@@ -43,6 +43,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        // Unmapping a whole mapping cannot fail.
         // SAFETY: this is the range that `new` mapped, and no reference into it exists.
         let _ = unsafe { munmap(self.start.cast_mut().cast(), self.pages * PAGE_SIZE) };
     }

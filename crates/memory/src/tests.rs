@@ -108,7 +108,9 @@ fn trackers_equal_the_oracle() {
                 tracker.expect_kvm();
             }
             let mut oracle = start_tracker(tracking(TrackerKind::Compare, budget), Arc::clone(&ram), None).unwrap();
-            let (mut image, mut truth, mut cow_faults) = (vec![ZERO; PAGES], vec![ZERO; PAGES], 0);
+            let mut image = vec![ZERO; PAGES];
+            let mut truth = vec![ZERO; PAGES];
+            let mut cow_faults = 0;
             for round in 1..8 {
                 std::thread::scope(|scope| {
                     scope.spawn(|| guest.scribble(round, 4000));
@@ -161,7 +163,8 @@ fn recording(dir: &std::path::Path) -> Vec<(Checkpoint, Vec<Page>)> {
 #[test]
 fn restore_paths_equal_the_oracle_and_notice_divergence() {
     let dir = tempfile::tempdir().unwrap();
-    let (recording, full) = (recording(dir.path()), Abilities::probe());
+    let recording = recording(dir.path());
+    let full = Abilities::probe();
     let unlogged = Abilities { log: Err(String::new()), ..full.clone() };
     for kind in [RestoreKind::Eager, RestoreKind::Lazy] {
         for abilities in [&full, &unlogged]
@@ -171,7 +174,8 @@ fn restore_paths_equal_the_oracle_and_notice_divergence() {
             let mut replica = Replica::new(BYTES as u64, kind, abilities.log.is_ok()).unwrap();
             // Forwards, backwards and after failures: (start, seed of the replay, extra writes).
             for (index, seed, extra) in [(0, 1, 0), (2, 3, 0), (1, 2, 0), (3, 4, 1), (1, 9, 0), (3, 4, 0)] {
-                let ((start, image), (end, _)) = (&recording[index], &recording[index + 1]);
+                let (start, image) = &recording[index];
+                let (end, _) = &recording[index + 1];
                 replica.roll_to(start).unwrap();
                 let guest = Guest::map(replica.ram());
                 let mut watch = replica.watch(guest.remote(), start, end).unwrap();
@@ -191,7 +195,8 @@ fn restore_paths_equal_the_oracle_and_notice_divergence() {
 
 #[test]
 fn a_page_discarded_during_a_lazy_restore_reads_as_zero() {
-    let (dir, abilities) = (tempfile::tempdir().unwrap(), Abilities::probe());
+    let dir = tempfile::tempdir().unwrap();
+    let abilities = Abilities::probe();
     if !available(&abilities.lazy, "lazy restore") {
         return;
     }

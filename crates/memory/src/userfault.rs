@@ -247,7 +247,8 @@ impl Handler {
     ) -> Result<Self, Error> {
         let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(failed("start the fault handler"))?);
         let failure = Arc::new(Mutex::new(None));
-        let (stopped, report) = (Arc::clone(&stop), Arc::clone(&failure));
+        let stopped = Arc::clone(&stop);
+        let report = Arc::clone(&failure);
         let thread = std::thread::Builder::new().name("page faults".into()).spawn(move || {
             let served = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| ram.serve(&stopped, handle)));
             let panicked = |_| Err(failed("handle page faults")(io::Error::other("the handler panicked")));

@@ -7,7 +7,7 @@ const HEAD_BYTES: usize = 4;
 /// From a bare header to 1,500 bytes with a VLAN tag. Any card's buffer holds that.
 const FRAME_BYTES: RangeInclusive<usize> = 14..=1518;
 
-/// Whole frames of a lawful size, in order.
+/// Whole frames of a valid size, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Frames(Vec<u8>);
 
@@ -27,7 +27,9 @@ impl Frames {
 
     /// Takes the whole frames from the start of a stream, and counts those that it drops for their size.
     pub(crate) fn take(stream: &mut Vec<u8>) -> (Self, u64) {
-        let (mut frames, mut dropped, mut rest) = (Self::default(), 0, &stream[..]);
+        let mut frames = Self::default();
+        let mut dropped = 0;
+        let mut rest = &stream[..];
         while let Some((frame, after)) = split(rest) {
             if FRAME_BYTES.contains(&frame.len()) {
                 frames.push(frame);

@@ -1,4 +1,4 @@
-//! A guest's cable, and the account of the frames in it.
+//! Connects one network card to the switch, and knows which frames are still on their way to the guest.
 //!
 //! A frame stays in the port's queue until the card's ring shows that the guest has it, wherever it is meanwhile: in
 //! the socket, or inside the emulator. No more frames are written than the ring has buffers, because an emulator
@@ -68,22 +68,22 @@ pub struct Port(Arc<Shared>);
 /// The locks are taken in the order of the fields.
 struct Shared {
     socket: UnixStream,
-    outlet: Mutex<Outlet>,
+    forwarder: Mutex<Forwarder>,
     /// `None` for an uplink, whose frames are beyond any checkpoint once they are written.
     ring: Mutex<Option<Ring>>,
-    account: Mutex<Account>,
+    queue: Mutex<ReceiveQueue>,
     arrived: Condvar,
 }
 
-struct Outlet {
+struct Forwarder {
     unfinished: Vec<u8>,
     buffer: Box<[u8]>,
     forward: Box<dyn Fn(Frames) + Send>,
 }
 
 #[derive(Default)]
-struct Account {
-    queue: VecDeque<Vec<u8>>,
+struct ReceiveQueue {
+    frames: VecDeque<Vec<u8>>,
     /// So many at its front have been written to the socket.
     written: usize,
     /// As it was when the front of the queue was the next frame to reach the guest.
@@ -92,23 +92,24 @@ struct Account {
     closed: bool,
 }
 
-impl Account {
+impl ReceiveQueue {
     fn settle(&mut self, ring: RingState) {
         let received = usize::from(ring.filled.wrapping_sub(self.ring.filled));
         let was_reset = ring.address != self.ring.address || received > self.written;
         let (gone, count) =
             if was_reset { (self.written, &mut self.counts.dropped) } else { (received, &mut self.counts.received) };
         *count += gone as u64;
-        self.queue.drain(..gone);
-        (self.written, self.ring) = (self.written - gone, ring);
+        self.frames.drain(..gone);
+        self.written -= gone;
+        self.ring = ring;
     }
 
     /// The frames that the ring has room for, which count as written from now on.
     fn take_writable(&mut self) -> Frames {
         let room = usize::from(self.ring.offered.wrapping_sub(self.ring.filled));
-        let range = self.written..room.clamp(self.written, self.queue.len());
+        let range = self.written..room.clamp(self.written, self.frames.len());
         self.written = range.end;
-        self.queue.range(range).map(Vec::as_slice).collect()
+        self.frames.range(range).map(Vec::as_slice).collect()
     }
 }
 
@@ -119,9 +120,12 @@ impl Port {
         ring: Option<Ring>,
         forward: impl Fn(Frames) + Send + 'static,
     ) -> io::Result<Self> {
-        let outlet = Outlet { unfinished: Vec::new(), buffer: vec![0; READ_BYTES].into(), forward: Box::new(forward) };
-        let (outlet, ring, account) = (Mutex::new(outlet), Mutex::new(ring), Mutex::default());
-        let port = Self(Arc::new(Shared { socket, outlet, ring, account, arrived: Condvar::new() }));
+        let forwarder =
+            Forwarder { unfinished: Vec::new(), buffer: vec![0; READ_BYTES].into(), forward: Box::new(forward) };
+        let forwarder = Mutex::new(forwarder);
+        let ring = Mutex::new(ring);
+        let queue = Mutex::default();
+        let port = Self(Arc::new(Shared { socket, forwarder, ring, queue, arrived: Condvar::new() }));
         type Work = fn(&Shared) -> io::Result<()>;
         for (name, work) in [("frames out", Shared::listen as Work), ("frames in", Shared::feed)] {
             let shared = Arc::clone(&port.0);
@@ -133,34 +137,34 @@ impl Port {
 
     /// Takes frames for the guest. It never waits.
     pub fn deliver(&self, frames: &Frames) {
-        let account = &mut *lock(&self.0.account);
+        let queue = &mut *lock(&self.0.queue);
         for frame in frames.iter() {
-            if account.queue.len() < MAX_QUEUED {
-                account.queue.push_back(frame.into());
+            if queue.frames.len() < MAX_QUEUED {
+                queue.frames.push_back(frame.into());
             } else {
-                account.counts.dropped += 1;
+                queue.counts.dropped += 1;
             }
         }
         self.0.arrived.notify_one();
     }
 
-    /// With the guest stopped: forwards all that it has sent, and strikes off all that it has received.
+    /// With the guest stopped: forwards all that it has sent, and removes from the queue all that it has received.
     pub fn settle(&self) -> io::Result<()> {
         while self.0.forward_some()? {}
-        self.0.look()
+        self.0.read_ring()
     }
 
     /// After [`Port::settle`], with the guest still stopped: the frames that have yet to reach it.
     pub fn in_flight(&self) -> (Frames, FrameCounts) {
-        let account = lock(&self.0.account);
-        let counts = FrameCounts { in_flight: account.queue.len() as u64, ..account.counts };
-        (account.queue.iter().map(Vec::as_slice).collect(), counts)
+        let queue = lock(&self.0.queue);
+        let counts = FrameCounts { in_flight: queue.frames.len() as u64, ..queue.counts };
+        (queue.frames.iter().map(Vec::as_slice).collect(), counts)
     }
 }
 
 impl Drop for Port {
     fn drop(&mut self) {
-        lock(&self.0.account).closed = true;
+        lock(&self.0.queue).closed = true;
         self.0.arrived.notify_one();
         // QEMU may have closed its end already.
         let _ = self.0.socket.shutdown(Shutdown::Both);
@@ -177,7 +181,7 @@ impl Shared {
 
     /// Whether there was anything to read.
     fn forward_some(&self) -> io::Result<bool> {
-        let Outlet { unfinished, buffer, forward } = &mut *lock(&self.outlet);
+        let Forwarder { unfinished, buffer, forward } = &mut *lock(&self.forwarder);
         match rustix::io::retry_on_intr(|| recv(&self.socket, &mut buffer[..], RecvFlags::DONTWAIT)) {
             Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
             Ok((length, _)) => unfinished.extend_from_slice(&buffer[..length]),
@@ -185,23 +189,23 @@ impl Shared {
             Err(errno) => return Err(errno.into()),
         }
         let (frames, dropped) = Frames::take(unfinished);
-        let mut account = lock(&self.account);
-        account.counts.sent += frames.iter().count() as u64 + dropped;
-        account.counts.dropped += dropped;
-        drop(account);
+        let mut queue = lock(&self.queue);
+        queue.counts.sent += frames.iter().count() as u64 + dropped;
+        queue.counts.dropped += dropped;
+        drop(queue);
         forward(frames);
         Ok(true)
     }
 
-    fn look(&self) -> io::Result<()> {
+    fn read_ring(&self) -> io::Result<()> {
         let mut ring = lock(&self.ring);
-        let state = ring.as_mut().map(|look| look()).transpose()?;
-        let account = &mut *lock(&self.account);
+        let state = ring.as_mut().map(|read_ring| read_ring()).transpose()?;
+        let queue = &mut *lock(&self.queue);
         match state {
-            Some(state) => account.settle(state),
+            Some(state) => queue.settle(state),
             None => {
-                account.queue.drain(..std::mem::take(&mut account.written));
-                account.ring.offered = UPLINK_ROOM;
+                queue.frames.drain(..std::mem::take(&mut queue.written));
+                queue.ring.offered = UPLINK_ROOM;
             }
         }
         Ok(())
@@ -210,18 +214,17 @@ impl Shared {
     fn feed(&self) -> io::Result<()> {
         let mut wait = Duration::ZERO;
         loop {
-            let idle = |account: &mut Account| account.written == account.queue.len() && !account.closed;
-            let mut account =
-                self.arrived.wait_while(lock(&self.account), idle).unwrap_or_else(PoisonError::into_inner);
-            if account.closed {
+            let idle = |queue: &mut ReceiveQueue| queue.written == queue.frames.len() && !queue.closed;
+            let mut queue = self.arrived.wait_while(lock(&self.queue), idle).unwrap_or_else(PoisonError::into_inner);
+            if queue.closed {
                 return Ok(());
             }
-            let frames = account.take_writable();
-            drop(account);
+            let frames = queue.take_writable();
+            drop(queue);
             if frames.bytes().is_empty() {
                 std::thread::sleep(wait);
                 wait = (wait * 2).clamp(WAITS[0], WAITS[1]);
-                self.look()?;
+                self.read_ring()?;
             } else {
                 wait = Duration::ZERO;
                 (&self.socket).write_all(frames.bytes())?;

@@ -20,7 +20,7 @@ pub struct Station {
     pub address: Ipv4Addr,
 }
 
-/// One end of a cable.
+/// What is connected to one port of the switch: a card or an uplink.
 pub struct Plug {
     /// The position of its network.
     pub network: usize,

@@ -80,7 +80,8 @@ impl Network {
 
     /// The addresses that guests may have, in the order in which they are handed out.
     pub fn guest_addresses(&self) -> impl Iterator<Item = Ipv4Addr> {
-        let (first, hosts) = (self.at(FIRST_GUEST), self.subnet.hosts());
+        let first = self.at(FIRST_GUEST);
+        let hosts = self.subnet.hosts();
         let usual_first = hosts.filter(move |&host| host >= first).chain(hosts.take_while(move |&host| host < first));
         usual_first.filter(|&address| self.check_address(address).is_ok())
     }

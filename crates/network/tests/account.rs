@@ -21,9 +21,12 @@ fn numbered(number: u32) -> Vec<u8> {
 fn at_any_cut_each_frame_is_either_received_or_in_flight() {
     // The ring's counts wrap around early on.
     let ring = Arc::new(Mutex::new(RingState { address: 1, offered: u16::MAX - 40, filled: u16::MAX - 40 }));
-    let ((ours, mut card), look) = (UnixStream::pair().unwrap(), Arc::clone(&ring));
+    let (ours, mut card) = UnixStream::pair().unwrap();
+    let look = Arc::clone(&ring);
     let port = Port::start(ours, Some(Box::new(move || Ok(*look.lock().unwrap()))), |_| {}).unwrap();
-    let (mut choose, mut sent, mut received) = (fastrand::Rng::with_seed(1), 0, 0);
+    let mut choose = fastrand::Rng::with_seed(1);
+    let mut sent = 0;
+    let mut received = 0;
     for _ in 0..300 {
         let burst: Vec<_> = (sent..sent + choose.u32(0..20)).map(numbered).collect();
         sent += u32::try_from(burst.len()).unwrap();
@@ -34,7 +37,8 @@ fn at_any_cut_each_frame_is_either_received_or_in_flight() {
             let mut frame = [0; 20];
             card.read_exact(&mut frame).unwrap();
             assert_eq!(frame[4..], numbered(received));
-            (ring.lock().unwrap().filled, received) = (filled.wrapping_add(1), received + 1);
+            ring.lock().unwrap().filled = filled.wrapping_add(1);
+            received = received + 1;
         }
         port.settle().unwrap();
         let (frames, counts) = port.in_flight();
@@ -48,9 +52,11 @@ fn at_any_cut_each_frame_is_either_received_or_in_flight() {
 fn no_frame_upsets_the_switch_or_leaves_its_network() {
     let networks = vec![Network::usual("one", 0), Network::usual("two", 1)];
     let address = networks[0].guest_addresses().next().unwrap();
-    let (switch, (outbox, delivered)) = (Switch::new(networks, None), channel());
+    let switch = Switch::new(networks, None);
+    let (outbox, delivered) = channel();
     for (number, network) in [0, 0, 1].into_iter().enumerate() {
-        let (station, outbox) = (Some(Station { name: "a".into(), address }).filter(|_| number == 0), outbox.clone());
+        let station = Some(Station { name: "a".into(), address }).filter(|_| number == 0);
+        let outbox = outbox.clone();
         switch.plug(Plug { network, station, deliver: Box::new(move |_| outbox.send(number).unwrap()) });
     }
     let mut discover = [0; 290];

@@ -52,7 +52,8 @@ impl Sockets {
         // A frame that QEMU cannot write at once would stay queued in it, and complete at an unlogged moment.
         self.frames.1.set_nonblocking(false).map_err(failed("set up a network card"))?;
         drop(self.monitor.1);
-        let (mut qmp, mut address) = (Qmp::new(self.monitor.0), 0);
+        let mut qmp = Qmp::new(self.monitor.0);
+        let mut address = 0;
         qmp.call([("qmp_capabilities", json!({}))])?;
         let ring = move || look(&mut qmp, number, &mut address).map_err(std::io::Error::other);
         Ok(Card { socket: self.frames.0, ring: Box::new(ring) })

@@ -20,10 +20,11 @@ pub fn memory_file(purpose: &str) -> Result<File, Error> {
     Ok(memfd_create(purpose, MemfdFlags::CLOEXEC).map_err(failed("create a file in memory"))?.into())
 }
 
-pub(crate) fn read_tail(file: &File, at_most: u64) -> std::io::Result<Vec<u8>> {
+pub(crate) fn read_tail(file: &File, at_most: Option<u64>) -> std::io::Result<Vec<u8>> {
     let size = file.metadata()?.len();
-    let mut bytes = vec![0; usize::try_from(size.min(at_most)).map_err(std::io::Error::other)?];
-    file.read_exact_at(&mut bytes, size.saturating_sub(at_most))?;
+    let length = at_most.map_or(size, |limit| limit.min(size));
+    let mut bytes = vec![0; usize::try_from(length).map_err(std::io::Error::other)?];
+    file.read_exact_at(&mut bytes, size - length)?;
     Ok(bytes)
 }
 
@@ -95,7 +96,7 @@ impl Process {
     pub fn explain(&mut self, error: &Error) -> Error {
         let status = if matches!(error, Error::Gone) { self.wait(EXIT_GRACE) } else { None };
         let summary = status.map_or_else(|| error.to_string(), |status| format!("{error} ({status})"));
-        let log = read_tail(&self.output, QUOTED_BYTES).unwrap_or_default();
+        let log = read_tail(&self.output, Some(QUOTED_BYTES)).unwrap_or_default();
         Error::Failed { summary, log: String::from_utf8_lossy(&log).trim().to_owned() }
     }
 }

@@ -46,7 +46,8 @@ impl DeviceState {
     /// The version and the fields of each vCPU's section in `stream`. There is at least one.
     pub fn processors(stream: &[u8]) -> Result<Vec<(u32, Vec<u8>)>, Error> {
         const KNOWN_BYTES: usize = 1024;
-        let (mut processors, mut rest) = (Vec::new(), stream);
+        let mut processors = Vec::new();
+        let mut rest = stream;
         for instance in 0_u32.. {
             let header = [&b"\x03cpu"[..], &instance.to_be_bytes()].concat();
             let Some(at) = rest.windows(header.len()).position(|window| window == header) else { break };

@@ -1,7 +1,6 @@
 //! The devices that a machine may or may not have: its disk controller, its display and its firmware.
 
-use crate::{Error, Machine, Qmp};
-use serde::{Deserialize, Serialize};
+use crate::{DiskBus, Error, Firmware, Machine, Qmp};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -15,30 +14,6 @@ const OVMF: [&str; 4] = [
 /// In the controller's memory: the first port's status, and five words on, its queued and its issued commands.
 const AHCI_PORT_STATUS: u64 = 0x120;
 const AHCI_BUSY: u64 = 0x88;
-
-/// How the disk is attached.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum DiskBus {
-    /// `/dev/vda`.
-    #[default]
-    Virtio,
-    /// SATA: `/dev/sda`.
-    Ahci,
-}
-
-/// What a PC starts with.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Firmware {
-    /// QEMU's own.
-    #[default]
-    Bios,
-    /// OVMF. It is loaded as a ROM, so it keeps its variables in RAM, where checkpoints have them.
-    Uefi,
-}
 
 /// This host's UEFI firmware.
 pub fn find_uefi() -> Result<&'static str, Error> {

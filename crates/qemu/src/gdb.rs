@@ -29,7 +29,7 @@ fn checksum(data: &[u8]) -> String {
 }
 
 impl<S: Read + Write + AsFd> GdbLink<S> {
-    /// Speaks on `stream`.
+    /// Exchanges packets over `stream`.
     pub fn new(stream: S) -> Self {
         Self { stream, pending: Vec::new() }
     }
@@ -92,7 +92,8 @@ mod tests {
     #[test]
     fn packets_are_found_in_any_split_and_bad_ones_are_refused() {
         let (ours, mut theirs) = UnixStream::pair().unwrap();
-        let (mut link, mut found) = (GdbLink::new(ours), Vec::new());
+        let mut link = GdbLink::new(ours);
+        let mut found = Vec::new();
         for byte in b"+$g#67\x03-$#00" {
             theirs.write_all(&[*byte]).unwrap();
             found.extend(link.receive(Duration::ZERO).unwrap());

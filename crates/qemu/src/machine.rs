@@ -1,6 +1,6 @@
 //! The machine that is recorded, in typed fields.
 
-use crate::{Accelerator, Arch, DiskBus, Error, Firmware, extra_args};
+use crate::{Accelerator, Arch, Error, extra_args};
 use serde::{Deserialize, Serialize};
 use simuboost_network::Mac;
 
@@ -10,6 +10,30 @@ const MEMORY_MIB: std::ops::RangeInclusive<u64> = 16..=1 << 20;
 const CPUS: std::ops::RangeInclusive<u32> = 1..=255;
 const MAX_CARDS: usize = 8;
 const MAX_SHIFT: u8 = 10;
+
+/// How the disk is attached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DiskBus {
+    /// `/dev/vda`.
+    #[default]
+    Virtio,
+    /// SATA: `/dev/sda`.
+    Ahci,
+}
+
+/// What a PC starts with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Firmware {
+    /// QEMU's own.
+    #[default]
+    Bios,
+    /// OVMF. It is loaded as a ROM, so it keeps its variables in RAM, where checkpoints have them.
+    Uefi,
+}
 
 /// A machine with one disk and two serial ports.
 #[non_exhaustive]

@@ -42,9 +42,11 @@ impl Qemu {
     /// Starts it, paused. Other work can overlap with its start until [`Qemu::ready`].
     pub fn spawn(launch: Launch<'_>) -> Result<Self, Error> {
         let pair = || UnixStream::pair().map_err(failed("create a socket"));
-        let ((monitor, their_monitor), (control, their_control)) = (pair()?, pair()?);
+        let (monitor, their_monitor) = pair()?;
+        let (control, their_control) = pair()?;
         let (incoming, their_incoming) = pair()?;
-        let (device_state, counters) = (memory_file("simuboost-devices")?, memory_file("simuboost-counters")?);
+        let device_state = memory_file("simuboost-devices")?;
+        let counters = memory_file("simuboost-counters")?;
         let firmware = memory_file("simuboost-firmware")?;
         let cards = launch.machine.cards.iter().map(|_| Sockets::new()).collect::<Result<Vec<_>, _>>()?;
         let scratch = tempfile::tempdir().map_err(failed("create a temporary directory"))?;
@@ -63,8 +65,10 @@ impl Qemu {
             _ => None,
         };
         let process = launch.spawn(&channels)?;
-        let (qmp, library) = (Qmp::new(monitor), Library::new(control));
-        let (accelerator, disk_bus) = (launch.accelerator(), launch.machine.disk_bus);
+        let qmp = Qmp::new(monitor);
+        let library = Library::new(control);
+        let accelerator = launch.accelerator();
+        let disk_bus = launch.machine.disk_bus;
         Ok(Self {
             process,
             qmp,
@@ -142,7 +146,7 @@ impl Qemu {
         match self.accelerator {
             Accelerator::Logging | Accelerator::Counting => Ok(counted),
             Accelerator::Threads => {
-                let counters = read_tail(&self.counters, u64::MAX).map_err(failed("read the instruction counts"))?;
+                let counters = read_tail(&self.counters, None).map_err(failed("read the instruction counts"))?;
                 Ok(counters.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).sum())
             }
             Accelerator::Kvm => self.processor_nanoseconds().ok_or(Error::Gone),
@@ -159,12 +163,12 @@ impl Qemu {
     /// What the display shows, as a PPM image.
     pub fn screenshot(&mut self) -> Result<Vec<u8>, Error> {
         self.qmp.call([("screendump", json!({"filename": DEVICE_STATE_PATH}))])?;
-        read_tail(&self.device_state, u64::MAX).map_err(failed("read the screenshot"))
+        read_tail(&self.device_state, None).map_err(failed("read the screenshot"))
     }
 
     /// The device state that was saved last.
     pub fn saved_devices(&self) -> Result<Vec<u8>, Error> {
-        read_tail(&self.device_state, u64::MAX).map_err(failed("read the device state"))
+        read_tail(&self.device_state, None).map_err(failed("read the device state"))
     }
 
     /// Loads device state into a machine that waits for it, and leaves it paused. Its RAM must be in place.
@@ -194,10 +198,10 @@ impl Qemu {
 
     /// All that it and its plugins have printed.
     pub fn output(&self) -> Vec<u8> {
-        read_tail(&self.process.output, u64::MAX).unwrap_or_default()
+        read_tail(&self.process.output, None).unwrap_or_default()
     }
 
-    /// Adds its exit status and last words to an error.
+    /// Adds its exit status and last output to an error.
     pub fn explain(&mut self, error: &Error) -> Error {
         self.process.explain(error)
     }

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 /// Far longer than any command takes, even while the guest waits for the store.
-const PATIENCE: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What QEMU sends.
 #[derive(Debug)]
@@ -57,12 +57,12 @@ impl Qmp {
 
     /// Waits for the next reply, and keeps the events before it for [`Qmp::poll`].
     pub fn reply(&mut self) -> Result<Value, Error> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + REPLY_TIMEOUT;
         loop {
             match self.read(deadline.saturating_duration_since(Instant::now()))? {
                 Some(Message::Reply(value)) => return Ok(value),
                 Some(Message::Event(event)) => self.events.push_back(event),
-                None if Instant::now() >= deadline => return Err(Error::Silent(PATIENCE.as_secs())),
+                None if Instant::now() >= deadline => return Err(Error::Silent(REPLY_TIMEOUT.as_secs())),
                 None => {}
             }
         }
@@ -85,14 +85,14 @@ impl Qmp {
 
     /// With no command unanswered: drops events up to the first that is `wanted`, and returns that.
     pub(crate) fn event(&mut self, wanted: impl Fn(&Value) -> bool) -> Result<Value, Error> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + REPLY_TIMEOUT;
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             match self.poll(left)? {
                 Some(Message::Event(event)) if wanted(&event) => return Ok(event),
                 _ => {}
             }
         }
-        Err(Error::Silent(PATIENCE.as_secs()))
+        Err(Error::Silent(REPLY_TIMEOUT.as_secs()))
     }
 
     /// The next message, if one comes in time.

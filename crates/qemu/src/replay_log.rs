@@ -66,7 +66,8 @@ impl LogPiece {
     /// instruction that makes them, and that instruction makes them again.
     pub fn cut(written: &[u8], unlogged_before: u64, instructions: u64) -> Result<Self, Error> {
         let mut piece = Self(Vec::with_capacity(written.len() + 5));
-        let (mut surplus, mut logged) = (unlogged_before, 0);
+        let mut surplus = unlogged_before;
+        let mut logged = 0;
         for_each_event(written, |event, count| match count.map(u64::from) {
             Some(count) => {
                 let ours = count.saturating_sub(surplus);
@@ -96,7 +97,8 @@ impl LogPiece {
 
     /// The instruction counts at which it has no event, if it starts at `first`.
     pub fn quiet_counts(&self, first: u64) -> Vec<std::ops::Range<u64>> {
-        let (mut quiet, mut now) = (Vec::new(), first);
+        let mut quiet = Vec::new();
+        let mut now = first;
         // This cannot fail, because the piece was checked when it was made.
         let _ = for_each_event(&self.0, |_, count| {
             let end = now + u64::from(count.unwrap_or(0));

@@ -31,7 +31,8 @@ fn header(bytes: &[u8]) -> Option<(Section, &[u8])> {
     let (name, rest) = rest.split_at_checked(length.into())?;
     let (instance, rest) = rest.split_first_chunk()?;
     let (version, rest) = rest.split_first_chunk()?;
-    let (instance, version) = (u32::from_be_bytes(*instance), u32::from_be_bytes(*version));
+    let instance = u32::from_be_bytes(*instance);
+    let version = u32::from_be_bytes(*version);
     let named = !name.is_empty() && name.iter().all(|byte| (b' '..=b'~').contains(byte));
     named.then(|| (Section { id: *id, name: name.into(), instance, version, data: Vec::new() }, rest))
 }
@@ -59,7 +60,8 @@ impl Sections {
         let mut stream = HEADER.to_vec();
         for Section { id, name, instance, version, data } in &self.0 {
             let length = u8::try_from(name.len()).expect("the name was read with a one-byte length");
-            let (instance, version) = (instance.to_be_bytes(), version.to_be_bytes());
+            let instance = instance.to_be_bytes();
+            let version = version.to_be_bytes();
             stream
                 .extend([&[FULL_SECTION][..], id, &[length], name, &instance, &version, data, &[FOOTER], id].concat());
         }

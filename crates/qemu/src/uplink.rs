@@ -54,12 +54,17 @@ impl Uplink {
         network: &Network,
     ) -> Result<(Self, UnixStream), Error> {
         let pair = || UnixStream::pair().map_err(failed("create a socket"));
-        let (frames, monitor, control, mut files) = (pair()?, pair()?, pair()?, Inherited::default());
+        let frames = pair()?;
+        let monitor = pair()?;
+        let control = pair()?;
+        let mut files = Inherited::default();
         files.at(CONTROL_FD, control.1)?;
         files.at(FIRMWARE_FD, memory_file("simuboost-firmware")?)?;
         let outside = match outside {
             Outside::User => {
-                let (subnet, gateway, name_server) = (network.subnet.trunc(), network.gateway(), network.name_server());
+                let subnet = network.subnet.trunc();
+                let gateway = network.gateway();
+                let name_server = network.name_server();
                 format!("user,id=outside,ipv6=off,net={subnet},host={gateway},dns={name_server}")
             }
             Outside::Tap(name) => format!("tap,id=outside,ifname={name},script=no,downscript=no,vnet_hdr=off"),

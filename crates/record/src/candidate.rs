@@ -1,4 +1,4 @@
-//! One machine before its boot: first the refusals, which need no directory, and then its files.
+//! Prepares one machine to boot: checks its options before any directory exists, and then builds its files.
 
 use super::choices::{choose_accelerator, choose_cpu_model, choose_tracker};
 use super::{CommandGuest, DiskGuest, GuestSource, RecordOptions};
@@ -6,12 +6,12 @@ use simuboost_disk::{Format, Image};
 use simuboost_guest::{CommandSpec, Guest, NetworkSpec};
 use simuboost_memory::TrackerKind;
 use simuboost_qemu::{DiskBus, Machine, Program};
-use simuboost_run::{Context, Description, Error, Event, NeededFile, Result, on};
+use simuboost_run::{Context, Description, Error, Event, NeededFile, Result, Unusable, on};
 use simuboost_store::{BaseImage, FORMAT_VERSION};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-/// A machine that nothing speaks against.
+/// A machine whose options have passed their checks.
 pub(super) struct Candidate {
     pub source: Source,
     pub program: Program,
@@ -141,11 +141,12 @@ fn quoted(word: &std::ffi::OsStr) -> String {
 }
 
 fn open_image(path: &Path, format: Option<Format>) -> Result<Image> {
-    Image::open(path, format).map_err(|error| Error::Run(error.to_string()))
+    Image::open(path, format).map_err(|cause| Unusable::Image { path: path.into(), cause }.into())
 }
 
 fn spec(command: &CommandGuest, machine: &Machine) -> CommandSpec {
-    let (arch, on_host_time) = (machine.arch, !machine.is_exact());
+    let arch = machine.arch;
+    let on_host_time = !machine.is_exact();
     let CommandGuest { argv, env, copy, copy_out, kernel, keep_free_pages } = command.clone();
     CommandSpec {
         arch,

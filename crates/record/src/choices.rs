@@ -3,13 +3,13 @@
 use super::Mode;
 use simuboost_memory::{Abilities, TrackerKind};
 use simuboost_qemu::{Accelerator, Arch, KvmAbilities, Machine, Program};
-use simuboost_run::{Context, Error, Result};
+use simuboost_run::{Context, Error, RecordError, Result};
 
 pub(super) fn choose_accelerator(mode: Mode, arch: Arch, context: &Context) -> Result<Accelerator> {
     let Mode::Fast(wanted) = mode else { return Ok(Accelerator::Logging) };
     let kvm = KvmAbilities::probe(arch);
     match (wanted, kvm.runs, kvm.boots_linux) {
-        (Some(Accelerator::Kvm), Err(reason), _) => Err(Error::Run(format!("KVM is not available here: {reason}"))),
+        (Some(Accelerator::Kvm), Err(reason), _) => Err(RecordError::NoKvm { reason }.into()),
         (Some(Accelerator::Kvm), _, Err(reason)) => {
             context.note(format!("using KVM, although {reason}"));
             Ok(Accelerator::Kvm)
@@ -37,7 +37,8 @@ pub(super) fn choose_cpu_model(machine: &mut Machine, program: &Program, context
 }
 
 pub(super) fn choose_tracker(wanted: Option<TrackerKind>, machine: &Machine, context: &Context) -> Result<TrackerKind> {
-    let (abilities, under_kvm) = (Abilities::probe(), machine.accelerator == Accelerator::Kvm);
+    let abilities = Abilities::probe();
+    let under_kvm = machine.accelerator == Accelerator::Kvm;
     if wanted == Some(TrackerKind::Kvm) && !under_kvm {
         return Err(Error::Usage(format!(
             "--tracker kvm needs --mode fast under KVM, and this guest runs under {}",

@@ -8,6 +8,7 @@
 mod candidate;
 mod choices;
 mod console;
+mod continuing;
 mod control;
 mod coordinator;
 mod deprecated;

@@ -106,7 +106,7 @@ impl Networking {
         if let Err(error) = self.switch.check_capture() {
             context.note(format!("the --pcap file ends here, because it cannot be written: {error}"));
         }
-        let complain = |error| context.note(format!("an uplink is gone: {error}"));
-        self.uplinks.retain_mut(|uplink| uplink.check().map_err(complain).is_ok());
+        let report = |error| context.note(format!("an uplink is gone: {error}"));
+        self.uplinks.retain_mut(|uplink| uplink.check().map_err(report).is_ok());
     }
 }

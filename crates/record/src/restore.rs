@@ -1,20 +1,19 @@
 //! A checkpoint as live machines that are not recorded.
 
-use crate::choices::{choose_accelerator, choose_tracker};
 use crate::coordinator::{Coordinator, Plan};
 use crate::message::{Exit, Order};
-use crate::task::{Source, Task};
-use crate::{CheckpointGuest, Mode, NetworkOptions, RecordOptions, TICK};
+use crate::task::Source;
+use crate::{CheckpointGuest, NetworkOptions, TICK};
 use serde::Serialize;
-use simuboost_memory::{RestoreKind, TrackerKind};
+use simuboost_memory::RestoreKind;
 use simuboost_qemu::Accelerator;
-use simuboost_run::{Context, Description, Ending, Error, Result};
+use simuboost_run::{Context, Ending, Result};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// A guest to bring to life without recording it. To record it, give [`record`](crate::record) the same guest.
+/// A guest to run from a checkpoint without recording it. To record it, give [`record`](crate::record) the same guest.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct RestoreOptions {
@@ -72,44 +71,6 @@ pub struct RestoredMachine {
     pub command_status: Option<i32>,
 }
 
-impl CheckpointGuest {
-    /// The description of the guest as it goes on. Only a guest from KVM has a choice of accelerators.
-    pub(crate) fn description(&self, context: &Context) -> Result<Description> {
-        let mut description = self.run.description.clone();
-        let machine = &mut description.machine;
-        match (machine.accelerator, self.accelerator) {
-            (Accelerator::Kvm, wanted) => {
-                machine.accelerator = choose_accelerator(Mode::Fast(wanted), machine.arch, context)?
-            }
-            (made, Some(Accelerator::Kvm)) => {
-                return Err(Error::Usage(format!("a checkpoint made under {made} cannot go on under KVM")));
-            }
-            _ => {}
-        }
-        Ok(description)
-    }
-
-    /// The same for a new run, and the way to restore RAM that goes with its tracker.
-    pub(crate) fn to_record(
-        &self,
-        options: &RecordOptions,
-        context: &Context,
-    ) -> Result<(Description, Option<RestoreKind>)> {
-        let mut description = self.description(context)?;
-        description.tracker = choose_tracker(options.tracker, &description.machine, context)?;
-        description.workload += &format!(" (from {self:?})");
-        let why = "lazy restore goes only with the log tracker";
-        match (description.tracker, self.restore) {
-            (TrackerKind::Log, restore) | (_, restore @ Some(RestoreKind::Eager)) => Ok((description, restore)),
-            (_, Some(RestoreKind::Lazy)) => Err(Error::Usage(why.into())),
-            (_, None) => {
-                context.note(format!("loading all of RAM first, because {why}"));
-                Ok((description, Some(RestoreKind::Eager)))
-            }
-        }
-    }
-}
-
 /// Runs a guest or a group from a checkpoint until it ends or the user leaves. The run is not changed.
 pub fn restore(options: RestoreOptions, context: &Context) -> Result<Restored> {
     let began = Instant::now();
@@ -118,7 +79,7 @@ pub fn restore(options: RestoreOptions, context: &Context) -> Result<Restored> {
     let mut input = options.input.filter(|_| !run.is_group());
     let mut tasks = Vec::new();
     for guest in options.guest.machines() {
-        let mut task = Task::continuing(&guest, guest.description(context)?)?;
+        let mut task = guest.task(context)?;
         task.local.input = input.take().map(Arc::new);
         tasks.push(task);
     }

@@ -1,10 +1,9 @@
 //! How one machine is to be started, in a form that can be sent to another host.
 
-use crate::CheckpointGuest;
 use serde::{Deserialize, Serialize};
 use simuboost_guest::Guest;
 use simuboost_memory::{Activation, RestoreKind};
-use simuboost_run::{Description, Result, Run};
+use simuboost_run::{Description, Run};
 use simuboost_store::{BaseImage, CheckpointId};
 use simuboost_vm::VmConfig;
 use std::ffi::OsString;
@@ -94,18 +93,5 @@ impl Task {
             trusted: true,
             local: Local::default(),
         }
-    }
-
-    /// For one machine that goes on from a checkpoint.
-    pub(crate) fn continuing(guest: &CheckpointGuest, description: Description) -> Result<Self> {
-        // Other hosts get the files unchecked, and take QEMU's arguments on trust.
-        guest.run.check_arguments(false)?;
-        guest.run.check_boot_files()?;
-        Ok(Self {
-            checkpoint: Some(guest.checkpoint),
-            restore: guest.restore,
-            trusted: guest.run.trusted,
-            ..Self::booting(guest.run.position.unwrap_or(0), description)
-        })
     }
 }

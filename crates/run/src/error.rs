@@ -71,6 +71,9 @@ pub enum Error {
     /// The user's merge command failed.
     #[error("the --merge command {0}")]
     MergeCommand(String),
+    /// The debugger's client sent something that is not gdb's protocol.
+    #[error("cannot understand gdb: {0}")]
+    Gdb(io::Error),
     /// From a live guest, or from the control of one.
     #[error(transparent)]
     Record(#[from] crate::RecordError),
@@ -130,6 +133,8 @@ pub enum Unusable {
     NoCheckpoint { dir: PathBuf },
     #[error("the run {dir:?} has only one checkpoint, and so no interval")]
     NoInterval { dir: PathBuf },
+    #[error("the instruction counts of {dir:?} go backwards")]
+    CountsGoBackwards { dir: PathBuf },
     #[error(transparent)]
     Manifest(MalformedManifest),
     #[error("{cause}")]
@@ -206,6 +211,10 @@ impl fmt::Display for FileIdentity {
 pub enum Mismatch {
     #[error("the replay made no progress for {} seconds, after {replayed} of {recorded} instructions", timeout.as_secs())]
     Stalled { timeout: Duration, replayed: InstructionCount, recorded: InstructionCount },
+    #[error("the replay of interval {interval} hangs at instruction {at}; `simuboost verify --replay` checks the run")]
+    HungUnderGdb { interval: CheckpointId, at: InstructionCount },
+    #[error("the replay of interval {interval} ended at instruction {at}; `simuboost verify --replay` checks the run")]
+    EndedUnderGdb { interval: CheckpointId, at: InstructionCount },
     #[error("the replay ran {replayed} instructions, and the recording {recorded}")]
     Instructions { replayed: InstructionCount, recorded: InstructionCount },
     #[error("{blocks} disk blocks differ from checkpoint {checkpoint}, the first at offset {:#x}", offset(*first))]

@@ -1,6 +1,7 @@
 //! What can go wrong only while a guest is recorded, restored or controlled.
 
 use simuboost_model::Ending;
+use simuboost_qemu::Version;
 use std::io;
 use std::path::PathBuf;
 
@@ -14,6 +15,14 @@ pub enum RecordError {
     /// The error of a machine on another host, of which only the text is known.
     #[error("{0}")]
     OnHost(String),
+    #[error(
+        "QEMU {version} is not among the tested versions ({}), and it failed a short test of record and replay, so \
+         name a tested one with --qemu: {cause}",
+        Version::tested()
+    )]
+    SelfTestFailed { version: Version, cause: Box<crate::Error> },
+    #[error("KVM is not available here: {reason}")]
+    NoKvm { reason: String },
     #[error("{ending} before the first checkpoint; the guest said:\n{log}")]
     EndedEarly { ending: Ending, log: String },
     #[error("the guest cannot go on: {reason}")]

@@ -34,7 +34,7 @@ enum Verb {
     Record(commands::record::Args),
     /// Simulate a run's intervals under analyses
     Simulate(commands::simulate::Args),
-    /// Bring a checkpoint to life, or step through a run with gdb
+    /// Run a guest from a checkpoint, or step through a run with gdb
     Restore(commands::restore::Args),
     /// Steer a recording from another terminal
     Control(commands::control::Args),

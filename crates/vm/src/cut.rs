@@ -5,15 +5,11 @@
 //! copies RAM between the first two, and resumes the guest before the third.
 
 use crate::Vm;
-use rustix::fs::{FallocateFlags, fallocate};
+use crate::recorded_log::{RecordedLog, read_range};
 use serde_json::json;
 use simuboost_qemu::{DeviceState, LogPiece, LogPosition, ReplayLog};
 use simuboost_run::{Result, on};
 use simuboost_store::InstructionCount;
-use std::fs::File;
-use std::io;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::time::Instant;
 
 /// After this many rejected stops, the guest runs on for a while before the next attempt.
@@ -115,49 +111,6 @@ impl Vm {
 
     /// Frees the log that has been written before the first cut, which no interval needs. Afterwards it does nothing.
     pub fn discard_early_log(&self) -> Result<()> {
-        match &self.log {
-            Some(log) if log.previous_cut.is_none() => {
-                log.free_up_to(log.file.metadata().map_err(on("measure", "the replay log"))?.len())
-            }
-            _ => Ok(()),
-        }
+        self.log.iter().try_for_each(RecordedLog::discard_if_uncut)
     }
-}
-
-/// The file in memory to which a recording QEMU writes its log.
-pub(crate) struct RecordedLog {
-    file: File,
-    /// Where the log stood, and QEMU's instruction count, which can be ahead of it.
-    previous_cut: Option<(LogPosition, u64)>,
-}
-
-impl RecordedLog {
-    pub(crate) fn new(file: &File) -> Result<Self> {
-        Ok(Self { file: file.try_clone().map_err(on("open", "the replay log"))?, previous_cut: None })
-    }
-
-    /// Returns the log since the previous cut, and frees its memory.
-    fn take_piece(&mut self, position: LogPosition, count: u64) -> Result<LogPiece> {
-        let piece = match self.previous_cut.replace((position, count)) {
-            Some((start, start_count)) => {
-                let written =
-                    read_range(&self.file, start.offset..position.offset).map_err(on("read", "the replay log"))?;
-                LogPiece::cut(&written, start_count - start.instructions, count - start_count)?
-            }
-            None => LogPiece::default(),
-        };
-        self.free_up_to(position.offset)?;
-        Ok(piece)
-    }
-
-    fn free_up_to(&self, end: u64) -> Result<()> {
-        fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, end.max(1))
-            .map_err(on("trim", "the replay log"))
-    }
-}
-
-fn read_range(file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; usize::try_from(range.end - range.start).map_err(io::Error::other)?];
-    file.read_exact_at(&mut bytes, range.start)?;
-    Ok(bytes)
 }

@@ -12,6 +12,7 @@ mod cut;
 pub mod embedded;
 mod load;
 mod process;
+mod recorded_log;
 mod served_disk;
 mod watch;
 

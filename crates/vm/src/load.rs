@@ -4,7 +4,7 @@ use crate::Vm;
 use rustix::fs::{FallocateFlags, fallocate};
 use simuboost_memory::{Abilities, MemoryFile, Replica, RestoreKind, Resumed, Tracker, Tracking, Watch};
 use simuboost_qemu::{Accelerator, Qemu, translate};
-use simuboost_run::{Context, Cut, DEVICES, Error, Result, Run, on};
+use simuboost_run::{Context, Cut, DEVICES, Result, Run, Unusable, on};
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, Plane, Store};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -92,9 +92,7 @@ impl Vm {
         let whole_plane = start.layout().firmware_pages * PAGE_SIZE as u64;
         let recorded = Cut::of(start.manifest())?.firmware_bytes.unwrap_or(whole_plane);
         if bytes != recorded {
-            return Err(Error::Run(format!(
-                "this QEMU's firmware takes {bytes} bytes, and the recording's took {recorded}; use the same BIOS files"
-            )));
+            return Err(Unusable::FirmwareSize { recorded, found: bytes }.into());
         }
         let file = &self.qemu.firmware;
         fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, bytes)

@@ -1,7 +1,7 @@
 //! Starts a guest's QEMU together with the server of its disk, and ends it.
 
 use crate::VmConfig;
-use crate::cut::RecordedLog;
+use crate::recorded_log::RecordedLog;
 use crate::served_disk::ServedDisk;
 use simuboost_memory::{MemoryFile, Resumed};
 use simuboost_qemu::{Launch, Qemu, Role};

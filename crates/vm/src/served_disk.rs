@@ -27,7 +27,7 @@ impl ServedDisk {
         let (server, client) = UnixStream::pair().map_err(failed())?;
         let (report, failure) = channel();
         let served = disk.clone();
-        // The socket stays open until the error is posted, so the cause is known before QEMU shows any effect.
+        // The socket stays open until the error has been sent, so the cause is known before QEMU shows any effect.
         let held_open = server.try_clone().map_err(failed())?;
         let serve = move || {
             if let Err(error) = served.serve(server) {

@@ -1,4 +1,4 @@
-//! Tells from the guest's console and from QEMU where the guest is in its life.
+//! Tells from the guest's console and from QEMU whether its command has started, and whether and how it has ended.
 
 use super::console::Lines;
 use simuboost_guest::Signal;

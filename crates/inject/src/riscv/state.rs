@@ -22,7 +22,7 @@ struct Hart {
     security: u64,
 }
 
-struct Keeper {
+struct StateHook {
     block: *mut Hart,
     /// Each hart's timer and registers, from the first start on.
     harts: Vec<(Handle, Handle)>,
@@ -36,10 +36,10 @@ struct Keeper {
 
 /// Starts keeping the state in `block`, which has [`BYTES`] and stays mapped. Only for use on QEMU's main thread.
 pub unsafe fn keep_in(block: *mut c_void) {
-    type Handler = unsafe extern "C" fn(*mut Keeper, bool, c_int);
-    // SAFETY: the signatures are QEMU's, and the keeper is never freed.
+    type Handler = unsafe extern "C" fn(*mut StateHook, bool, c_int);
+    // SAFETY: the signatures are QEMU's, and the hook is never freed.
     unsafe {
-        let keeper = Box::new(Keeper {
+        let hook = Box::new(StateHook {
             block: block.cast(),
             harts: Vec::new(),
             due: find(c"timer_expire_time_ns"),
@@ -49,32 +49,32 @@ pub unsafe fn keep_in(block: *mut c_void) {
             security: find(c"mseccfg_csr_read"),
             set_security: find(c"mseccfg_csr_write"),
         });
-        let watch: unsafe extern "C" fn(Handler, *mut Keeper) -> Handle = find(c"qemu_add_vm_change_state_handler");
-        watch(starts_or_stops, Box::into_raw(keeper));
+        let watch: unsafe extern "C" fn(Handler, *mut StateHook) -> Handle = find(c"qemu_add_vm_change_state_handler");
+        watch(starts_or_stops, Box::into_raw(hook));
     }
 }
 
-unsafe extern "C" fn starts_or_stops(keeper: *mut Keeper, starts: bool, _state: c_int) {
+unsafe extern "C" fn starts_or_stops(hook: *mut StateHook, starts: bool, _state: c_int) {
     // SAFETY: QEMU calls this under its big lock with every hart stopped. The block has room for all of them, and the
     // functions take any value.
     unsafe {
-        let keeper = &mut *keeper;
-        let is_first_start = starts && keeper.harts.is_empty();
+        let hook = &mut *hook;
+        let is_first_start = starts && hook.harts.is_empty();
         if is_first_start {
-            keeper.harts = find_harts();
+            hook.harts = find_harts();
             power::cover();
         }
-        for (number, &(timer, registers)) in keeper.harts.iter().enumerate() {
-            let kept = keeper.block.add(number);
+        for (number, &(timer, registers)) in hook.harts.iter().enumerate() {
+            let kept = hook.block.add(number);
             if is_first_start {
-                (keeper.set_flags)(registers, (*kept).flags);
-                (keeper.set_security)(registers, (*kept).security);
-                (*kept).timer.checked_sub(1).into_iter().for_each(|due| (keeper.set_due)(timer, due));
+                (hook.set_flags)(registers, (*kept).flags);
+                (hook.set_security)(registers, (*kept).security);
+                (*kept).timer.checked_sub(1).into_iter().for_each(|due| (hook.set_due)(timer, due));
             } else if !starts {
                 *kept = Hart {
-                    timer: (keeper.due)(timer).wrapping_add(1),
-                    flags: (keeper.flags)(registers),
-                    security: (keeper.security)(registers),
+                    timer: (hook.due)(timer).wrapping_add(1),
+                    flags: (hook.flags)(registers),
+                    security: (hook.security)(registers),
                 };
             }
         }

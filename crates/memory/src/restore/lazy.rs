@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 /// After a fault, the zero pages in its aligned group of this size are filled too: they cost no read.
 const GROUP_PAGES: usize = 16;
 
-pub(super) struct Filler {
+pub(super) struct LazyLoader {
     shared: Arc<Shared>,
     handler: Handler,
     prefetcher: Option<JoinHandle<()>>,
@@ -27,7 +27,7 @@ struct Shared {
     ending: AtomicBool,
 }
 
-impl Filler {
+impl LazyLoader {
     pub(super) fn start(
         ram: &Arc<Registration>,
         start: &Checkpoint,
@@ -35,7 +35,9 @@ impl Filler {
         filled: &Arc<Mutex<FixedBitSet>>,
         protected: bool,
     ) -> Result<Self, Error> {
-        let (start, end, filled) = (start.clone(), end.clone(), Arc::clone(filled));
+        let start = start.clone();
+        let end = end.clone();
+        let filled = Arc::clone(filled);
         let shared = Arc::new(Shared { ram: Arc::clone(ram), start, end, filled, protected, ending: false.into() });
         let handler = Handler::spawn(Arc::clone(ram), {
             let shared = Arc::clone(&shared);
@@ -67,7 +69,7 @@ impl Filler {
     }
 }
 
-impl Drop for Filler {
+impl Drop for LazyLoader {
     fn drop(&mut self) {
         self.end_prefetch();
     }

@@ -10,7 +10,7 @@ use crate::pool::ZERO;
 use crate::userfault::{FEATURE_MISSING_SHMEM, FEATURE_WP_ASYNC, Registration};
 use crate::{Error, MemoryFile, RemoteRam, lock, page_at, slot};
 use fixedbitset::FixedBitSet;
-use lazy::Filler;
+use lazy::LazyLoader;
 use serde::{Deserialize, Serialize};
 use simuboost_store::{Checkpoint, Page, PageIndex, Plane};
 use std::sync::{Arc, Mutex};
@@ -82,11 +82,11 @@ impl Replica {
             if lazy { FEATURE_MISSING_SHMEM } else { 0 } | if self.logs_writes { FEATURE_WP_ASYNC } else { 0 };
         let registration =
             (features != 0).then(|| Registration::new(remote, self.ram.pages(), features)).transpose()?.map(Arc::new);
-        let filler = match &registration {
-            Some(ram) if lazy => Some(Filler::start(ram, start, end, &self.filled, self.logs_writes)?),
+        let loader = match &registration {
+            Some(ram) if lazy => Some(LazyLoader::start(ram, start, end, &self.filled, self.logs_writes)?),
             _ => None,
         };
-        Ok(Watch { replica: self, registration, filler, start: start.clone(), end: end.clone() })
+        Ok(Watch { replica: self, registration, loader, start: start.clone(), end: end.clone() })
     }
 }
 
@@ -94,7 +94,7 @@ impl Replica {
 pub struct Watch<'a> {
     replica: &'a mut Replica,
     registration: Option<Arc<Registration>>,
-    filler: Option<Filler>,
+    loader: Option<LazyLoader>,
     start: Checkpoint,
     end: Checkpoint,
 }
@@ -102,12 +102,12 @@ pub struct Watch<'a> {
 impl Watch<'_> {
     /// Starts fetching the pages that the interval is known to use.
     pub fn prefetch(&mut self) -> Result<(), Error> {
-        self.filler.as_mut().map_or(Ok(()), Filler::prefetch)
+        self.loader.as_mut().map_or(Ok(()), LazyLoader::prefetch)
     }
 
     /// Fails if a page could not be served.
     pub fn check(&self) -> Result<(), Error> {
-        self.filler.as_ref().map_or(Ok(()), Filler::check)
+        self.loader.as_ref().map_or(Ok(()), LazyLoader::check)
     }
 
     /// The pages that have been filled or written. Any other still equals the start checkpoint.
@@ -124,8 +124,8 @@ impl Watch<'_> {
     ///
     /// An unwritten page still equals the start checkpoint, so only written pages are read.
     pub fn differences(&mut self) -> Result<Vec<PageIndex>, Error> {
-        if let Some(filler) = &mut self.filler {
-            filler.end_prefetch();
+        if let Some(loader) = &mut self.loader {
+            loader.end_prefetch();
         }
         self.check()?;
         let ram = &self.replica.ram;

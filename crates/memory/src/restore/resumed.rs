@@ -1,6 +1,6 @@
 //! RAM for a guest that goes on from a checkpoint, rather than being replayed up to another.
 
-use super::lazy::Filler;
+use super::lazy::LazyLoader;
 use crate::track::{Source, log::Log};
 use crate::userfault::{FEATURE_MISSING_SHMEM, FEATURE_WP_ASYNC, Registration};
 use crate::{Error, MemoryFile, RemoteRam, RestoreKind, Tracker, TrackerKind, Tracking, start_tracker};
@@ -14,7 +14,7 @@ pub struct Resumed {
     start: Checkpoint,
     next: Checkpoint,
     kind: RestoreKind,
-    filler: Option<Filler>,
+    loader: Option<LazyLoader>,
 }
 
 impl Resumed {
@@ -23,7 +23,7 @@ impl Resumed {
         if kind == RestoreKind::Eager {
             start.read_pages(Plane::Ram, &start.occupied(Plane::Ram)?, |page, content| ram.write(page, content))?;
         }
-        Ok(Self { ram, start, next, kind, filler: None })
+        Ok(Self { ram, start, next, kind, loader: None })
     }
 
     /// Answers QEMU's page faults from now on.
@@ -51,13 +51,14 @@ impl Resumed {
         let pages = self.ram.pages();
         let registration = Arc::new(Registration::new(remote, pages, features | FEATURE_MISSING_SHMEM)?);
         let filled = Arc::new(Mutex::new(FixedBitSet::with_capacity(pages)));
-        let filler = self.filler.insert(Filler::start(&registration, &self.start, &self.next, &filled, features != 0)?);
-        filler.prefetch()?;
+        let loader =
+            self.loader.insert(LazyLoader::start(&registration, &self.start, &self.next, &filled, features != 0)?);
+        loader.prefetch()?;
         Ok(registration)
     }
 
     /// Fails if a page could not be served.
     pub fn check(&self) -> Result<(), Error> {
-        self.filler.as_ref().map_or(Ok(()), Filler::check)
+        self.loader.as_ref().map_or(Ok(()), LazyLoader::check)
     }
 }

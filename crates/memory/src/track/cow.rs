@@ -52,7 +52,9 @@ impl Cow {
             counts: CopyCounts::default(),
         }));
         let handler = Handler::spawn(Arc::clone(&registration), {
-            let (source, registration, state) = (Arc::clone(&source), Arc::clone(&registration), Arc::clone(&state));
+            let source = Arc::clone(&source);
+            let registration = Arc::clone(&registration);
+            let state = Arc::clone(&state);
             move |faulted| {
                 let page = faulted % pages;
                 let state = &mut *lock(&state);
@@ -75,7 +77,8 @@ impl Tracker for Cow {
         self.handler.check()?;
         let state = &mut *lock(&self.state);
         self.unprotected.widen(&self.source, &mut state.written)?;
-        let (ranges, pages) = (runs(state.written.ones()), self.source.ram.pages());
+        let ranges = runs(state.written.ones());
+        let pages = self.source.ram.pages();
         if ranges.len() < pages / PAGES_PER_CALL {
             ranges.into_iter().try_for_each(|range| self.registration.protect(range, true))?;
         } else {

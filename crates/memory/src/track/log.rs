@@ -53,7 +53,8 @@ impl Log {
         }
         self.unprotected.widen(&self.source, &mut self.stale)?;
         let Source { mapping, pool, .. } = &self.source;
-        let (mut copied, mut no_room) = (0, Vec::new());
+        let mut copied = 0;
+        let mut no_room = Vec::new();
         for page in self.stale.ones() {
             let copy = self.copies.entry(page).or_default();
             if copy.is_none() && !mapping.equals(page, &ZERO) {
@@ -86,15 +87,15 @@ impl Tracker for Log {
     }
 
     fn prepare(&mut self) -> Result<(), Error> {
-        let mut before = usize::MAX;
+        let mut before = None;
         for _ in 0..MAX_ROUNDS {
             let copied = self.round()?;
             self.counts.pages_copied_in_background += copied as u64;
-            let gaining = copied < before / 4 * 3;
+            let gaining = before.is_none_or(|before: usize| copied < before / 4 * 3);
             if copied <= FEW_PAGES || !gaining {
                 break;
             }
-            before = copied;
+            before = Some(copied);
         }
         Ok(())
     }

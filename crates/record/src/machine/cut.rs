@@ -6,7 +6,7 @@ use crate::message::Outbox;
 use crate::thread::Thread;
 use simuboost_memory::{Sink, Tracker};
 use simuboost_network::Frames;
-use simuboost_qemu::LogPiece;
+use simuboost_qemu::{Accelerator, LogPiece};
 use simuboost_run::{Cut, Error, RecordError, Result};
 use simuboost_vm::Vm;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ pub(super) type PendingTracker = Box<dyn FnOnce() -> Result<Box<dyn Tracker>>>;
 
 pub(super) struct Cutter {
     pending_tracker: Option<PendingTracker>,
+    accelerator: Accelerator,
     tracker: Option<Box<dyn Tracker>>,
     /// When the workload started, which is just after the first cut.
     began: Option<Instant>,
@@ -57,11 +58,12 @@ pub(crate) fn milliseconds(duration: Duration) -> f64 {
 }
 
 impl Cutter {
-    pub(super) fn new(tracker: PendingTracker, outbox: &Outbox) -> Result<Self> {
+    pub(super) fn new(tracker: PendingTracker, accelerator: Accelerator, outbox: &Outbox) -> Result<Self> {
         let (jobs, queue) = channel();
         let (done, sent) = channel();
         Ok(Self {
             pending_tracker: Some(tracker),
+            accelerator,
             tracker: None,
             began: None,
             stopped_since: Instant::now(),
@@ -82,7 +84,10 @@ impl Cutter {
     /// Copies what can be copied while the guest still runs.
     pub(super) fn prepare(&mut self) -> Result<()> {
         if let Some(start) = self.pending_tracker.take() {
-            self.tracker = Some(start()?);
+            let tracker = self.tracker.insert(start()?);
+            if self.accelerator == Accelerator::Kvm {
+                tracker.expect_kvm();
+            }
         }
         let preparing = Instant::now();
         self.tracker()?.prepare()?;

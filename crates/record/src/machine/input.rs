@@ -1,4 +1,4 @@
-//! What a guest receives on its serial ports: the user's input on the first, and the word to proceed on the second.
+//! What a guest receives on its serial ports: the user's input on the first, and the line that lets it proceed on the second.
 
 use crate::message::{Outbox, Report};
 use crate::task::Task;

@@ -97,7 +97,8 @@ impl Machine {
                 tracker.map(|tracker| Box::new(|| Ok(tracker)) as PendingTracker)
             }
         };
-        self.cutter = tracker.map(|tracker| Cutter::new(tracker, &self.outbox)).transpose()?;
+        let accelerator = self.task.description.machine.accelerator;
+        self.cutter = tracker.map(|tracker| Cutter::new(tracker, accelerator, &self.outbox)).transpose()?;
         ready.firmware_bytes = self.vm.firmware_bytes()?;
         Ok(ready)
     }

@@ -1,4 +1,4 @@
-//! Everything before the machines start: the refusals, the run's directory, the guests' files and the store.
+//! Everything before the machines start: the checks of the options, the run's directory, the guests' files and the store.
 
 mod directory;
 mod group;
@@ -68,11 +68,8 @@ impl NewRun {
         if guest.run.machine_name().is_some() {
             return Err(Error::Usage("-o records a whole group, so name that instead of one of its machines".into()));
         }
-        let mut tasks = Vec::new();
-        for machine in guest.machines() {
-            let (description, restore) = machine.to_record(options, context)?;
-            tasks.push(Task { restore, ..Task::continuing(&machine, description)? });
-        }
+        let tasks = guest.machines().map(|machine| machine.task_to_record(options, context));
+        let mut tasks = tasks.collect::<Result<Vec<_>>>()?;
         let start = guest.run.whole_store()?.checkpoint(guest.checkpoint)?;
         let directory = NewDirectory::claim(&options.output)?;
         for (machine, task) in guest.machines().zip(&mut tasks) {

@@ -47,7 +47,9 @@ impl ReplayArgs {
     pub fn resolve(self, analyses: AnalysisArgs, qemu: Option<PathBuf>) -> Result<SimulateOptions, Error> {
         let mut options = SimulateOptions::new(Analyses::parse(&analyses.analysis).map_err(usage)?);
         options.plugins = analyses.plugin.iter().map(|text| plugin(text)).collect();
-        (options.warmup, options.merge, options.qemu) = (analyses.warmup, analyses.merge, qemu);
+        options.warmup = analyses.warmup;
+        options.merge = analyses.merge;
+        options.qemu = qemu;
         options.jobs = self.jobs.unwrap_or(options.jobs);
         options.stall_timeout = self.stall_timeout.unwrap_or(options.stall_timeout);
         options.restore = self.restore.kind();

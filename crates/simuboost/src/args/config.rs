@@ -1,7 +1,6 @@
 //! `--config`: the guest options as a TOML file.
 
 use super::guest::{Boot, Bus, GuestArgs};
-use super::topology::{Named, NetworkTable};
 use super::{units, usage};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -54,6 +53,17 @@ pub(super) struct Config {
     pub background: Option<Spanned<Switch>>,
     pub address: Option<Spanned<String>>,
     pub addresses: Option<Spanned<Named<Spanned<String>>>>,
+}
+
+/// Tables by name. Their order in the file is in the spans.
+pub(super) type Named<T> = BTreeMap<Spanned<String>, T>;
+
+/// A network's table.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct NetworkTable {
+    pub subnet: Option<Spanned<String>>,
+    pub uplink: Option<Spanned<String>>,
 }
 
 /// A single value. It means what its text would mean on the command line, with or without quotes.

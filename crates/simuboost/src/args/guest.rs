@@ -1,7 +1,5 @@
-//! The guest and its machine.
+//! The options that describe one guest and its machine.
 
-use super::config::Source;
-use super::topology::{self, Uplinks};
 use super::{units, usage};
 use simuboost_engine::{Arch, CommandGuest, DiskBus, DiskGuest, Error, Firmware, GuestSource, Machine};
 use std::ffi::{OsStr, OsString};
@@ -88,33 +86,7 @@ pub struct GuestArgs {
     pub command: Vec<OsString>,
 }
 
-/// What is to be recorded.
-pub struct Wanted {
-    pub guest: GuestSource,
-    pub machine: Machine,
-    pub duration: Option<Duration>,
-    /// Those that the file names.
-    pub uplinks: Uplinks,
-}
-
 impl GuestArgs {
-    pub fn resolve(mut self) -> Result<Wanted, Error> {
-        if let Some(source) = self.config.take().map(|path| Source::read(&path)).transpose()? {
-            let config = source.parse()?;
-            if !config.machine.is_empty() {
-                if !self.command.is_empty() || self.disk.is_some() {
-                    return Err(usage("the file describes a group, so it names each machine's command or disk itself"));
-                }
-                let (group, uplinks) = topology::group(&self, &config, &source)?;
-                let (machine, duration) = (group.machines[0].machine.clone(), self.duration.or(config.duration));
-                return Ok(Wanted { guest: GuestSource::Group(group), machine, duration, uplinks });
-            }
-            config.fill(&mut self);
-        }
-        let duration = self.duration;
-        self.into_guest().map(|(guest, machine)| Wanted { guest, machine, duration, uplinks: Uplinks::new() })
-    }
-
     pub(super) fn into_guest(mut self) -> Result<(GuestSource, Machine), Error> {
         let arch = self.arch.as_deref().map_or_else(|| Ok(Arch::host()), str::parse);
         let arch = arch.map_err(|unknown| usage(format!("--arch {unknown}")))?;
@@ -126,8 +98,9 @@ impl GuestArgs {
         machine.shift = self.shift.unwrap_or(machine.shift);
         machine.disk_bus = if self.disk_bus == Some(Bus::Ahci) { DiskBus::Ahci } else { DiskBus::Virtio };
         machine.firmware = if self.firmware == Some(Boot::Uefi) { Firmware::Uefi } else { Firmware::Bios };
-        (machine.vga, machine.append, machine.qemu_args) =
-            (self.vga, self.append.take(), std::mem::take(&mut self.qemu_arg));
+        machine.vga = self.vga;
+        machine.append = self.append.take();
+        machine.qemu_args = std::mem::take(&mut self.qemu_arg);
         Ok((self.source()?, machine))
     }
 
@@ -141,8 +114,11 @@ impl GuestArgs {
             }
             let mut guest = CommandGuest::default();
             guest.env = self.env.iter().map(|text| variable(text)).collect::<Result<_, _>>()?;
-            (guest.argv, guest.copy, guest.copy_out) = (self.command, self.copy, self.copy_out);
-            (guest.kernel, guest.keep_free_pages) = (self.kernel, self.keep_free_pages);
+            guest.argv = self.command;
+            guest.copy = self.copy;
+            guest.copy_out = self.copy_out;
+            guest.kernel = self.kernel;
+            guest.keep_free_pages = self.keep_free_pages;
             return Ok(GuestSource::Command(guest));
         };
         let unused = [
@@ -155,7 +131,9 @@ impl GuestArgs {
             return Err(usage(format!("--disk boots the image as it is, so it cannot be combined with {name}")));
         }
         let mut guest = DiskGuest::default();
-        (guest.image, guest.kernel, guest.initrd) = (image, self.kernel, self.initrd);
+        guest.image = image;
+        guest.kernel = self.kernel;
+        guest.initrd = self.initrd;
         Ok(GuestSource::Disk(guest))
     }
 }

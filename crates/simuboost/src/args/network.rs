@@ -27,7 +27,8 @@ impl NetworkArgs {
     /// `source` is where the run is that the machines start from.
     pub fn resolve(self, hosts: Option<HostArgs>, source: Option<&Location>) -> Result<NetworkOptions, Error> {
         let mut options = NetworkOptions::default();
-        (options.uplinks, options.pcap) = (self.network, self.pcap);
+        options.uplinks = self.network;
+        options.pcap = self.pcap;
         options.hosts = hosts.map(|hosts| hosts.resolve(source)).transpose()?.flatten();
         Ok(options)
     }

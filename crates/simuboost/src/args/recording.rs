@@ -1,6 +1,7 @@
-//! How to record.
+//! The options that say how to record: the mode, the checkpoints and the output.
 
-use super::guest::{GuestArgs, Wanted};
+use super::guest::GuestArgs;
+use super::topology::Workload;
 use super::{HostArgs, NetworkArgs, units, usage};
 use crate::commands::prune::RetentionArgs;
 use clap::ValueEnum;
@@ -126,7 +127,9 @@ impl CheckpointingArgs {
 
     pub fn apply(self, options: &mut RecordOptions) -> Result<(), Error> {
         options.interval = self.interval.unwrap_or(options.interval);
-        (options.region, options.buffer_bytes, options.retention) = (self.roi, self.buffer, self.retention.resolve());
+        options.region = self.roi;
+        options.buffer_bytes = self.buffer;
+        options.retention = self.retention.resolve();
         options.tracker = match self.tracker.unwrap_or(Tracker::Auto) {
             Tracker::Auto => None,
             Tracker::Log => Some(TrackerKind::Log),
@@ -147,9 +150,11 @@ impl CheckpointingArgs {
 
 impl RecordingArgs {
     pub fn resolve(self, qemu: Option<PathBuf>, hosts: Option<HostArgs>) -> Result<RecordOptions, Error> {
-        let Wanted { guest, machine, duration, mut uplinks } = self.guest.resolve()?;
+        let Workload { guest, machine, duration, mut uplinks } = self.guest.resolve()?;
         let mut options = RecordOptions::new(guest, machine, self.output);
-        (options.qemu, options.duration, options.input) = (qemu, duration, standard_input());
+        options.qemu = qemu;
+        options.duration = duration;
+        options.input = standard_input();
         options.network = self.network.resolve(hosts, None)?;
         if let GuestSource::Group(group) = &options.guest {
             let named = |name: &Option<String>| name.clone().unwrap_or_else(|| group.networks[0].name.clone());

@@ -1,4 +1,4 @@
-//! Estimates instead of exact replays.
+//! The options that ask for estimates instead of exact replays.
 
 use super::units;
 use simuboost_engine::{Error, Sampling};

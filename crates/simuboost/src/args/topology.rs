@@ -1,24 +1,42 @@
-//! The machines and networks of a `--config` file. Each mistake is named with its line.
+//! Combines the command line and a `--config` file into one guest, or a group with its networks. Each mistake in the
+//! file is named with its line.
 
-use super::config::{Config, Source};
+use super::config::{Config, Named, Source};
 use super::guest::GuestArgs;
-use serde::Deserialize;
-use simuboost_engine::{Error, GroupGuest, GroupMachine, Interface, Ipv4Net, MAX_MACHINES, Member, Network, Outside};
-use std::collections::{BTreeMap, HashSet};
+use super::usage;
+use simuboost_engine::{
+    Error, GroupGuest, GroupMachine, GuestSource, Interface, Ipv4Net, MAX_MACHINES, Machine, Member, Network, Outside,
+};
+use std::collections::HashSet;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 use toml::Spanned;
 
-/// Tables by name. Their order in the file is in the spans.
-pub(super) type Named<T> = BTreeMap<Spanned<String>, T>;
 pub type Uplinks = Vec<(Option<String>, Outside)>;
 
 const MAX_NETWORKS: usize = 250;
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct NetworkTable {
-    subnet: Option<Spanned<String>>,
-    uplink: Option<Spanned<String>>,
+/// What is to be recorded.
+pub struct Workload {
+    pub guest: GuestSource,
+    pub machine: Machine,
+    pub duration: Option<Duration>,
+    /// Those that the file names.
+    pub uplinks: Uplinks,
+}
+
+impl GuestArgs {
+    pub fn resolve(mut self) -> Result<Workload, Error> {
+        if let Some(source) = self.config.take().map(|path| Source::read(&path)).transpose()? {
+            let config = source.parse()?;
+            if !config.machine.is_empty() {
+                return group(&self, &config, &source);
+            }
+            config.fill(&mut self);
+        }
+        let duration = self.duration;
+        self.into_guest().map(|(guest, machine)| Workload { guest, machine, duration, uplinks: Uplinks::new() })
+    }
 }
 
 fn in_order<T>(tables: &Named<T>) -> Vec<(&Spanned<String>, &T)> {
@@ -28,30 +46,35 @@ fn in_order<T>(tables: &Named<T>) -> Vec<(&Spanned<String>, &T)> {
 }
 
 /// The command line goes before a machine's table, and that before the top of the file.
-pub(super) fn group(args: &GuestArgs, top: &Config, source: &Source) -> Result<(GroupGuest, Uplinks), Error> {
-    let (mut group, tables) = (GroupGuest::default(), in_order(&top.machine));
+fn group(args: &GuestArgs, top: &Config, source: &Source) -> Result<Workload, Error> {
+    if !args.command.is_empty() || args.disk.is_some() {
+        return Err(usage("the file describes a group, so it names each machine's command or disk itself"));
+    }
+    let mut group = GroupGuest::default();
+    let tables = in_order(&top.machine);
     let uplinks;
     (group.networks, uplinks) = networks(top, source)?;
     if let Some((name, _)) = tables.get(MAX_MACHINES) {
         return Err(source.at(name, format!("a group has {MAX_MACHINES} machines at most")));
     }
     let mut taken = HashSet::new();
-    let wishes = tables.iter().map(|(_, table)| wishes(table, &group.networks, &mut taken, source));
-    let (wishes, mut names) = (wishes.collect::<Result<Vec<_>, _>>()?, HashSet::new());
-    for ((name, table), wishes) in tables.iter().zip(wishes) {
+    let addresses = tables.iter().map(|(_, table)| named_addresses(table, &group.networks, &mut taken, source));
+    let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
+    let mut names = HashSet::new();
+    for ((name, table), addresses) in tables.iter().zip(addresses) {
         simuboost_engine::check_host_name(name.get_ref()).map_err(|problem| source.at(name, problem))?;
         if !names.insert(name.get_ref().to_ascii_lowercase()) {
             return Err(source.at(name, "host names ignore case, and another machine has this one"));
         }
         table.check_is_machine(name, source)?;
-        let assign = |(network, wish): (usize, Option<Ipv4Addr>)| {
+        let assign = |(network, named): (usize, Option<Ipv4Addr>)| {
             let Network { name: network_name, subnet, .. } = &group.networks[network];
             let address =
-                wish.or_else(|| group.networks[network].guest_addresses().find(|&free| taken.insert((network, free))));
+                named.or_else(|| group.networks[network].guest_addresses().find(|&free| taken.insert((network, free))));
             let full = || source.at(name, format!("{subnet}, the subnet of {network_name}, has no address left"));
             address.map(|address| Interface { network, address }).ok_or_else(full)
         };
-        let mut member = Member::new(name.get_ref(), wishes.into_iter().map(assign).collect::<Result<_, _>>()?);
+        let mut member = Member::new(name.get_ref(), addresses.into_iter().map(assign).collect::<Result<_, _>>()?);
         member.background = table.background.as_ref().is_some_and(|background| background.get_ref().0);
         let mut own = args.clone();
         table.fill(&mut own);
@@ -60,11 +83,13 @@ pub(super) fn group(args: &GuestArgs, top: &Config, source: &Source) -> Result<(
         let (guest, machine) = own.into_guest().map_err(in_table)?;
         group.machines.push(GroupMachine::new(member, guest, machine));
     }
-    Ok((group, uplinks))
+    let machine = group.machines[0].machine.clone();
+    Ok(Workload { guest: GuestSource::Group(group), machine, duration: args.duration.or(top.duration), uplinks })
 }
 
 fn networks(top: &Config, source: &Source) -> Result<(Vec<Network>, Uplinks), Error> {
-    let (mut networks, mut uplinks) = (Vec::<Network>::new(), Uplinks::new());
+    let mut networks = Vec::<Network>::new();
+    let mut uplinks = Uplinks::new();
     for (name, table) in in_order(&top.network) {
         simuboost_engine::check_host_name(name.get_ref()).map_err(|problem| source.at(name, problem))?;
         let position = u8::try_from(networks.len()).ok().filter(|&position| usize::from(position) < MAX_NETWORKS);
@@ -100,13 +125,13 @@ fn networks(top: &Config, source: &Source) -> Result<(Vec<Network>, Uplinks), Er
 }
 
 /// A machine's networks, each with the address that it names there.
-fn wishes(
+fn named_addresses(
     table: &Config,
     networks: &[Network],
     taken: &mut HashSet<(usize, Ipv4Addr)>,
     source: &Source,
 ) -> Result<Vec<(usize, Option<Ipv4Addr>)>, Error> {
-    let mut wish = |network: Option<usize>, text: &Spanned<String>| {
+    let mut reserve = |network: Option<usize>, text: &Spanned<String>| {
         let (address, prefix) = text.get_ref().trim().split_once('/').unwrap_or((text.get_ref().trim(), ""));
         if address == "auto" {
             return Ok((network.unwrap_or(0), None));
@@ -126,14 +151,14 @@ fn wishes(
     };
     match (&table.address, &table.addresses) {
         (Some(text), Some(_)) => Err(source.at(text, "a machine has either address or addresses")),
-        (Some(text), None) => Ok(vec![wish(None, text)?]),
+        (Some(text), None) => Ok(vec![reserve(None, text)?]),
         (None, None) => Ok(vec![(0, None)]),
         (None, Some(addresses)) => {
             let in_network = |(name, text): (&Spanned<String>, _)| {
                 let known = || Vec::from_iter(networks.iter().map(|network| network.name.as_str())).join(", ");
                 let unknown =
                     || source.at(name, format!("there is no network {:?}, only: {}", name.get_ref(), known()));
-                wish(
+                reserve(
                     Some(networks.iter().position(|network| network.name == *name.get_ref()).ok_or_else(unknown)?),
                     text,
                 )

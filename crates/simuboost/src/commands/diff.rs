@@ -1,3 +1,5 @@
+//! `simuboost diff`: lists what changed between two checkpoints.
+
 use crate::Status;
 use crate::show::{Output, tables};
 use indicatif::HumanBytes;

@@ -1,3 +1,5 @@
+//! `simuboost doctor`: says what this host can do, and how to fix what it cannot.
+
 use crate::Status;
 use crate::args::QemuArg;
 use crate::show::Output;

@@ -1,3 +1,5 @@
+//! `simuboost export`: writes a checkpoint's RAM or disk to a file.
+
 use crate::Status;
 use crate::args::RunArg;
 use crate::show::Output;
@@ -54,7 +56,8 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
         None if named_qcow2 => Export::Qcow2,
         Some(DiskFormat::Raw) | None => Export::Disk,
     };
-    let (mut document, mut text) = (json!({"checkpoint": checkpoint}), String::new());
+    let mut document = json!({"checkpoint": checkpoint});
+    let mut text = String::new();
     for (name, what, path) in [
         ("ram", Export::Ram, args.ram),
         ("core", Export::Core { paging: args.paging }, args.core),

@@ -1,3 +1,5 @@
+//! `simuboost manual`: writes the man pages and the shell completions.
+
 use crate::Status;
 use crate::show::Output;
 use anyhow::anyhow;
@@ -22,7 +24,8 @@ pub fn run(args: &Args, mut command: clap::Command, output: Output) -> anyhow::R
     command.build();
     let mut files = Vec::new();
     let mut write = |name: &Path, fill: &dyn Fn(&mut Vec<u8>) -> std::io::Result<()>| {
-        let (path, mut text) = (args.share.join(name), Vec::new());
+        let path = args.share.join(name);
+        let mut text = Vec::new();
         files.push(path.display().to_string());
         fill(&mut text)
             .and_then(|()| path.parent().map_or(Ok(()), std::fs::create_dir_all))

@@ -1,4 +1,4 @@
-//! The verbs.
+//! The verbs, one in each file: its arguments, its call of the library, and what it prints.
 
 pub mod control;
 pub mod copy;

@@ -1,3 +1,5 @@
+//! `simuboost record`: records a guest, to simulate later.
+
 use super::upload::RunUpload;
 use crate::Status;
 use crate::args::{HostArgs, QemuArg, RecordingArgs, StoreArg};

@@ -1,3 +1,5 @@
+//! `simuboost repair`: rebuilds what can be rebuilt of a damaged run.
+
 use crate::Status;
 use crate::args::RunArg;
 use crate::show::{Output, tables};
@@ -19,7 +21,8 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let problems = run.verify()?;
     let kept: Vec<_> = run.list()?.checkpoints.iter().map(|checkpoint| checkpoint.index).collect();
     let names = |packs: &[PathBuf]| packs.iter().map(|pack| pack.display().to_string()).collect::<Vec<_>>();
-    let (restored, salvaged) = (names(&repair.restored), names(&repair.salvaged));
+    let restored = names(&repair.restored);
+    let salvaged = names(&repair.salvaged);
     let document = json!({
         "ok": problems.is_empty(), "restored": restored, "salvaged": salvaged, "lost": repair.lost, "kept": kept,
         "problems": problems,

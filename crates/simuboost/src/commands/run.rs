@@ -1,3 +1,5 @@
+//! `simuboost run`: records a guest and simulates it at the same time.
+
 use super::upload::RunUpload;
 use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, RecordingArgs, ReplayArgs, StoreArg};

@@ -1,3 +1,5 @@
+//! `simuboost trace`: writes a run's trace in one of several formats.
+
 use crate::Status;
 use crate::args::{units, usage};
 use crate::show::Output;
@@ -32,7 +34,7 @@ pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
     }
     let dir = if holds_trace(&args.run) { args.run.clone() } else { newest_trace(&Run::open(&args.run)?)? };
     let (from, to) = args.range.unwrap_or_default();
-    let mut stream = Watched {
+    let mut stream = PipeAwareWriter {
         inner: BufWriter::new(match &args.output {
             Some(path) => {
                 Box::new(std::fs::File::create(path).map_err(|error| anyhow!("cannot create {path:?}: {error}"))?)
@@ -62,18 +64,18 @@ fn newest_trace(run: &Run) -> anyhow::Result<PathBuf> {
 }
 
 /// Notices a reader that has gone, whatever an encoder turns the error into.
-struct Watched {
+struct PipeAwareWriter {
     inner: BufWriter<Box<dyn Write + Send>>,
     closed: bool,
 }
 
-impl Watched {
+impl PipeAwareWriter {
     fn note<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
         result.inspect_err(|error| self.closed |= error.kind() == io::ErrorKind::BrokenPipe)
     }
 }
 
-impl Write for Watched {
+impl Write for PipeAwareWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let result = self.inner.write(bytes);
         self.note(result)

@@ -120,7 +120,7 @@ fn raw_mode() -> std::sync::MutexGuard<'static, Option<RawMode>> {
 }
 
 fn update(change: impl FnOnce(&mut Display) + Send + 'static) {
-    STDERR.post(|| DISPLAY.with_borrow_mut(change));
+    STDERR.queue(|| DISPLAY.with_borrow_mut(change));
 }
 
 fn report(event: Event<'_>, output: Output, terminal: TerminalUse) {

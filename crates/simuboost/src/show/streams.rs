@@ -28,13 +28,13 @@ pub(super) struct Stream {
 
 impl Stream {
     fn start(descriptor: BorrowedFd<'static>) -> Self {
-        let (jobs, queue) = channel::<Job>();
-        std::thread::spawn(move || queue.into_iter().for_each(|job| job()));
+        let (jobs, pending) = channel::<Job>();
+        std::thread::spawn(move || pending.into_iter().for_each(|job| job()));
         Self { descriptor, jobs, given_up: AtomicBool::new(false) }
     }
 
     /// Queues `job`, and returns at once.
-    pub(super) fn post(&self, job: impl FnOnce() + Send + 'static) {
+    pub(super) fn queue(&self, job: impl FnOnce() + Send + 'static) {
         // The thread ends only by a panic, which has been printed.
         let _ = self.jobs.send(Box::new(job));
     }
@@ -43,7 +43,7 @@ impl Stream {
     pub(super) fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let (done, result) = channel();
         if !self.given_up.load(Relaxed) {
-            self.post(move || drop(done.send(job())));
+            self.queue(move || drop(done.send(job())));
         }
         while !self.given_up.load(Relaxed) {
             match result.recv_timeout(STALL_TIMEOUT) {
