@@ -126,21 +126,17 @@ impl FreeRun<'_> {
         let mut watch = Watch::new(Lines::of_kernel(self.dir, runs_command)?, runs_command);
         watch.continue_from(start_cut);
         let activity = Activity::new(vm)?;
-        vm.resume()?;
-        if start_cut.waiting {
-            port.write_all(PROCEED).map_err(|_| simuboost_qemu::Error::Gone)?;
-        }
         let load = began.elapsed();
 
         // A window is too short to touch most of the pages that the interval changes.
         if self.keeps.log || self.keeps.distance {
             ram.prefetch()?;
         }
-        let stop = self.follow(vm, &ram, &mut watch, activity);
+        let stop = self.resume(vm, &mut port).and_then(|()| self.follow(vm, &ram, &mut watch, activity));
         // A page that could not be served makes the guest go astray, so it is the better explanation.
         ram.check()?;
         let stop = match stop {
-            // Our plugin ends QEMU when it has seen enough. The exit status tells that from a crash.
+            // Our plugin ends QEMU when it has seen enough, which may be at once. The exit status tells that from a crash.
             Err(Error::Qemu(simuboost_qemu::Error::Gone)) if !self.writes_log() => Stop::Plugin,
             other => other?,
         };
@@ -168,6 +164,14 @@ impl FreeRun<'_> {
             by: None,
         };
         Ok(Finished { stop, ending, replay, distance, times })
+    }
+
+    fn resume(&self, vm: &mut Vm, control_port: &mut impl Write) -> Result<()> {
+        vm.resume()?;
+        if self.interval.start_cut.waiting {
+            control_port.write_all(PROCEED).map_err(|_| simuboost_qemu::Error::Gone)?;
+        }
+        Ok(())
     }
 
     /// The guest must just have been resumed. QEMU may be slow to answer, so it is never waited for here.

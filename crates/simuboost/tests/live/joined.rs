@@ -135,14 +135,14 @@ fn a_guest_that_waits_for_recorded_input_is_estimated_and_does_not_hang() {
 #[test]
 fn an_ending_that_the_recording_did_not_have_fails_the_simulation() {
     needs_x86_64!();
-    // The loop takes a moment in the recording, but over 20 seconds at a microsecond for each instruction.
+    // The loop takes a moment in the recording, but over 20 seconds at 256 ns for each instruction.
     for (trouble, said) in [("echo c > /proc/sysrq-trigger", "panicked"), ("exit 7", "status 7")] {
         let sandbox = Sandbox::new();
         let script = format!(
             "read before _ < /proc/uptime; seq 100000 > /dev/null; read after _ < /proc/uptime
              [ $((${{after%.*}} - ${{before%.*}})) -lt 20 ] || {trouble}"
         );
-        let words = "record --mode fast --accel tcg --memory 128M --interval never --shift 10 -o r -- sh -c";
+        let words = "record --mode fast --accel tcg --memory 128M --interval never --shift 8 -o r -- sh -c";
         assert_eq!(sandbox.json(words, &[&script])["command_status"], 0);
         let failed = sandbox.simuboost("simulate r -a count --json", &[]).status(1).says(&[said]).json();
         assert!(failed["complete"] == false && failed["results"].get("count").is_none(), "{failed}");

@@ -48,10 +48,8 @@ impl SearchReplay<'_> {
     fn drive(&self, vm: &mut Vm, replica: &mut Replica, began: Instant) -> Result<(Distance, Replayed)> {
         let devices = DeviceState::parse(self.logged.devices.clone())?;
         let mut ram = vm.load_replica(replica, &self.interval.start, &self.interval.end, devices.bytes())?;
-        vm.resume()?;
         let load = began.elapsed();
 
-        ram.prefetch()?;
         let follower = LogFollower {
             control: self.control,
             stall_timeout: self.stall_timeout,
@@ -59,11 +57,12 @@ impl SearchReplay<'_> {
             instructions: self.logged.instructions,
             ending: self.ending,
         };
-        let followed = follower.run_to_end(vm, &ram, &mut |_| {});
+        ram.prefetch()?;
+        let followed = vm.resume().and_then(|()| follower.run_to_end(vm, &ram, &mut |_| {}));
         // A page that could not be served makes the guest go astray, so it is the better explanation.
         ram.check()?;
         match followed {
-            // Our plugin ends QEMU after the last share. The exit status tells that from a crash.
+            // Our plugin ends QEMU after the last share, which may be at once. The exit status tells that from a crash.
             Ok(()) | Err(Error::Qemu(simuboost_qemu::Error::Gone)) => vm.exit(&|| self.control.is_stopping())?,
             Err(error) => return Err(error),
         }

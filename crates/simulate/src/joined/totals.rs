@@ -8,6 +8,8 @@ use simuboost_run::{Result, Run};
 const NEIGHBOURS: usize = 3;
 /// The margin that is added to each bound.
 const MARGIN: f64 = 0.1;
+/// The same where the clock decides. An interval's recorded time also holds the pause for its checkpoint.
+const CLOCK_MARGIN: f64 = 0.5;
 
 /// An interval's instructions, and the seconds that the recording took for it.
 #[derive(Clone, Copy)]
@@ -24,7 +26,7 @@ pub(crate) fn conclude(run: &Run, simulation: &mut Simulation) -> Result<()> {
         Ok(Measure { instructions: report.instructions as f64, seconds: seconds.max(1e-3) })
     };
     let measures = reports.iter().map(measure).collect::<Result<Vec<_>>>()?;
-    let clock = clock_factor(run, reports, &measures);
+    let depends_on_clock = reports.iter().any(|report| report.not_joined == Some(NotJoined::DependsOnClock));
     let mut parts = Vec::new();
     for (at, report) in reports.iter().enumerate() {
         let counted = measures[at].instructions;
@@ -32,16 +34,17 @@ pub(crate) fn conclude(run: &Run, simulation: &mut Simulation) -> Result<()> {
             None => Length { low: counted, likely: counted, high: Some(counted) },
             Some(reason) => estimate_length(reason, counted, &other_lengths(run, reports, &measures, at)?),
         };
-        if let Some(factor) = clock {
-            length.low = length.low.min(counted * factor * (1.0 - MARGIN));
-            length.high = length.high.map(|high| high.max(counted * factor * (1.0 + MARGIN)));
+        if depends_on_clock {
+            let in_its_time = instructions_in(run, measures[at].seconds);
+            length.low = length.low.min(in_its_time * (1.0 - CLOCK_MARGIN));
+            length.high = length.high.map(|high| high.max(in_its_time * (1.0 + CLOCK_MARGIN)));
         }
         parts.push(JoinedPart { results: &report.results, instructions: report.instructions, length });
     }
 
     let all: f64 = parts.iter().map(|part| part.length.likely).sum();
     let is_joined = |&(report, _): &(&IntervalReport, _)| report.not_joined.is_none();
-    let joined: f64 = reports.iter().zip(&parts).filter(is_joined).map(|(_, part)| part.length.likely).sum();
+    let joined = reports.iter().zip(&parts).filter(is_joined).fold(0.0, |sum, (_, part)| sum + part.length.likely);
     let none_missed = reports.iter().all(|report| report.not_joined.is_none());
     simulation.joined_fraction = Some(if none_missed { 1.0 } else { joined / all.max(1.0) });
     simulation.repeatable = Some(run.description.machine.cpus == 1);
@@ -70,12 +73,8 @@ fn estimate_length(reason: NotJoined, counted: f64, others: &[f64]) -> Length {
     Length { low: lowest * (1.0 - MARGIN), likely, high: Some(highest * (1.0 + MARGIN)) }
 }
 
-/// If the program's work depends on the clock: how many times as much it would do, were the simulated clock to run
-/// through all of the recorded time. Each interval starts from the recorded clock, but an uncut simulation does not.
-fn clock_factor(run: &Run, reports: &[IntervalReport], measures: &[Measure]) -> Option<f64> {
-    reports.iter().find(|report| report.not_joined == Some(NotJoined::DependsOnClock))?;
-    let seconds_per_instruction = f64::from(1_u32 << run.description.machine.shift) / 1e9;
-    let recorded: f64 = measures.iter().map(|measure| measure.seconds).sum();
-    let simulated: f64 = measures.iter().map(|measure| measure.instructions * seconds_per_instruction).sum();
-    Some(recorded / simulated.max(1e-9))
+/// How many instructions a simulated guest runs in this much of its own time. A program that works until a time has
+/// passed does that much in an uncut simulation, however much it did in the recording.
+fn instructions_in(run: &Run, seconds: f64) -> f64 {
+    seconds * 1e9 / 2_f64.powi(run.description.machine.shift.into())
 }
