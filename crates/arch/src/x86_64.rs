@@ -81,7 +81,7 @@ pub(crate) const FACTS: Facts = Facts {
         system_call,
         // The selectors of 64-bit and of 32-bit user code.
         is_from_user: |frame| matches!(frame.get(17).map(|cs| cs & 0xffff), Some(0x33 | 0x23)),
-        exec_calls: [59, 322],
+        exec_calls: EXEC_CALLS,
         is_dirty: |entry| entry & 1 << 6 != 0,
     },
 };
@@ -94,20 +94,30 @@ fn registers(frame: &[u64]) -> Option<Registers> {
     Some(Registers { pc: frame[RIP], general: PLACES.map(|place| frame[place]).into(), unknown: 0 })
 }
 
+/// `execve` and `execveat`.
+const EXEC_CALLS: [u64; 2] = [59, 322];
+
 /// `syscall` takes its number from rax, and overwrites rcx with the return address and r11 with the flags.
 fn system_call(frame: &[u64]) -> Option<SystemCall> {
     const RAX: usize = 0;
     const RCX: usize = 1;
+    const RSP: usize = 4;
     const R11: usize = 11;
     const ORIGINAL_RAX: usize = 15;
+    const FLAGS: usize = 18;
+    const FLAGS_OF_NEW_PROGRAM: [u64; 2] = [0x200, 0x202];
     let mut registers = registers(frame)?;
     let number = frame[ORIGINAL_RAX];
-    if number.cast_signed() < 0 || registers.general[RCX] != registers.pc {
+    registers.unknown = if number.cast_signed() >= 0 && registers.general[RCX] == registers.pc {
+        1 << RCX | 1 << R11
+    } else if EXEC_CALLS.contains(&number) && !FLAGS_OF_NEW_PROGRAM.contains(&frame[FLAGS]) {
+        // `execve` has cleared the registers, but has not yet entered the new program's start in the frame.
+        !(1 << RSP)
+    } else {
         return None;
-    }
+    };
     registers.pc = registers.pc.wrapping_sub(2);
     registers.general[RAX] = number;
-    registers.unknown = 1 << RCX | 1 << R11;
     Some(SystemCall { number, registers })
 }
 

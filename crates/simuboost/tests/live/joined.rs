@@ -30,7 +30,8 @@ fn assert_joined(joined: &Value, serial: &Value, fraction: f64, [instructions, m
     assert_eq!(joined["exact"], false);
     let verdicts: Vec<_> = intervals.iter().map(|it| (&it["index"], &it["instructions"], &it["not_joined"])).collect();
     assert!(joined["joined_fraction"].as_f64().unwrap() >= fraction, "{verdicts:?}");
-    assert_eq!(total(joined, "intervals", "instructions"), joined["results"]["count"]["instructions"]);
+    let summed = total(joined, "intervals", "instructions");
+    assert_eq!(summed, joined["results"]["count"]["instructions"], "{verdicts:?}");
     let user = error(joined, serial, "/count/user/instructions");
     assert!(user <= instructions, "user instructions are off by {user}: {verdicts:?}");
     let l1d = error(joined, serial, "/cache/l1d/misses");
