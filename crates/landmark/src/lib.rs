@@ -15,6 +15,7 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
 pub mod files;
 mod landmark;
 mod linux;
@@ -24,6 +25,7 @@ mod plan;
 mod search;
 mod selection;
 mod shares;
+mod stream_position;
 mod witnesses;
 
 pub use linux::{Hooks, Layout, TaskAddress, TaskMembers};

@@ -4,6 +4,7 @@
 //! simulation, and QEMU 7.2 shows a plugin old values for some registers in the middle of a block. So moments are
 //! ranked by how much differs, and the nearest is accepted if little enough does.
 
+use crate::budget::Budget;
 use crate::landmark::Landmark;
 use crate::memory::PhysicalMemory;
 use crate::witnesses::ProgramMemory;
@@ -12,11 +13,10 @@ use crate::witnesses::ProgramMemory;
 const WEIGHT_OF_REGISTER: u64 = 4;
 /// So many words may differ in any program, whatever the number of its witnesses.
 const NOISY_WORDS: u64 = 32;
-/// For moments with 0, 1, 2, and more differing registers: the instructions that pay for comparing one word. A tight
-/// loop passes its landmark's instruction millions of times, and must not be slowed much.
-const INSTRUCTIONS_PER_WORD: [u64; 4] = [4, 32, 64, 128];
-/// The words that each of those kinds of moment may compare before it has to wait for instructions.
-const FREE_WORDS: u64 = 1 << 20;
+/// A quick look at memory gives up when this many words differ.
+const QUICK_LOOK_WORDS: u64 = 64;
+/// Reading a thread's state costs about as much as comparing this many words.
+const COST_OF_STATE: u64 = 64;
 /// A reader may be this far ahead in its input, because a pipe gave it larger pieces than in the recording.
 const READ_AHEAD_BYTES: u64 = 256 << 10;
 
@@ -57,8 +57,10 @@ pub(crate) struct Candidate {
 #[derive(Default)]
 pub(crate) struct Matcher {
     pub nearest: Option<Candidate>,
-    /// The work that each kind of moment has cost, in words.
-    costs: [u64; INSTRUCTIONS_PER_WORD.len()],
+    /// For comparisons that go on until a moment is known to be worse than the nearest.
+    thorough: Budget,
+    /// For those that only look for a moment that is very near. They take over when the others cannot be afforded.
+    quick: Budget,
 }
 
 impl Matcher {
@@ -66,13 +68,8 @@ impl Matcher {
     #[inline]
     pub fn is_promising(&self, registers: u32, user_instructions: u64) -> bool {
         let can_win = self.nearest.is_none_or(|nearest| u64::from(registers) * WEIGHT_OF_REGISTER <= nearest.distance);
-        registers == 0 || can_win && self.can_afford(registers, user_instructions)
-    }
-
-    #[inline]
-    fn can_afford(&self, registers: u32, user_instructions: u64) -> bool {
-        let kind = kind(registers);
-        self.costs[kind].saturating_sub(FREE_WORDS) * INSTRUCTIONS_PER_WORD[kind] <= user_instructions
+        let can_afford = |budget: &Budget| budget.allows(registers, user_instructions);
+        registers == 0 || can_win && (can_afford(&self.quick) || can_afford(&self.thorough))
     }
 
     /// Ranks a moment, and says whether it is the nearest so far.
@@ -90,17 +87,17 @@ impl Matcher {
         let Some(mut most_words) = self.nearest.map_or(u64::MAX, |it| it.distance).checked_sub(without_memory) else {
             return false;
         };
-        // Looking only for equal memory is cheap, so the landmark itself is never passed over.
-        let mut uncounted = 0;
-        let cost = if self.can_afford(registers, moment.user) {
-            &mut self.costs[kind(registers)]
+        let budget = if self.thorough.allows(registers, moment.user) {
+            &mut self.thorough
         } else {
-            most_words = 0;
-            &mut uncounted
+            // Looking only for equal memory is cheapest, so the landmark itself is never passed over.
+            most_words = most_words.min(if self.quick.allows(registers, moment.user) { QUICK_LOOK_WORDS } else { 0 });
+            &mut self.quick
         };
-        // Reading the thread's state was work too.
-        *cost += 64;
-        let Some(words) = landmark.witnesses.differing(&state.memory, most_words, cost) else { return false };
+        let mut cost = COST_OF_STATE;
+        let words = landmark.witnesses.differing(&state.memory, most_words, &mut cost);
+        budget.spend(registers, cost);
+        let Some(words) = words else { return false };
         let distance = without_memory + words;
         match &mut self.nearest {
             Some(nearest) if nearest.distance == distance => {
@@ -122,10 +119,6 @@ impl Matcher {
     }
 }
 
-fn kind(registers: u32) -> usize {
-    (registers as usize).min(INSTRUCTIONS_PER_WORD.len() - 1)
-}
-
 /// Any difference in the bytes read and written counts like two registers, and a large one like sixteen.
 fn weight_of_bytes(difference: u64, in_interval: u64) -> u64 {
     if difference == 0 { 0 } else { 8 + (difference.saturating_mul(56) / in_interval.max(1)).min(56) }
@@ -145,17 +138,21 @@ impl Candidate {
             3..=6 => self.words < witnesses / 20,
             _ => false,
         };
-        // In a system call, a buffer may be half filled, and a pipe may have been read in other pieces.
-        let in_interval = landmark.bytes_transferred();
-        let by_bytes = landmark.in_call && self.registers <= 4 && in_interval > 0 && self.bytes <= in_interval / 100;
         // A thread that is still in the call in which it started has only had its buffers filled.
         let is_same_call = self.is_start && landmark.in_call && self.registers == 0 && self.bytes == 0;
+        // In a system call, a buffer may be half filled.
+        let by_bytes = landmark.in_call && self.registers <= 4 && landmark.bytes_transferred() > 0 && self.bytes == 0;
         by_state || by_bytes || is_same_call
     }
 
     /// Whether it can be taken for the landmark: it is near, and no distant moment was just as near.
     pub fn meets(&self, landmark: &Landmark) -> bool {
         self.is_exact() || self.is_near(landmark) && self.ties <= self.moment.total / 200
+    }
+
+    /// Whether it meets the landmark at the same place in the thread's input too, so that the bytes can tell no more.
+    pub fn settles(&self, landmark: &Landmark) -> bool {
+        self.meets(landmark) && (self.bytes == 0 || self.is_start)
     }
 
     /// Whether it says more about where the landmark was than the recorded time does.

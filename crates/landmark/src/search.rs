@@ -12,6 +12,7 @@ use crate::matcher::{Matcher, Moment, ThreadState};
 use crate::memory::PhysicalMemory;
 use crate::plan::{Goal, Limits, Plan};
 use crate::shares::Origin;
+use crate::stream_position::StreamPosition;
 use crate::witnesses::ProgramMemory;
 
 /// Without timer ticks, the limits are looked at after about this many instructions.
@@ -48,6 +49,8 @@ struct Thread {
     aim: Aim,
     /// The landmarks that may be its own, by their positions. A newborn thread tries all those of the newborn.
     matchers: Vec<(usize, Matcher)>,
+    /// If its own landmark is in a system call, and it reads or writes on its way there.
+    stream: Option<StreamPosition>,
     user: u64,
     own: u64,
     children: u32,
@@ -80,6 +83,7 @@ impl Thread {
             starts_in_call: false,
             aim,
             matchers: landmarks.map(|landmark| (landmark, Matcher::default())).collect(),
+            stream: None,
             user: 0,
             own: 0,
             children: 0,
@@ -110,7 +114,9 @@ impl<R: PhysicalMemory> Search<R> {
                 }
             };
             let thread = Thread::new(planned.task, Origin::Task(planned.task), aim, first..landmarks.len());
-            threads.push(Thread { starts_in_call: planned.starts_in_call, ..thread });
+            let in_stream = landmarks.get(first).filter(|it| it.in_call && it.bytes_transferred() > 0);
+            let stream = in_stream.map(|landmark| StreamPosition::new(landmark.transferred));
+            threads.push(Thread { starts_in_call: planned.starts_in_call, stream, ..thread });
         }
         let first_newborn = landmarks.len();
         landmarks.extend(plan.newborn);
@@ -178,6 +184,9 @@ impl<R: PhysicalMemory> Search<R> {
     #[inline]
     pub fn visit(&mut self, cpu: usize, pc: u64, general: &[u64]) {
         let Some(thread) = self.running[cpu] else { return };
+        if self.threads[thread].stream.is_some() {
+            self.follow_stream(thread, pc);
+        }
         for at in 0..self.threads[thread].matchers.len() {
             let (landmark, matcher) = &self.threads[thread].matchers[at];
             let landmark = &self.landmarks[*landmark];
@@ -236,6 +245,17 @@ impl<R: PhysicalMemory> Search<R> {
             self.threads[thread].transferred = linux.transferred(self.threads[thread].task);
         }
         self.review();
+    }
+
+    #[inline(never)]
+    fn follow_stream(&mut self, thread: usize, pc: u64) {
+        let moment = self.moment(thread);
+        let Thread { task, matchers, stream, .. } = &mut self.threads[thread];
+        if let (Some(layout), Some(stream)) = (&self.layout, stream)
+            && self.landmarks[matchers[0].0].registers.pc == pc
+        {
+            stream.observe(moment, Linux { arch: self.arch, layout, ram: &self.ram }.transferred(*task));
+        }
     }
 
     fn moment(&self, thread: usize) -> Moment {

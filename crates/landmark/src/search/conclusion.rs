@@ -8,6 +8,7 @@ use crate::matcher::{Candidate, Matcher, Moment};
 use crate::memory::PhysicalMemory;
 use crate::plan::Plan;
 use crate::shares::{End, Extent, Origin, Share, Shares};
+use crate::stream_position::{Place, StreamPosition};
 
 /// The outcome of a search.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,12 +88,23 @@ impl<R: PhysicalMemory> Search<R> {
 
     fn at_landmark(&self, at: usize, landmark: &Landmark, matcher: &Matcher) -> Decision {
         let thread = &self.threads[at];
-        let has_passed = thread.death.is_some() || matcher.has_passed(landmark, thread.transferred);
+        let has_passed = thread.death.is_some()
+            || thread.stream.as_ref().is_some_and(StreamPosition::has_passed)
+            || matcher.has_passed(landmark, thread.transferred);
+        let pc = landmark.registers.pc;
+        let is_met_by_state = matcher.nearest.is_some_and(|nearest| nearest.settles(landmark));
+        if !is_met_by_state && let Some((place, moment)) = thread.stream.as_ref().and_then(StreamPosition::find) {
+            let end = match place {
+                Place::Call => End::InCall { instructions: moment.user + 1, pc },
+                Place::Between => End::After(moment.user),
+            };
+            let is_final = (has_passed || self.has_waited_after(moment)) && has_ended(thread, end);
+            return Decision { end, moment, is_met: true, is_final, nearest: matcher.nearest };
+        }
         let Some(nearest) = matcher.nearest.filter(|nearest| nearest.is_evidence(landmark)) else {
             let by_time = self.by_time(at);
             return Decision { is_final: has_passed, nearest: matcher.nearest, ..by_time };
         };
-        let pc = landmark.registers.pc;
         let user = nearest.moment.user;
         let end = match (nearest.is_start, landmark.in_call) {
             (true, _) => End::After(0),
@@ -100,10 +112,14 @@ impl<R: PhysicalMemory> Search<R> {
             (false, false) => End::Before { instructions: user, pc },
         };
         let is_met = nearest.meets(landmark);
-        let has_waited_enough = is_met && self.total >= self.limits.patience.max(nearest.moment.total / 4 * 5);
-        let is_nearest = nearest.is_exact() || has_passed || has_waited_enough;
+        let is_nearest = nearest.is_exact() || has_passed || is_met && self.has_waited_after(nearest.moment);
         let is_final = is_nearest && has_ended(thread, end);
         Decision { end, moment: nearest.moment, is_met, is_final, nearest: Some(nearest) }
+    }
+
+    /// Whether the search has gone on for so long that no nearer moment is to be expected.
+    fn has_waited_after(&self, moment: Moment) -> bool {
+        self.total >= self.limits.patience.max(moment.total / 4 * 5)
     }
 
     /// A decision for each thread that belongs to the interval, and the number of landmarks that no thread has.
