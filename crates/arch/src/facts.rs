@@ -156,6 +156,9 @@ pub struct Threads {
     pub system_call: fn(&[u64]) -> Option<SystemCall>,
     /// Whether a `pt_regs` was saved on the way from user code.
     pub is_from_user: fn(&[u64]) -> bool,
+    /// The program's registers, from those of a vCPU that is entering the kernel and has yet to save them with its
+    /// thread. `None` if it is not at such a moment.
+    pub while_entering: fn(&Registers, KernelMemory<'_>) -> Option<Registers>,
     /// The numbers of `execve` and `execveat`.
     pub exec_calls: [u64; 2],
     /// Whether a page table's entry says that its page has been written.
@@ -181,3 +184,6 @@ pub struct SystemCall {
     /// The state in which its instruction started.
     pub registers: Registers,
 }
+
+/// Reads a word at a virtual address of the kernel.
+pub type KernelMemory<'a> = &'a dyn Fn(u64) -> Option<u64>;

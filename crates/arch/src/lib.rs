@@ -14,7 +14,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use facts::Facts;
-pub use facts::{Board, Code, Linux, Mapping, PciHole, Registers, SystemCall, Threads};
+pub use facts::{Board, Code, KernelMemory, Linux, Mapping, PciHole, Registers, SystemCall, Threads};
 
 /// A guest architecture.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

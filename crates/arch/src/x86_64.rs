@@ -1,6 +1,6 @@
 //! x86-64, on QEMU's `pc` machine.
 
-use crate::facts::{Board, Code, Facts, Linux, Mapping, PciHole, Registers, SystemCall, Threads};
+use crate::facts::{Board, Code, Facts, KernelMemory, Linux, Mapping, PciHole, Registers, SystemCall, Threads};
 
 const FRAME: u64 = 0x000f_ffff_ffff_f000;
 
@@ -79,17 +79,47 @@ pub(crate) const FACTS: Facts = Facts {
         arguments: [7, 6],
         registers,
         system_call,
-        // The selectors of 64-bit and of 32-bit user code.
-        is_from_user: |frame| matches!(frame.get(17).map(|cs| cs & 0xffff), Some(0x33 | 0x23)),
+        is_from_user,
+        while_entering,
         exec_calls: EXEC_CALLS,
         is_dirty: |entry| entry & 1 << 6 != 0,
     },
 };
 
+/// Where a frame has rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi and r8 to r15.
+const PLACES: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
+/// Where it has the program counter, from which on the processor itself fills it.
+const RIP: usize = 16;
+/// Where the stack pointer is among the general registers.
+const RSP: usize = 4;
+
+/// These are the selectors of 64-bit and of 32-bit user code.
+fn is_from_user(frame: &[u64]) -> bool {
+    matches!(frame.get(RIP + 1).map(|selector| selector & 0xffff), Some(0x33 | 0x23))
+}
+
+/// An interrupt starts on a small stack of its vCPU. Linux builds the frame there, and only then copies it.
+fn while_entering(cpu: &Registers, memory: KernelMemory<'_>) -> Option<Registers> {
+    const ENTRY_AREA: std::ops::Range<u64> = 0xffff_fe00_0000_0000..0xffff_fe80_0000_0000;
+    const FRAME_WORDS: u64 = 21;
+    const RDI: usize = 14;
+    let stack_pointer = Some(cpu.general[RSP]).filter(|address| ENTRY_AREA.contains(address))?;
+    let start = stack_pointer.next_multiple_of(4096) - 8 * FRAME_WORDS;
+    let mut frame = (0..FRAME_WORDS).map(|word| memory(start + 8 * word)).collect::<Option<Vec<_>>>()?;
+    let missing = usize::try_from(stack_pointer.saturating_sub(start) / 8).ok()?;
+    if missing > RIP || !is_from_user(&frame) {
+        return None;
+    }
+    // What has not been pushed yet is still in its register. At first, a return address takes the place of rdi.
+    for (place, &value) in PLACES.into_iter().zip(&cpu.general) {
+        if place < missing || place == RDI && missing + 1 >= RDI {
+            frame[place] = value;
+        }
+    }
+    registers(&frame)
+}
+
 fn registers(frame: &[u64]) -> Option<Registers> {
-    /// Where the frame has rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi and r8 to r15.
-    const PLACES: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
-    const RIP: usize = 16;
     let frame = frame.first_chunk::<20>()?;
     Some(Registers { pc: frame[RIP], general: PLACES.map(|place| frame[place]).into(), unknown: 0 })
 }
@@ -101,7 +131,6 @@ const EXEC_CALLS: [u64; 2] = [59, 322];
 fn system_call(frame: &[u64]) -> Option<SystemCall> {
     const RAX: usize = 0;
     const RCX: usize = 1;
-    const RSP: usize = 4;
     const R11: usize = 11;
     const ORIGINAL_RAX: usize = 15;
     const FLAGS: usize = 18;
@@ -144,4 +173,42 @@ fn page_table_entry(entry: u64) -> Option<Mapping> {
     const PRESENT: u64 = 1;
     const HUGE: u64 = 1 << 7;
     (entry & PRESENT != 0).then_some(Mapping { address: entry & FRAME, is_leaf: entry & HUGE != 0 })
+}
+
+#[cfg(test)]
+mod frame_tests {
+    use super::*;
+
+    const TOP: u64 = 0xffff_fe00_0000_3000;
+
+    /// The processor has pushed a frame for the user's instruction at 0x1234, over older words that are all 7.
+    fn entry_stack(address: u64) -> Option<u64> {
+        let pushed = [0x1234, 0x33, 0x246, 0x7000, 0x2b];
+        Some(address.checked_sub(TOP - 40).map_or(7, |offset| pushed[usize::try_from(offset / 8).unwrap()]))
+    }
+
+    fn cpu(stack_pointer: u64) -> Registers {
+        let mut general: Vec<u64> = (100..116).collect();
+        general[RSP] = stack_pointer;
+        Registers { pc: 0xffff_ffff_8100_0000, general, unknown: 0 }
+    }
+
+    #[test]
+    fn an_interrupt_that_has_just_begun_shows_the_live_registers_and_the_pushed_place() {
+        let found = while_entering(&cpu(TOP - 40), &entry_stack).unwrap();
+        assert_eq!(found, Registers { pc: 0x1234, ..cpu(0x7000) });
+        assert_eq!(while_entering(&cpu(TOP - 176), &entry_stack).unwrap().general[0], 7);
+        assert_eq!(while_entering(&cpu(TOP - 16), &entry_stack), None);
+        assert_eq!(while_entering(&cpu(0xffff_c900_0000_3f00), &entry_stack), None);
+    }
+
+    #[test]
+    fn execve_is_a_call_until_the_new_program_has_its_start() {
+        let mut frame = [0; 21];
+        frame[15..19].copy_from_slice(&[59, 0x1236, 0x33, 0x246]);
+        let call = system_call(&frame).unwrap();
+        assert_eq!((call.registers.pc, call.registers.unknown), (0x1234, !(1 << RSP)));
+        frame[18] = 0x200;
+        assert!(system_call(&frame).is_none());
+    }
 }

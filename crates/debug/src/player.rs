@@ -86,6 +86,7 @@ impl Player {
         };
         player.explained(|player| {
             player.vm.load(memory, &start, devices.bytes(), |_| Ok(None))?;
+            player.vm.qemu.activate_disk()?;
             // QEMU 7.2 serves single registers only to a gdb that has read their description.
             player.ask(b"qXfer:features:read:target.xml:0,1")
         })?;

@@ -58,6 +58,10 @@ impl Userland {
             ("TERM".into(), "dumb".into()),
         ];
         env.extend(library_path.filter(|_| resolver.used_library_path).map(|path| (LIBRARY_PATH.into(), path)));
+        if spec.on_host_time {
+            // A simulation of a fast recording draws other random numbers, and these programs' work depends on them.
+            env.extend(["PYTHONHASHSEED", "PERL_HASH_SEED"].map(|name| (name.into(), "0".into())));
+        }
         env.extend(spec.env.iter().cloned());
         Ok(Self { tree, program: program.path, directory, env })
     }

@@ -203,6 +203,12 @@ impl<R: PhysicalMemory> Linux<'_, R> {
         Some(self.space(self.space(self.layout.page_table).translate(self.ram, table)?))
     }
 
+    /// Where the thread on this vCPU has left its program, if it is so early in the kernel that its stack has an older
+    /// state still.
+    pub fn entry_in_progress(&self, cpu: &Registers) -> Option<Entry> {
+        (self.arch.threads().while_entering)(cpu, &|address| self.word(address, 0)).map(Entry::Interrupted)
+    }
+
     /// How it last entered the kernel from its program.
     pub fn entry(&self, task: TaskAddress) -> Option<Entry> {
         let facts = self.arch.threads();

@@ -186,6 +186,15 @@ impl Qemu {
         self.kvmclock.as_ref().map_or(Ok(()), |clock| clock.adjust(state, &self.library))
     }
 
+    /// Lets a loaded guest write to its disk although no `cont` has resumed it, as when its gdb stub does.
+    pub fn activate_disk(&mut self) -> Result<(), Error> {
+        match self.qmp.call([("blockdev-set-active", json!({"active": true}))]) {
+            // QEMU has this command since 10.0. Before that, loading a guest activates its disk.
+            Ok(_) | Err(Error::Command(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Tells it to exit, which runs the plugins' exit callbacks. [`Qemu::wait`] tells how that went.
     pub fn quit(&mut self) -> Result<(), Error> {
         self.qmp.send(&[("quit", json!({}))])

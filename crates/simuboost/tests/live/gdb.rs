@@ -3,6 +3,9 @@
 use crate::*;
 use std::os::unix::process::CommandExt;
 
+/// A guest that writes to its disk first, which QEMU must allow although it is gdb that resumes it.
+const GUEST: [&str; 6] = ["--copy", "landmarks", "--", "sh", "-c", "echo > written; sync; exec ./landmarks"];
+
 /// Runs gdb's commands against `restore r ...`, and gives its output.
 fn debug(sandbox: &Sandbox, qemu: &str, start: &str, script: &str) -> String {
     let mut server = sandbox.spawn(sandbox.command(&format!("restore r {start} --gdb 0 --qemu"), &[qemu]));
@@ -46,7 +49,8 @@ fn gdb_goes_to_a_breakpoint_and_back_across_checkpoints() {
     for qemu in qemus() {
         let sandbox = Sandbox::new();
         sandbox.compile(&source("landmarks.c"), "landmarks", "-g -static -no-pie");
-        let run = sandbox.json("record --memory 128M --interval 30ms -o r --qemu", &[&qemu, "--", "./landmarks"]);
+        let run =
+            sandbox.json("record --memory 128M --interval 30ms -o r --qemu", &[&[qemu.as_str()], &GUEST[..]].concat());
         let script =
             "break landmark\n continue\n monitor when\n continue\n continue\n continue\n print number\n monitor when
             reverse-continue\n print number\n reverse-continue\n reverse-continue\n print number\n monitor when
@@ -80,7 +84,7 @@ fn gdb_replays_a_fast_recording_across_its_joined_intervals() {
     sandbox.compile(&source("landmarks.c"), "landmarks", "-g -static -no-pie");
     let qemu = &qemus()[0];
     let words = "record --mode fast --accel tcg --memory 128M --interval 30ms -o r --qemu";
-    sandbox.json(words, &[qemu, "--", "./landmarks"]);
+    sandbox.json(words, &[&[qemu.as_str()], &GUEST[..]].concat());
     let script = "break landmark\n continue\n monitor when\n continue\n continue\n continue\n print number
         monitor when\n reverse-continue\n print number\n reverse-continue\n reverse-continue\n print number
         monitor when\n delete\n continue";
