@@ -38,7 +38,7 @@ fn at_any_cut_each_frame_is_either_received_or_in_flight() {
             card.read_exact(&mut frame).unwrap();
             assert_eq!(frame[4..], numbered(received));
             ring.lock().unwrap().filled = filled.wrapping_add(1);
-            received = received + 1;
+            received += 1;
         }
         port.settle().unwrap();
         let (frames, counts) = port.in_flight();

@@ -43,7 +43,7 @@ struct Inbox {
 impl Host {
     /// Starts machines of `run`. Their failures go to `sink`, like all that they report.
     pub fn start(run: &Run, tasks: Vec<Task>, sink: &MessageSink) -> Result<Self> {
-        Self::start_from(&Source::Run(run.clone()), tasks, sink)
+        Self::start_from(&Source::Run(run.clone().into()), tasks, sink)
     }
 
     pub(crate) fn start_from(source: &Source, tasks: Vec<Task>, sink: &MessageSink) -> Result<Self> {

@@ -84,7 +84,7 @@ pub fn restore(options: RestoreOptions, context: &Context) -> Result<Restored> {
         tasks.push(task);
     }
     let plan = Plan {
-        source: &Source::Run(run.clone()),
+        source: &Source::Run(run.clone().into()),
         contents: &run.contents,
         tasks,
         qemu: options.qemu.as_deref(),

@@ -54,9 +54,9 @@ pub(crate) struct Local {
 #[derive(Clone)]
 pub(crate) enum Source {
     /// The run that they go on from, or the new run of a group that boots.
-    Run(Run),
+    Run(Box<Run>),
     /// A single machine that boots has no run yet, because its store is sized to the firmware that its QEMU loads.
-    Image { config: VmConfig, image: Arc<dyn BaseImage> },
+    Image { config: Box<VmConfig>, image: Arc<dyn BaseImage> },
 }
 
 impl Task {

@@ -34,8 +34,8 @@ impl Machine {
         cancelled: Arc<AtomicBool>,
     ) -> Result<Self> {
         let (config, first) = match source {
-            Source::Image { config, image } => (config, FirstState::Boot(image)),
-            Source::Run(run) => open_run(run, &task, outbox)?,
+            Source::Image { config, image } => (*config, FirstState::Boot(image)),
+            Source::Run(run) => open_run(*run, &task, outbox)?,
         };
         let ram = Arc::new(MemoryFile::new(config.machine.memory_bytes)?);
         let (ports, feeds) = serial_ports_in_memory()?;

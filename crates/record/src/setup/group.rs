@@ -46,7 +46,7 @@ pub(super) fn prepare(group: &GroupGuest, options: &RecordOptions, context: &Con
     let contents = Contents::group(group.networks, tasks.iter().map(|task| task.description.clone()).collect());
     let writer = Writer::create(dir, contents.parts().1, Some(contents.join(images)))?;
     contents.write(dir)?;
-    let source = Source::Run(Run::open(dir)?.with_trust(true));
+    let source = Source::Run(Run::open(dir)?.with_trust(true).into());
     Ok(NewRun { contents, source, tasks, writer: Some(writer), directory })
 }
 

@@ -81,7 +81,7 @@ impl NewRun {
         let contents = Contents::group(guest.run.contents.networks.clone(), descriptions);
         let writer = Writer::fork(&start, &directory.path)?;
         contents.write(&directory.path)?;
-        Ok(Self { contents, source: Source::Run(guest.run.clone()), tasks, writer: Some(writer), directory })
+        Ok(Self { contents, source: Source::Run(guest.run.clone().into()), tasks, writer: Some(writer), directory })
     }
 
     /// A single machine that boots. `input` is left with what has not been read ahead.
@@ -109,7 +109,7 @@ impl NewRun {
         task.local.guest = guest;
         Ok(Self {
             contents: Contents::lone(description),
-            source: Source::Image { config, image: Arc::new(image) },
+            source: Source::Image { config: config.into(), image: Arc::new(image) },
             tasks: vec![task],
             writer: None,
             directory,
