@@ -109,8 +109,9 @@ fn differing_aarch64_and_riscv64_registers_are_named_on_each_qemu() {
             let mut image: Vec<_> = code.iter().flat_map(|word| word.to_le_bytes()).collect();
             image.resize(1 << 20, 0);
             std::fs::write(sandbox.path("guest.img"), image).unwrap();
-            let options = format!("--arch {} --kernel guest.img --shift 3", arch.name());
-            assert_names(&error_of_changed_replay(&sandbox, qemu, &options, "shift=3/shift=4"), registers);
+            // QEMU stops a guest that has no timer only every two seconds of its clock. A large shift makes those short.
+            let options = format!("--arch {} --kernel guest.img --shift 10", arch.name());
+            assert_names(&error_of_changed_replay(&sandbox, qemu, &options, "shift=10/shift=9"), registers);
         }
     }
 }

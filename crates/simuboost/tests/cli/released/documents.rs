@@ -30,9 +30,8 @@ fn of_the_commands_that_steer_read_and_keep_a_run() {
     let mut recorder = sandbox.spawn(sandbox.command(&format!("record --json {CHURN}"), &[]));
     recorder.await_checkpoint("r", 0);
     check(&sandbox, "control", "control r checkpoint named");
-    wait_for("a disk write", || {
-        (total(&sandbox.json("list r", &[]), "checkpoints", "dirty_disk_bytes") > 0).then_some(())
-    });
+    // The guest's first writes put zeros over zeros, which would leave `diff` without a range.
+    wait_for("the disk to change", || (sandbox.json("diff r 0 last", &[])["disk"]["pages"] != 0).then_some(()));
     assert_released_fields("listing", &recorder.end_after("r", 4).status(0).json());
 
     check(&sandbox, "listing", "list r");
