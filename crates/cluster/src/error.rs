@@ -1,7 +1,7 @@
 //! What can go wrong on a cluster or with a central store.
 //!
 //! Inside this crate errors travel as [`io::Error`], because most pass through readers and writers. [`fatal`] takes
-//! the [`ClusterError`] out again for the caller.
+//! the [`ClusterError`] out again, and the caller finds it in [`Error::Cluster`].
 
 use simuboost_engine::Error;
 use simuboost_store::CheckpointId;
@@ -68,5 +68,23 @@ pub(crate) fn cannot<E: Into<io::Error>>(action: impl Display) -> impl FnOnce(E)
 /// An error that ends the whole operation, because another attempt would fail in the same way.
 pub(crate) fn fatal(error: impl Into<io::Error>) -> Error {
     let error: ClusterError = error.into().downcast().unwrap_or_else(ClusterError::Other);
-    Error::Run(error.to_string())
+    Error::Cluster(Box::new(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Location, Upload};
+    use simuboost_engine::Context;
+
+    #[test]
+    fn a_caller_can_match_the_cause() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("thesis"), "mine").unwrap();
+        let taken = Location::Directory(dir.path().into());
+        let refusal = Upload::behind(&taken, &taken, &Context::new(|_| {})).err().unwrap();
+        assert!(refusal.affects_every_interval());
+        let Error::Cluster(cause) = refusal else { panic!("{refusal:?}") };
+        assert!(matches!(cause.downcast_ref(), Some(ClusterError::Occupied { .. })), "{cause:?}");
+    }
 }

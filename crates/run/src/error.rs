@@ -77,6 +77,9 @@ pub enum Error {
     /// From a live guest, or from the control of one.
     #[error(transparent)]
     Record(#[from] crate::RecordError),
+    /// From a cluster or a central store. That crate builds on this one, so its `ClusterError` takes a `downcast_ref`.
+    #[error("{0}")]
+    Cluster(Box<dyn std::error::Error + Send + Sync>),
     /// From QEMU.
     #[error(transparent)]
     Qemu(#[from] simuboost_qemu::Error),
@@ -108,7 +111,7 @@ impl From<MalformedManifest> for Error {
 impl Error {
     /// Whether an attempt at any other interval would fail too, so that a simulation should end rather than retry.
     pub fn affects_every_interval(&self) -> bool {
-        matches!(self, Self::Unusable(_) | Self::Run(_))
+        matches!(self, Self::Unusable(_) | Self::Cluster(_) | Self::Run(_))
     }
 
     /// Adds QEMU's exit status and last words, if the error is QEMU's.

@@ -8,6 +8,7 @@ mod faults;
 mod fields;
 mod hosts;
 mod jobs;
+mod joined;
 mod lab;
 mod logs;
 mod manual;
