@@ -9,3 +9,7 @@ pub type Letter = crate::Message;
 /// The former name of [`MessageSink`](crate::MessageSink).
 #[deprecated(note = "renamed to `MessageSink`")]
 pub type Post = crate::MessageSink;
+
+/// The former name of [`ChangedRange`](crate::ChangedRange).
+#[deprecated(note = "renamed to `ChangedRange`")]
+pub type Stretch = crate::ChangedRange;

@@ -25,9 +25,9 @@ pub use simuboost_record::{
     Restored, RestoredMachine, Task, control, restore,
 };
 pub use simuboost_run::{
-    Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, FileIdentity, FileRole,
-    InputImage, Inputs, Listing, MAX_MACHINES, MachineInfo, Member, Mismatch, NamedCheckpoints, Problem, Pruned,
-    RecordError, RegisterChange, Remote, Repair, Result, Retention, Run, Stretch, Unusable, prune,
+    ChangedRange, Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, FileIdentity,
+    FileRole, InputImage, Inputs, Listing, MAX_MACHINES, MachineInfo, Member, Mismatch, NamedCheckpoints, Problem,
+    Pruned, RecordError, RegisterChange, Remote, Repair, Result, Retention, Run, Unusable, prune,
 };
 pub use simuboost_simulate::{
     Distance, IntervalReport, MachineResults, Pieces, RemoteWorkers, Replayed, Sampling, SimulateOptions, Simulation,

@@ -26,7 +26,7 @@ pub fn record_and_simulate(
     let recorder = Recorder::start(record, context)?;
     let run = recorder.run.clone();
     let mut live = LiveSimulation::new(&run, simulate, context, began);
-    let (pruning, simulation) = live.follow(tools, |pace, stored| recorder.record(&Follower { pace, stored }))?;
+    let (pruning, simulation) = live.follow(tools, |advisor, stored| recorder.record(&Follower { advisor, stored }))?;
     // The last prune comes while the simulation still holds the intervals that it has not finished.
     drop(pruning);
     Ok((run, simulation))

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 /// Neighbouring pages that all differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Stretch {
+pub struct ChangedRange {
     /// Where it starts in the raw export.
     pub offset: u64,
     /// For RAM, where it starts in the guest's physical memory.
@@ -21,7 +21,7 @@ pub struct Changes {
     /// Pages or blocks of 4 KiB whose content differs.
     pub pages: usize,
     /// Ascending.
-    pub ranges: Vec<Stretch>,
+    pub ranges: Vec<ChangedRange>,
 }
 
 /// A general register with two values.

@@ -19,7 +19,7 @@ mod span;
 
 pub use address::{PhysicalAddress, VirtualAddress};
 pub use cut::{Cut, Ending, MalformedManifest};
-pub use difference::{Changes, Difference, RegisterChange, Stretch};
+pub use difference::{ChangedRange, Changes, Difference, RegisterChange};
 pub use document::{MachinePage, RunDocument};
 pub use join::{GuestEnding, NotJoined};
 pub use listing::{CheckpointInfo, Listing, MachineInfo};

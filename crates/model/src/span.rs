@@ -1,4 +1,4 @@
-//! A stretch of a run between two checkpoints.
+//! The part of a run between two checkpoints.
 
 use crate::CheckpointId;
 use serde::{Deserialize, Serialize};

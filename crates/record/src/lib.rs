@@ -36,7 +36,7 @@ pub use recorder::{Follower, Recorder};
 pub use restore::{RestoreOptions, Restored, RestoredMachine, restore};
 pub use task::Task;
 
-use simuboost_run::{Context, Pace, Result, Run};
+use simuboost_run::{Context, IntervalAdvisor, Result, Run};
 
 /// How soon output, the guest's signals and the user's requests are noticed.
 const TICK: std::time::Duration = std::time::Duration::from_millis(5);
@@ -47,7 +47,7 @@ const TICK: std::time::Duration = std::time::Duration::from_millis(5);
 pub fn record(options: RecordOptions, context: &Context) -> Result<Run> {
     let recorder = Recorder::start(options, context)?;
     let run = recorder.run.clone();
-    let pace = &Pace::new(simuboost_run::processors());
-    recorder.record(&Follower { pace, stored: &|_| {} })?;
+    let advisor = &IntervalAdvisor::new(simuboost_run::processors());
+    recorder.record(&Follower { advisor, stored: &|_| {} })?;
     Ok(run)
 }

@@ -9,7 +9,7 @@ use crate::saver::{Queue, Saver, Summary};
 use crate::schedule::Schedule;
 use crate::setup::{NewDirectory, NewRun};
 use crate::{Pruning, RecordOptions, TICK};
-use simuboost_run::{Contents, Context, Cut, Ending, Error, Event, Pace, RecordError, Result, Run};
+use simuboost_run::{Contents, Context, Cut, Ending, Error, Event, IntervalAdvisor, RecordError, Result, Run};
 use simuboost_store::CheckpointId;
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// Whoever works on checkpoints as they appear.
 pub struct Follower<'a> {
     /// Advises `--interval auto`.
-    pub pace: &'a Pace,
+    pub advisor: &'a IntervalAdvisor,
     /// Hears of each checkpoint once it is durable.
     pub stored: &'a (dyn Fn(CheckpointId) + Sync),
 }
@@ -129,7 +129,7 @@ impl Recorder {
         self.requests.began = Some(began);
         self.machines.begin()?;
 
-        let schedule = Schedule::new(&self.options, began, follower.pace);
+        let schedule = Schedule::new(&self.options, began, follower.advisor);
         let exit = self.record_intervals(schedule, follower)?;
         self.take_last_checkpoint(exit, follower)
     }

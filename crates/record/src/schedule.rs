@@ -1,21 +1,21 @@
 //! When the next cut is due.
 
 use crate::{Interval, RecordOptions};
-use simuboost_run::Pace;
+use simuboost_run::IntervalAdvisor;
 use std::time::{Duration, Instant};
 
 pub(crate) struct Schedule<'a> {
     interval: Interval,
-    pace: &'a Pace,
+    advisor: &'a IntervalAdvisor,
     began: Instant,
     end: Option<Instant>,
     pub due: Option<Instant>,
 }
 
 impl<'a> Schedule<'a> {
-    pub(crate) fn new(options: &RecordOptions, began: Instant, pace: &'a Pace) -> Self {
+    pub(crate) fn new(options: &RecordOptions, began: Instant, advisor: &'a IntervalAdvisor) -> Self {
         let end = options.duration.map(|duration| began + duration);
-        let mut schedule = Self { interval: options.interval, pace, began, end, due: None };
+        let mut schedule = Self { interval: options.interval, advisor, began, end, due: None };
         schedule.cut_made(began);
         schedule
     }
@@ -31,7 +31,7 @@ impl<'a> Schedule<'a> {
         let left = self.end.map(|end| end.saturating_duration_since(now));
         let length = match self.interval {
             Interval::Every(length) => Some(length),
-            Interval::Auto => Some(self.pace.next_interval(now - self.began, left)),
+            Interval::Auto => Some(self.advisor.next_interval(now - self.began, left)),
             Interval::Never => None,
         };
         self.due = length.map(|length: Duration| (scheduled + length).max(now + length / 2));

@@ -72,7 +72,8 @@ impl Context {
 
     /// The same, but each note is reported once, however many machines have cause for it.
     pub fn without_repeats(&self) -> Self {
-        let (listener, said) = (Arc::clone(&self.listener), Mutex::new(HashSet::new()));
+        let listener = Arc::clone(&self.listener);
+        let said = Mutex::new(HashSet::new());
         let is_new = move |text: &str| said.lock().is_ok_and(|mut said| said.insert(text.to_owned()));
         let filter = move |event: Event<'_>| match event {
             Event::Note(text) if !is_new(text) => {}

@@ -3,7 +3,7 @@
 use super::processor::{Processor, ram_regions};
 use super::{DEVICES, Run};
 use crate::Result;
-use simuboost_model::{Changes, Difference, RegisterChange, Span, Stretch};
+use simuboost_model::{ChangedRange, Changes, Difference, RegisterChange, Span};
 use simuboost_store::{CheckpointId, PAGE_SIZE, PageIndex, Plane};
 use std::ops::Range;
 
@@ -36,17 +36,17 @@ impl Run {
         let changes = |plane| -> Result<Changes> {
             let pages = old.diff(&new, plane)?;
             let whole =
-                |range: Range<u64>| Stretch { offset: range.start, address: None, bytes: range.end - range.start };
+                |range: Range<u64>| ChangedRange { offset: range.start, address: None, bytes: range.end - range.start };
             Ok(Changes { pages: pages.len(), ranges: ranges(&pages).map(whole).collect() })
         };
         let mut ram = changes(Plane::Ram)?;
         let regions = ram_regions(machine);
-        let placed = |stretch: Stretch| {
+        let placed = |changed: ChangedRange| {
             regions.iter().filter_map(move |region| {
-                let offset = stretch.offset.max(region.offset);
-                let end = (stretch.offset + stretch.bytes).min(region.offset + region.bytes);
+                let offset = changed.offset.max(region.offset);
+                let end = (changed.offset + changed.bytes).min(region.offset + region.bytes);
                 let address = Some(region.address.0 + (offset - region.offset));
-                (offset < end).then(|| Stretch { offset, address, bytes: end - offset })
+                (offset < end).then(|| ChangedRange { offset, address, bytes: end - offset })
             })
         };
         ram.ranges = ram.ranges.into_iter().flat_map(placed).collect();

@@ -5,6 +5,7 @@
 //! the [`Error`], and the [`Context`] through which a caller follows and interrupts them.
 #![forbid(unsafe_code)]
 
+mod advisor;
 mod base;
 mod contents;
 mod context;
@@ -18,7 +19,6 @@ mod joins;
 mod listing;
 mod machines;
 mod names;
-mod pace;
 mod paging;
 mod processor;
 mod record_error;
@@ -30,6 +30,7 @@ mod trust;
 mod verify;
 mod view;
 
+pub use advisor::{IntervalAdvisor, processors};
 pub use contents::MAX_MACHINES;
 pub use contents::{Contents, DESCRIPTION_FILE, lone_network};
 pub use context::{Context, Event};
@@ -40,14 +41,13 @@ pub use export::Export;
 pub use files::NeededFile;
 pub use joins::{Join, JoinReplay};
 pub use names::check_name;
-pub use pace::{Pace, processors};
 pub use processor::core_registers_of;
 pub use record_error::RecordError;
 pub use remote::*;
 pub use retention::{NamedCheckpoints, Retention, prune};
 pub use simuboost_model::{
-    Changes, CheckpointInfo, Cut, Difference, Distance, Ending, IntervalReport, Listing, MachineInfo, MachineResults,
-    Pruned, RegisterChange, Simulation, Stretch,
+    ChangedRange, Changes, CheckpointInfo, Cut, Difference, Distance, Ending, IntervalReport, Listing, MachineInfo,
+    MachineResults, Pruned, RegisterChange, Simulation,
 };
 pub use simuboost_store::Repair;
 pub use verify::Problem;

@@ -4,7 +4,7 @@ use crate::{Result, Unusable};
 use simuboost_model::PhysicalAddress;
 use simuboost_qemu::{Arch, DeviceState, Machine, Register, Registers};
 
-/// A stretch of RAM in the guest's physical memory.
+/// A range of RAM in the guest's physical memory.
 #[derive(Clone, Copy)]
 pub(crate) struct Region {
     pub address: PhysicalAddress,

@@ -5,7 +5,7 @@ use crate::machine::{MachineSimulation, Recording};
 use crate::options::SimulateOptions;
 use crate::tools::Tools;
 use simuboost_model::{CheckpointId, Simulation, Span};
-use simuboost_run::{Context, Error, Pace, Result, Run};
+use simuboost_run::{Context, Error, IntervalAdvisor, Result, Run};
 use simuboost_store::Hold;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
@@ -33,18 +33,18 @@ impl<'a> LiveSimulation<'a> {
 
     /// Calls `record`, and simulates beside it with one of `tools` for each machine.
     ///
-    /// `record` gets the pace for `--interval auto`, and a function to call with each checkpoint before it stores the
+    /// `record` gets the advisor for `--interval auto`, and a function to call with each checkpoint before it stores the
     /// next. If it fails, the intervals before the failure are still simulated and kept.
     pub fn follow<T>(
         &mut self,
         tools: Vec<Tools>,
-        record: impl FnOnce(&Pace, &(dyn Fn(CheckpointId) + Sync)) -> Result<T>,
+        record: impl FnOnce(&IntervalAdvisor, &(dyn Fn(CheckpointId) + Sync)) -> Result<T>,
     ) -> Result<(T, Simulation)> {
         let Self { context, began, .. } = *self;
         let machines = self.run.machines();
         let WorkerShare { options, limit } = &WorkerShare::new(self.options, machines.len());
         let workers = options.jobs;
-        let pace = &Pace::new(workers);
+        let advisor = &IntervalAdvisor::new(workers);
         // This comes before the guest boots, so that a cluster's queue is waited for meanwhile.
         let remotes = machines.iter().map(|machine| options.start_remote_workers(machine, workers, context));
         let remotes = remotes.collect::<Result<Vec<_>>>()?;
@@ -59,7 +59,7 @@ impl<'a> LiveSimulation<'a> {
                     // A recording that has no interval gets no results directory either.
                     let first = spans.recv().map_err(|_| Error::Interrupted)?;
                     let release_before = &|oldest| hold.advance(oldest);
-                    let recording = Some(Recording { pace, release_before });
+                    let recording = Some(Recording { advisor, release_before });
                     let limit = limit.as_ref();
                     let machine = MachineSimulation {
                         run,
@@ -76,7 +76,7 @@ impl<'a> LiveSimulation<'a> {
                     machine.run(std::iter::once(first).chain(spans))
                 }));
             }
-            let recorded = record(pace, &|stored| {
+            let recorded = record(advisor, &|stored| {
                 if let Some(span) = Span::ending_at(stored) {
                     // A machine that no longer listens has failed, and its thread returns why.
                     senders.iter().for_each(|sender| _ = sender.send(span));

@@ -15,14 +15,14 @@ use crate::results::{Request, ResultsDir};
 use crate::scheduler::Scheduler;
 use crate::tools::Tools;
 use simuboost_model::{CheckpointId, IntervalReport, Simulation, Span};
-use simuboost_run::{Context, Pace, Result, Run};
+use simuboost_run::{Context, IntervalAdvisor, Result, Run};
 use std::time::Instant;
 
 /// A recording that goes on while its intervals are simulated.
 #[derive(Clone, Copy)]
 pub(crate) struct Recording<'a> {
     /// Learns how long the intervals take, and so chooses the length of the next ones.
-    pub pace: &'a Pace,
+    pub advisor: &'a IntervalAdvisor,
     /// Is told the oldest checkpoint that the simulation still needs.
     pub release_before: &'a dyn Fn(CheckpointId),
 }
@@ -79,7 +79,7 @@ impl MachineSimulation<'_> {
         }));
         let end = scheduler.run(spans, |report| {
             if let Some(recording) = recording {
-                observe(recording.pace, run, &report)?;
+                observe(recording.advisor, run, &report)?;
             }
             order.push(report)?.into_iter().try_for_each(|report| merger.add(report))?;
             if let Some(recording) = recording {
@@ -132,12 +132,12 @@ fn open_results(run: &Run, options: &SimulateOptions, local: &LocalExecutors, co
     }
 }
 
-fn observe(pace: &Pace, run: &Run, report: &IntervalReport) -> Result<()> {
+fn observe(advisor: &IntervalAdvisor, run: &Run, report: &IntervalReport) -> Result<()> {
     if report.is_done() {
         let start = run.cut(report.span().start)?;
         let end = run.cut(report.span().end)?;
         let overhead = report.load_seconds + report.verify_seconds;
-        pace.observe(end.seconds - start.seconds, end.pause_ms / 1e3, overhead, report.simulate_seconds);
+        advisor.observe(end.seconds - start.seconds, end.pause_ms / 1e3, overhead, report.simulate_seconds);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use simuboost_model::results::{CacheLevel, CacheResult};
 
-use super::{Course, INSTRUCTIONS};
+use super::{INSTRUCTIONS, Intervals};
 use crate::chart::{Chart, Style};
 use crate::estimate::margin;
 use crate::unit::{Unit, grouped, ratio};
@@ -52,7 +52,7 @@ fn geometry(level: &CacheLevel) -> String {
     format!("{capacity}, {}-way {}", level.ways.unwrap_or(0), level.policy.as_deref().unwrap_or_default())
 }
 
-pub(super) fn cards(total: &CacheResult, course: &Course) -> Markup {
+pub(super) fn cards(total: &CacheResult, intervals: &Intervals) -> Markup {
     let rows = total.levels().map(|(name, level)| {
         vec![
             name.to_uppercase(),
@@ -60,7 +60,7 @@ pub(super) fn cards(total: &CacheResult, course: &Course) -> Markup {
             grouped(level.accesses),
             grouped(level.misses),
             miss_rate(level),
-            Unit::Count.format(per_thousand(level, course.instructions())),
+            Unit::Count.format(per_thousand(level, intervals.instructions())),
         ]
     });
     let totals = html! {
@@ -77,7 +77,7 @@ pub(super) fn cards(total: &CacheResult, course: &Course) -> Markup {
         series: &LEVELS,
         x: INSTRUCTIONS,
         y: Unit::Count,
-        columns: course.columns(rates),
+        columns: intervals.columns(rates),
     };
     let title = format!("Totals, with lines of {}", Unit::Bytes.format(total.line.unwrap_or(0)));
     html! { (card(&title, totals)) (chart.render()) }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use simuboost_model::results::{CountResult, Counts};
 
-use super::{Course, INSTRUCTIONS};
+use super::{INSTRUCTIONS, Intervals};
 use crate::chart::{Chart, Style};
 use crate::estimate::margin;
 use crate::unit::{Unit, grouped, ratio};
@@ -21,7 +21,7 @@ pub(super) fn headline(total: &CountResult, confidence: &Value) -> Markup {
     tile("In the kernel", &Unit::Share.format(kernel), &note)
 }
 
-pub(super) fn cards(total: &CountResult, course: &Course) -> Markup {
+pub(super) fn cards(total: &CountResult, intervals: &Intervals) -> Markup {
     let row = |name: &str, figure: fn(Counts) -> u64| {
         let figures = [total.user, total.kernel, total.all].map(|part| grouped(figure(part)));
         [name.to_owned()].into_iter().chain(figures).collect()
@@ -37,7 +37,7 @@ pub(super) fn cards(total: &CountResult, course: &Course) -> Markup {
         series: &["User", "Kernel"],
         x: INSTRUCTIONS,
         y: Unit::Share,
-        columns: course.columns(|own, _| shares(own).into()),
+        columns: intervals.columns(|own, _| shares(own).into()),
     };
     html! { (card("Totals", table(&["", "User", "Kernel", "All"], rows))) (chart.render()) }
 }

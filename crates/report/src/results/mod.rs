@@ -20,13 +20,13 @@ use crate::unit::{Unit, span_name};
 const INSTRUCTIONS: (Unit, &str) = (Unit::Count, "instructions");
 
 /// The intervals of one analysis, from which its charts are drawn.
-struct Course<'a> {
+struct Intervals<'a> {
     run: &'a RunDocument,
     simulation: &'a Simulation,
     key: &'a str,
 }
 
-impl Course<'_> {
+impl Intervals<'_> {
     /// A column for each interval, from its own figures and its number of instructions.
     fn columns<T: DeserializeOwned>(&self, values: impl Fn(&T, f64) -> Vec<f64>) -> Vec<Column> {
         let instructions_at = |id| {
@@ -76,18 +76,18 @@ pub(crate) fn headlines(simulation: &Simulation) -> Markup {
     } }
 }
 
-fn section(result: &AnalysisResult, course: &Course) -> Markup {
+fn section(result: &AnalysisResult, intervals: &Intervals) -> Markup {
     let (heading, cards) = match result {
-        AnalysisResult::Cache(total) => ("Caches", cache::cards(total, course)),
-        AnalysisResult::Profile(total) => ("Profile", profile::cards(total, course)),
-        AnalysisResult::Count(total) => ("Instructions and accesses", count::cards(total, course)),
+        AnalysisResult::Cache(total) => ("Caches", cache::cards(total, intervals)),
+        AnalysisResult::Profile(total) => ("Profile", profile::cards(total, intervals)),
+        AnalysisResult::Count(total) => ("Instructions and accesses", count::cards(total, intervals)),
         AnalysisResult::WorkingSet(total) => ("Working set", workingset::cards(total)),
         AnalysisResult::Bbv(total) => ("Phases", bbv::cards(total)),
-        AnalysisResult::Trace(total) => ("Trace", trace::cards(total, course)),
+        AnalysisResult::Trace(total) => ("Trace", trace::cards(total, intervals)),
     };
     html! { section {
-        h2 { (heading) span.note { (course.key) } }
-        div.cards { (estimate::render(course.simulation, course.key)) (cards) }
+        h2 { (heading) span.note { (intervals.key) } }
+        div.cards { (estimate::render(intervals.simulation, intervals.key)) (cards) }
     } }
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn render(run: &RunDocument, simulation: &Simulation) -> Markup {
     let known = in_page_order(simulation);
     let unknown = simulation.results.iter().filter(|(key, _)| known.iter().all(|(known, _)| known != key));
     html! {
-        @for (key, result) in &known { (section(result, &Course { run, simulation, key })) }
+        @for (key, result) in &known { (section(result, &Intervals { run, simulation, key })) }
         @for (key, total) in unknown { section { h2 { (key) } div.card { pre { (format!("{total:#}")) } } } }
     }
 }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use simuboost_model::results::{PrivilegeSplit, ProfileResult};
 
-use super::{Course, INSTRUCTIONS};
+use super::{INSTRUCTIONS, Intervals};
 use crate::chart::{Chart, Style};
 use crate::unit::{Unit, ratio};
 use crate::widget::{Rank, card, colour, legend, ranking};
@@ -15,7 +15,7 @@ const FUNCTIONS: usize = 15;
 const OBJECTS: usize = 8;
 const PROGRAMS: usize = 5;
 
-pub(super) fn cards(total: &ProfileResult, course: &Course) -> Markup {
+pub(super) fn cards(total: &ProfileResult, intervals: &Intervals) -> Markup {
     let rank = |name: &str, instructions: u64, colour| Rank {
         name: name.to_owned(),
         note: String::new(),
@@ -46,9 +46,9 @@ pub(super) fn cards(total: &ProfileResult, course: &Course) -> Markup {
         series: &PRIVILEGES,
         x: INSTRUCTIONS,
         y: Unit::Share,
-        columns: course.columns(shares),
+        columns: intervals.columns(shares),
     };
     // The section of `count` has the same chart.
-    let is_repeat = course.simulation.results.contains_key("count");
+    let is_repeat = intervals.simulation.results.contains_key("count");
     html! { (card("Hot functions", functions)) (card("Files", places)) @if !is_repeat { (chart.render()) } }
 }

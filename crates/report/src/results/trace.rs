@@ -3,14 +3,14 @@
 use maud::{Markup, html};
 use simuboost_model::results::TraceResult;
 
-use super::{Course, INSTRUCTIONS};
+use super::{INSTRUCTIONS, Intervals};
 use crate::chart::{Chart, Style};
 use crate::unit::{Unit, grouped, ratio};
 use crate::widget::{card, table};
 
-pub(super) fn cards(total: &TraceResult, course: &Course) -> Markup {
+pub(super) fn cards(total: &TraceResult, intervals: &Intervals) -> Markup {
     let size = |own: &TraceResult| own.bytes.unwrap_or(0) as f64;
-    let bytes: f64 = course.columns(|own, _| vec![size(own)]).iter().map(|column| column.values[0]).sum();
+    let bytes: f64 = intervals.columns(|own, _| vec![size(own)]).iter().map(|column| column.values[0]).sum();
     let counts = [
         ("Records", total.records),
         ("Instructions", total.instructions),
@@ -28,7 +28,7 @@ pub(super) fn cards(total: &TraceResult, course: &Course) -> Markup {
         series: &["Compressed"],
         x: INSTRUCTIONS,
         y: Unit::Bytes,
-        columns: course.columns(|own, _| vec![ratio(size(own) * 1000.0, own.records)]),
+        columns: intervals.columns(|own, _| vec![ratio(size(own) * 1000.0, own.records)]),
     };
     html! { (card("Totals", totals)) (chart.render()) }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 const ASSUMED: Totals = Totals { intervals: 1.0, recorded: 1.0, paused: 0.005, loading: 0.3, simulating: 6.0 };
 
 /// Collects the workers' measurements, and advises the recorder.
-pub struct Pace {
+pub struct IntervalAdvisor {
     workers: u32,
     measured: Mutex<Totals>,
 }
@@ -23,7 +23,7 @@ struct Totals {
     simulating: f64,
 }
 
-impl Pace {
+impl IntervalAdvisor {
     /// For this many workers.
     pub fn new(workers: u32) -> Self {
         Self { workers, measured: Mutex::default() }
