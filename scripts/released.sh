@@ -18,12 +18,16 @@ copy_dependencies() {
 }
 
 build() {
-    local source=$DIR/source
+    local source=$DIR/source crate unoptimised=()
+    # Optimising these crates would take longer than it saves in the tests.
+    for crate in simuboost simuboost-{cluster,engine,plan,report,tracefile}; do
+        unoptimised+=(--config "profile.dev.package.$crate.opt-level=0")
+    done
     rm -rf "$source"
     mkdir "$source"
     git archive "$COMMIT" | tar -x -C "$source"
     copy_dependencies "$source/target/debug"
-    (cd "$source" && CARGO_TARGET_DIR=target cargo build --locked -p simuboost)
+    (cd "$source" && CARGO_TARGET_DIR=target CARGO_INCREMENTAL=0 cargo build --locked -p simuboost "${unoptimised[@]}")
     mv "$source/target/debug/simuboost" "$DIR/simuboost"
     rm -rf "$source"
 }
