@@ -6,12 +6,13 @@ speed: a bare-metal guest that this host's KVM runs natively for over 10 s.
 """
 
 import math
+import operator
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import bare_metal
 import nested
@@ -22,7 +23,8 @@ from scorecard import Cell, Scorecard, chosen_parts, progress
 ANALYSES = ("--analysis", "count", "--analysis", "cache")
 LEAST_INTERVALS = 20
 PLANNED_WORKERS = 128
-FIGURES = {
+Figure = tuple[str, ...]
+FIGURES: dict[str, Figure] = {
     "user_instructions": ("count", "user", "instructions"),
     "L1D_misses": ("cache", "l1d", "misses"),
     "LLC_misses": ("cache", "llc", "misses"),
@@ -47,8 +49,6 @@ class Case:
     """None for work that depends on the clock, which only has to lie inside its stated interval."""
     interval: str
     cpus: int = 1
-    interval_under_kvm: str | None = None
-    """None unless it is recorded under KVM too."""
 
 
 def until_deadline(directory: Path) -> list[str]:
@@ -57,21 +57,36 @@ def until_deadline(directory: Path) -> list[str]:
     return ["--", str(program), "1500"]
 
 
-CASES = {
-    "gzip": Case(workloads.on_log(12, "gzip", "--keep"), ONE_PROCESS, "80ms", interval_under_kvm="20ms"),
-    "xz": Case(workloads.on_log(2, "xz", "--keep", "-T1", "-2"), ONE_PROCESS, "120ms"),
+UNDER_TCG = {
+    "gzip": Case(workloads.on_log(12, "gzip", "--keep"), ONE_PROCESS, "80ms"),
+    "xz": Case(workloads.on_log(2, "xz", "--keep", "-T1", "-2"), ONE_PROCESS, "100ms"),
     "sqlite3": Case(lambda _: workloads.database(rows=20_000), ONE_PROCESS, "120ms"),
-    "python3": Case(workloads.python_word_count, ONE_PROCESS, "150ms"),
-    "pipeline": Case(workloads.pipeline, SEVERAL_PROCESSES, "100ms"),
-    "pipeline, 2 vCPUs": Case(workloads.pipeline, SEVERAL_PROCESSES, "60ms", cpus=2, interval_under_kvm="20ms"),
-    "make": Case(workloads.make_c_files, SEVERAL_PROCESSES, "500ms"),
+    "python3": Case(workloads.python_word_count, ONE_PROCESS, "100ms"),
+    "pipeline": Case(workloads.pipeline, SEVERAL_PROCESSES, "120ms"),
+    "pipeline, 2 vCPUs": Case(workloads.pipeline, SEVERAL_PROCESSES, "100ms", cpus=2),
+    "make": Case(workloads.make_c_files, SEVERAL_PROCESSES, "400ms"),
     "make, 2 vCPUs": Case(workloads.make_c_files, SEVERAL_PROCESSES, "300ms", cpus=2),
-    "until a deadline": Case(until_deadline, None, "50ms", interval_under_kvm="50ms"),
+    "until a deadline": Case(until_deadline, None, "60ms"),
+}
+# These intervals suit the emulated machine. On real hardware the same work needs shorter ones.
+UNDER_KVM = {
+    "gzip": Case(workloads.on_log(6, "gzip", "--keep"), ONE_PROCESS, "30ms"),
+    "pipeline, 2 vCPUs": Case(lambda directory: workloads.pipeline(directory, 2), SEVERAL_PROCESSES, "60ms", cpus=2),
+    "until a deadline": Case(until_deadline, None, "40ms"),
 }
 
 
-def figure(tree: Any, path: tuple[str, ...]) -> Any:
-    return figure(tree[path[0]], path[1:]) if path else tree
+def figure(simulation: Document, path: Figure) -> int:
+    return int(reduce(operator.getitem, path, simulation["results"]))
+
+
+def stated_interval(simulation: Document, path: Figure) -> tuple[int, float]:
+    """A figure that is not estimated has none but itself."""
+    confidence = simulation["estimate"]["confidence"]
+    if not confidence:
+        return figure(simulation, path), figure(simulation, path)
+    low, high = reduce(operator.getitem, path, confidence)
+    return low, math.inf if high is None else high
 
 
 def compare(card: Scorecard, name: str, goals: Goals | None, run: Path) -> dict[str, Cell]:
@@ -89,17 +104,16 @@ def compare(card: Scorecard, name: str, goals: Goals | None, run: Path) -> dict[
     if goals:
         card.target(f"{name}: joined fraction", joined["joined_fraction"], ">=", goals.joined_fraction)
     for position, (title, path) in enumerate(FIGURES.items()):
-        uncut = figure(serial["results"], path)
-        error = (figure(joined["results"], path) / uncut - 1) * 100
+        uncut = figure(serial, path)
+        error = (figure(joined, path) / uncut - 1) * 100
         row[f"{title}_%"] = error
         if goals:
             card.target(f"{name}: {title}, % off", abs(error), "<=", goals.error_percent[position])
     if not goals:
         path = FIGURES["user_instructions"]
-        confidence = joined["estimate"]["confidence"]
-        low, high = figure(confidence, path) if confidence else [figure(joined["results"], path)] * 2
-        is_inside = low <= figure(serial["results"], path) <= (math.inf if high is None else high)
-        row["stated_interval"] = f"{low:,} to {'unknown' if high is None else f'{high:,}'}"
+        low, high = stated_interval(joined, path)
+        is_inside = low <= figure(serial, path) <= high
+        row["stated_interval"] = f"{low:,} to {high:,}"
         card.target(f"{name}: user instructions inside the stated interval", is_inside, "==", 1)
     progress(str(row))
     return row
@@ -107,7 +121,7 @@ def compare(card: Scorecard, name: str, goals: Goals | None, run: Path) -> dict[
 
 def under_tcg(card: Scorecard, directory: Path) -> None:
     rows = []
-    for number, (name, case) in enumerate(CASES.items()):
+    for number, (name, case) in enumerate(UNDER_TCG.items()):
         run = directory / f"tcg-{number}.run"
         options = ("--mode", "fast", "--accel", "tcg", "--cpus", str(case.cpus), "--interval", case.interval)
         record(run, case.guest(directory), *options)
@@ -116,15 +130,16 @@ def under_tcg(card: Scorecard, directory: Path) -> None:
 
 
 def under_kvm(card: Scorecard, directory: Path) -> None:
-    cases = {name: case for name, case in CASES.items() if case.interval_under_kvm}
-    recordings = {
-        f"kvm-{number}": ["--cpus", str(case.cpus), "--interval", str(case.interval_under_kvm), *case.guest(directory)]
-        for number, case in enumerate(cases.values())
-    }
+    recordings = {}
+    for number, case in enumerate(UNDER_KVM.values()):
+        interval = "2ms" if nested.has_hardware() and case.goals else case.interval
+        options = ["--memory", "128M", "--cpus", str(case.cpus), "--interval", interval]
+        recordings[f"kvm-{number}"] = [*options, *case.guest(directory)]
     progress("recording under KVM")
     runs = nested.record_under_kvm(directory, recordings).values()
     rows = [
-        compare(card, f"{name} (KVM)", case.goals, run) for (name, case), run in zip(cases.items(), runs, strict=True)
+        compare(card, f"{name} (KVM)", case.goals, run)
+        for (name, case), run in zip(UNDER_KVM.items(), runs, strict=True)
     ]
     where = "this host's KVM" if nested.has_hardware() else "KVM in an emulated machine"
     card.table("kvm", f"Recorded under {where}: joined intervals against --serial", rows)

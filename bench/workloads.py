@@ -8,6 +8,7 @@ from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 TEST_PROGRAMS = PROGRAMS.parents[1] / "crates/simuboost/tests/programs"
+INCLUDES = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"
 
 SOAK_SCRIPTS = {
     "compute": "while :; do seq 200000 | gzip -9 | sha256sum; done",
@@ -71,13 +72,12 @@ def _c_function(choose: random.Random, number: int) -> str:
     )
 
 
-def compile_c(directory: Path, files: int = 3, functions: int = 12) -> list[str]:
+def compile_c(directory: Path, files: int = 3, functions: int = 12, includes: str = INCLUDES) -> list[str]:
     """gcc -O2 compiles generated C, which is the same on every call. The sources are written under `directory`."""
     sources = directory.resolve() / "sources"
     sources.mkdir(parents=True, exist_ok=True)
     prelude = (
-        "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"
-        "struct item { struct item *next; unsigned key; char name[32]; };\nextern unsigned table[64];\n"
+        includes + "struct item { struct item *next; unsigned key; char name[32]; };\nextern unsigned table[64];\n"
     )
     paths = [sources / f"unit{index}.c" for index in range(files)]
     for index, path in enumerate(paths):
@@ -94,10 +94,13 @@ def compile_c(directory: Path, files: int = 3, functions: int = 12) -> list[str]
 
 def make_c_files(directory: Path) -> list[str]:
     """make compiles 20 generated C files, two at a time."""
-    copies = compile_c(directory / "make", files=20, functions=1)
+    declarations = (
+        "#include <stddef.h>\nsize_t strlen(const char *);\nint snprintf(char *, size_t, const char *, ...);\n"
+    )
+    copies = compile_c(directory / "make", files=20, functions=1, includes=declarations)
     copies = copies[: copies.index("--")]
     sources = directory.resolve() / "make/sources"
-    (sources / "Makefile").write_text("all: $(patsubst %.c,%.o,$(wildcard *.c))\n%.o: %.c\n\tgcc -O1 -c $<\n")
+    (sources / "Makefile").write_text("all: $(patsubst %.c,%.o,$(wildcard *.c))\n%.o: %.c\n\tgcc -c $<\n")
     return [*copies, "--copy", shutil.which("gcc") or "gcc", "--", "make", "-s", "-j2", "-C", str(sources)]
 
 
@@ -144,9 +147,9 @@ def on_log(mib: int, *command: str) -> Callable[[Path], list[str]]:
     return guest
 
 
-def pipeline(directory: Path) -> list[str]:
+def pipeline(directory: Path, mib: int = 3) -> list[str]:
     """Four of busybox's programs work on a log at once."""
-    path = _log_file(directory, 3)
+    path = _log_file(directory, mib)
     return ["--copy", path, "--", "sh", "-c", f"cut -d' ' -f1,5 {path} | tr a-z A-Z | gzip | md5sum"]
 
 

@@ -19,7 +19,8 @@ for _ in $(seq 200); do
     [ -e /dev/vda ] && break
     usleep 5000
 done
-mount -t ext4 -o noatime /dev/vda /disk ||
+# ext4 would read its block bitmaps at a random time, in the middle of the command. Linux has the option since 5.13.
+mount -t ext4 -o noatime,no_prefetch_block_bitmaps /dev/vda /disk || mount -t ext4 -o noatime /dev/vda /disk ||
     fail "mount the disk (the kernel needs virtio_pci, virtio_blk and ext4, built in or as modules)"
 
 mount_kernel_filesystems() {

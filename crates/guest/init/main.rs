@@ -101,7 +101,10 @@ fn enter_disk(directory: &Path) -> Result<(), String> {
         }
         thread::sleep(Duration::from_millis(5));
     }
-    system::mount(DISK, "/disk", "ext4", system::NO_ACCESS_TIMES)
+    // ext4 would read its block bitmaps at a random time in the first five seconds, and so in the middle of the
+    // command. Linux has the option since 5.13.
+    system::mount_with(DISK, "/disk", "ext4", system::NO_ACCESS_TIMES, "no_prefetch_block_bitmaps")
+        .or_else(|_| system::mount(DISK, "/disk", "ext4", system::NO_ACCESS_TIMES))
         .doing("mount the disk (the kernel needs virtio_pci, virtio_blk and ext4, built in or as modules)")?;
     env::set_current_dir("/disk")
         .and_then(|()| system::mount(".", "/", "", system::MOVE))

@@ -17,8 +17,13 @@ mod c {
     use super::{c_char, c_int, c_long, c_ulong, c_void};
 
     unsafe extern "C" {
-        pub fn mount(from: *const c_char, on: *const c_char, kind: *const c_char, flags: c_ulong, data: usize)
-        -> c_int;
+        pub fn mount(
+            from: *const c_char,
+            on: *const c_char,
+            kind: *const c_char,
+            flags: c_ulong,
+            data: *const c_char,
+        ) -> c_int;
         pub fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void, ...) -> c_int;
         pub fn syscall(number: c_long, ...) -> c_long;
         pub safe fn wait(status: &mut c_int) -> c_int;
@@ -41,11 +46,17 @@ fn control(file: &impl AsRawFd, request: c_ulong, fields: &[u32]) -> io::Result<
 }
 
 pub fn mount(from: &str, on: &str, kind: &str, flags: c_ulong) -> io::Result<()> {
+    mount_with(from, on, kind, flags, "")
+}
+
+/// `options` are those of the filesystem, separated by commas.
+pub fn mount_with(from: &str, on: &str, kind: &str, flags: c_ulong, options: &str) -> io::Result<()> {
+    let options = CString::new(options)?;
     let from = CString::new(from)?;
     let on = CString::new(on)?;
     let kind = CString::new(kind)?;
-    // SAFETY: the strings are terminated and outlive the call, and the data pointer may be null.
-    check(unsafe { c::mount(from.as_ptr(), on.as_ptr(), kind.as_ptr(), flags, 0) }).map(drop)
+    // SAFETY: the strings are terminated and outlive the call.
+    check(unsafe { c::mount(from.as_ptr(), on.as_ptr(), kind.as_ptr(), flags, options.as_ptr()) }).map(drop)
 }
 
 pub fn bind(directory: &File, on: &str) -> io::Result<()> {

@@ -49,14 +49,26 @@ impl Sockets {
 
     /// Once QEMU has built its machine.
     pub(crate) fn into_card(self, number: usize) -> Result<Card, Error> {
-        // A frame that QEMU cannot write at once would stay queued in it, and complete at an unlogged moment.
-        self.frames.1.set_nonblocking(false).map_err(failed("set up a network card"))?;
+        self.make_blocking()?;
         drop(self.monitor.1);
         let mut qmp = Qmp::new(self.monitor.0);
         let mut address = 0;
         qmp.call([("qmp_capabilities", json!({}))])?;
         let ring = move || look(&mut qmp, number, &mut address).map_err(std::io::Error::other);
         Ok(Card { socket: self.frames.0, ring: Box::new(ring) })
+    }
+
+    /// Once QEMU has built its machine: reads and drops its frames until it ends.
+    pub(crate) fn discard_frames(self) -> Result<(), Error> {
+        self.make_blocking()?;
+        let mut frames = self.frames.0;
+        let discard = move || std::io::copy(&mut frames, &mut std::io::sink());
+        std::thread::Builder::new().name("frames".into()).spawn(discard).map(drop).map_err(failed("start a thread"))
+    }
+
+    /// A frame that QEMU cannot write at once would stay queued in it, and complete at an unlogged moment.
+    fn make_blocking(&self) -> Result<(), Error> {
+        self.frames.1.set_nonblocking(false).map_err(failed("set up a network card"))
     }
 }
 

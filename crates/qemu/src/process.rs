@@ -101,6 +101,11 @@ impl Qemu {
         self.cards.drain(..).enumerate().map(|(number, sockets)| sockets.into_card(number)).collect()
     }
 
+    /// Throws away all that the cards of a machine send, if it is ready and has no network.
+    pub fn discard_frames(&mut self) -> Result<(), Error> {
+        self.cards.drain(..).try_for_each(Sockets::discard_frames)
+    }
+
     /// Resumes a machine that has shut down, if this QEMU can.
     pub fn resume_after_shutdown(&mut self) -> Result<bool, Error> {
         // QEMU announces the shutdown before it stops the machine, but answers only afterwards.

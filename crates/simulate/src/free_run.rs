@@ -120,6 +120,7 @@ impl FreeRun<'_> {
         let run = &self.launcher.run;
         let accelerator = if self.writes_log() { Accelerator::Logging } else { Accelerator::Counting };
         let mut ram = vm.load_replica(replica, start, end, &devices_for(run, start, accelerator)?)?;
+        vm.qemu.discard_frames()?;
         // Only the state that this QEMU saves says where in the new log a replay starts.
         let first_state = self.writes_log().then(|| vm.save_state()).transpose()?;
         let runs_command = run.description.runs_command;
