@@ -1,6 +1,6 @@
 //! AArch64, on QEMU's `virt` machine.
 
-use crate::facts::{Board, Code, Facts, Linux, Mapping, Registers, SystemCall, Threads};
+use crate::facts::{Board, Code, Facts, Linux, Mapping, Registers, SystemCall, Threads, bytes_in};
 
 const FRAME: u64 = 0x0000_ffff_ffff_f000;
 /// Linux loads modules within this distance of its own code.
@@ -97,8 +97,11 @@ fn system_call(frame: &[u64]) -> Option<SystemCall> {
     let number = Some(number & NO_CALL).filter(|&number| number != NO_CALL)?;
     let mut registers = registers(frame)?;
     registers.pc = registers.pc.wrapping_sub(4);
+    // These are `read`, `write`, and their forms with an offset or a vector. Until it returns, x0 is as it was.
+    let result = registers.general[0];
+    let transferred = bytes_in(result, matches!(number, 63..=68) && result != original_x0);
     registers.general[0] = original_x0;
-    Some(SystemCall { number, registers })
+    Some(SystemCall { number, registers, transferred })
 }
 
 /// Zero, which is undefined, for the short instructions of 32-bit programs.

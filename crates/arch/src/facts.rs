@@ -179,6 +179,8 @@ pub struct Registers {
 /// A system call that is in progress.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SystemCall {
+    /// The bytes that it has read or written, if it is about to return that number. Otherwise zero.
+    pub transferred: u64,
     /// Which call it is.
     pub number: u64,
     /// The state in which its instruction started.
@@ -187,3 +189,8 @@ pub struct SystemCall {
 
 /// Reads a word at a virtual address of the kernel.
 pub type KernelMemory<'a> = &'a dyn Fn(u64) -> Option<u64>;
+
+/// A system call's result as a number of bytes, if the call reads or writes and has not failed.
+pub(crate) fn bytes_in(result: u64, reads_or_writes: bool) -> u64 {
+    if reads_or_writes && result.cast_signed() > 0 { result } else { 0 }
+}

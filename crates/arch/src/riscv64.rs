@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::facts::{Board, Code, Facts, Linux, Mapping, Registers, SystemCall, Threads};
+use crate::facts::{Board, Code, Facts, Linux, Mapping, Registers, SystemCall, Threads, bytes_in};
 
 const RAM_START: u64 = 2 << 30;
 /// Where QEMU puts OpenSBI, which serves the kernel's timer. The kernel follows it.
@@ -97,8 +97,13 @@ fn system_call(frame: &[u64]) -> Option<SystemCall> {
     let [cause, original_a0] = *frame.get(34..)?.first_chunk()?;
     let mut registers = registers(frame).filter(|_| cause == CALL_FROM_USER)?;
     registers.pc = registers.pc.wrapping_sub(4);
+    // These are `read`, `write`, and their forms with an offset or a vector. Until it returns, a0 is as it was, or
+    // holds an error.
+    let number = registers.general[A7];
+    let result = registers.general[A0];
+    let transferred = bytes_in(result, matches!(number, 63..=68) && result != original_a0);
     registers.general[A0] = original_a0;
-    Some(SystemCall { number: registers.general[A7], registers })
+    Some(SystemCall { number, registers, transferred })
 }
 
 const BRANCH: u8 = 0x63;

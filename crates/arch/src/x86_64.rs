@@ -1,6 +1,8 @@
 //! x86-64, on QEMU's `pc` machine.
 
-use crate::facts::{Board, Code, Facts, KernelMemory, Linux, Mapping, PciHole, Registers, SystemCall, Threads};
+use crate::facts::{
+    Board, Code, Facts, KernelMemory, Linux, Mapping, PciHole, Registers, SystemCall, Threads, bytes_in,
+};
 
 const FRAME: u64 = 0x000f_ffff_ffff_f000;
 
@@ -146,8 +148,10 @@ fn system_call(frame: &[u64]) -> Option<SystemCall> {
         return None;
     };
     registers.pc = registers.pc.wrapping_sub(2);
+    // These are `read`, `write`, and their forms with an offset or a vector. Until it returns, rax holds an error.
+    let transferred = bytes_in(registers.general[RAX], matches!(number, 0 | 1 | 17..=20));
     registers.general[RAX] = number;
-    Some(SystemCall { number, registers })
+    Some(SystemCall { number, registers, transferred })
 }
 
 /// Splits an encoding into its prefixes and the rest. In 32-bit code a lone `inc` or `dec` looks like a REX prefix and

@@ -138,11 +138,10 @@ impl Candidate {
             3..=6 => self.words < witnesses / 20,
             _ => false,
         };
-        // A thread that is still in the call in which it started has only had its buffers filled.
-        let is_same_call = self.is_start && landmark.in_call && self.registers == 0 && self.bytes == 0;
-        // In a system call, a buffer may be half filled.
-        let by_bytes = landmark.in_call && self.registers <= 4 && landmark.bytes_transferred() > 0 && self.bytes == 0;
-        by_state || by_bytes || is_same_call
+        // A system call may have filled a large buffer, so there the registers and the bytes have to do.
+        let most_registers = if landmark.bytes_transferred() > 0 { 4 } else { 0 };
+        let is_same_call = landmark.in_call && self.registers <= most_registers && self.bytes == 0;
+        by_state || is_same_call
     }
 
     /// Whether it can be taken for the landmark: it is near, and no distant moment was just as near.

@@ -140,10 +140,12 @@ impl<R: PhysicalMemory> Comparison<'_, R> {
         let registers = entry.registers().clone();
         let exec_calls = self.end.linux.arch.threads().exec_calls;
         let transferred_before = if age == Age::Old { self.start.linux.transferred(task) } else { 0 };
+        // The landmark is the moment before the call, at which the call's own bytes were not counted yet.
+        let in_this_call = if let Entry::Call(call) = &entry { call.transferred } else { 0 };
         let mut landmark = Landmark {
             in_call: matches!(entry, Entry::Call(_)),
             pid: self.end.linux.pid(task),
-            transferred: [transferred_before, self.end.linux.transferred(task)],
+            transferred: [transferred_before, self.end.linux.transferred(task).saturating_sub(in_this_call)],
             witnesses: Witnesses::default(),
             registers,
         };

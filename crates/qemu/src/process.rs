@@ -125,6 +125,16 @@ impl Qemu {
         let _ = setpriority_process(Some(Pid::from_child(&self.process.child)), lowered);
     }
 
+    /// Whether none of its threads is running or ready to run just now, as when its guest waits for a timer.
+    pub fn is_asleep(&self) -> bool {
+        let is_running = |thread: std::fs::DirEntry| {
+            // A thread that has ended meanwhile has no status.
+            std::fs::read_to_string(thread.path().join("stat")).is_ok_and(|status| status.contains(") R "))
+        };
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.child.id()));
+        threads.is_ok_and(|threads| !threads.flatten().any(is_running))
+    }
+
     /// Prepares to ask for disk requests in flight.
     pub fn disk_probe(&mut self) -> Result<DiskProbe, Error> {
         DiskProbe::new(self.disk_bus, &mut self.qmp)

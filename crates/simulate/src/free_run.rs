@@ -30,6 +30,9 @@ const COUNT_POLL: Duration = Duration::from_millis(50);
 const BUSY_INSTRUCTIONS: u64 = 20_000;
 /// A guest may be idle for this much longer than twice the recorded interval. It is then taken to wait for input.
 const EXTRA_IDLE: Duration = Duration::from_secs(3);
+/// A guest that polls for its input is never idle for long, but its QEMU mostly sleeps. That may go on for this much
+/// longer still, since QEMU also sleeps while it waits for pages and blocks.
+const EXTRA_ASLEEP: Duration = Duration::from_secs(7);
 
 /// One QEMU's run. Our plugin finds its job in `dir`.
 pub(crate) struct FreeRun<'a> {
@@ -185,6 +188,7 @@ impl FreeRun<'_> {
                 activity.update(&position);
             } else if !awaits_reply && activity.updated.elapsed() >= COUNT_POLL {
                 awaits_reply = true;
+                activity.sample(vm.qemu.is_asleep());
                 vm.qemu.qmp.send(&[("query-replay", json!({}))])?;
             }
             ram.check()?;
@@ -201,6 +205,7 @@ impl FreeRun<'_> {
                 Some(_) => break Stop::Guest,
                 None if self.until.time.is_some_and(|time| guest_time >= time) => break Stop::Time,
                 None if activity.idle > most_idle => break Stop::Idle,
+                None if activity.asleep > most_idle.saturating_add(EXTRA_ASLEEP) => break Stop::Idle,
                 None => {}
             }
             if self.until.instructions.is_some_and(|most| activity.instructions >= most) {
@@ -228,6 +233,8 @@ struct Activity {
     /// How long it has been idle in all. The clock of an idle guest follows the host's.
     idle: Duration,
     is_idle: bool,
+    /// About how long QEMU has slept in all.
+    asleep: Duration,
     updated: Instant,
 }
 
@@ -236,7 +243,21 @@ impl Activity {
     fn new(vm: &mut Vm) -> Result<Self> {
         let [position] = vm.qemu.qmp.call([("query-replay", json!({}))])?;
         let first_count = position["icount"].as_u64().unwrap_or(0);
-        Ok(Self { first_count, instructions: 0, idle: Duration::ZERO, is_idle: false, updated: Instant::now() })
+        Ok(Self {
+            first_count,
+            instructions: 0,
+            idle: Duration::ZERO,
+            is_idle: false,
+            asleep: Duration::ZERO,
+            updated: Instant::now(),
+        })
+    }
+
+    /// Takes a look at QEMU, which stands for the time since its last answer.
+    fn sample(&mut self, is_asleep: bool) {
+        if is_asleep {
+            self.asleep += self.updated.elapsed();
+        }
     }
 
     /// Takes an answer to `query-replay`.
