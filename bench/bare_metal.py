@@ -35,10 +35,10 @@ def _guest(image: Path, symbols: dict[str, int], *objects: Path) -> list[str]:
     return ["--memory", "64M", "--disk", str(disk), "--kernel", str(image), *firmware]
 
 
-def random_writes(directory: Path, area_mib: int, millions: int) -> list[str]:
-    """A guest that does nothing but write to random places of an area, whose size is a power of two up to 32."""
-    symbols = {"ROUNDS": millions, "WRITES": 1_000_000, "AREA_BYTES": area_mib << 20}
-    return _guest(directory.resolve() / f"writes-{area_mib}", symbols)
+def random_writes(directory: Path) -> list[str]:
+    """A billion random writes to 2 MiB."""
+    # With many more pages, a tracker that faults on each would spend a whole short interval on that.
+    return _guest(directory.resolve() / "writes", {"ROUNDS": 500, "WRITES": 2_000_000, "AREA_BYTES": 2 << 20})
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """Records Linux guests under KVM: on this host if it has VT-x or SVM, and otherwise in an emulated machine that has.
 
-The emulated machine runs the real KVM code and shows what is correct, but its times say nothing about speed. Its
-clock runs ten times slower than the host's, so a guest there does about as much in an interval as on slow hardware.
+The emulated machine runs the real KVM code and shows what is correct, but its times say nothing about speed. A
+guest there takes a minute to boot, and runs about 100 million instructions in a second of the machine's clock, which is
+ten of the host's. An interval below 100 ms leaves it little time between the cuts.
 """
 
 import functools
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -37,7 +39,7 @@ def run_script(directory: Path, script: str) -> None:
     if not has_hardware():
         # The emulated machine has no network, so the guests' kernel must be in the cache.
         simuboost("record", "--memory", "128M", "-o", directory / "cached.run", "--", "true")
-        subprocess.run(["rm", "-r", directory / "cached.run"], check=True)
+        shutil.rmtree(directory / "cached.run")
         command = [str(ROOT / "scripts/nested-kvm.sh"), str(directory), *command]
     status = subprocess.run(command, cwd=directory, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode
     if status == STATUS_UNAVAILABLE:
@@ -50,7 +52,7 @@ def record_under_kvm(directory: Path, recordings: Mapping[str, Sequence[str]]) -
     """Records each guest in fast mode under KVM, and returns its run, which is NAME.run in `directory`.
 
     `recordings` maps a name to options of `record` and then the guest, such as
-    {"pipeline": ["--cpus", "2", "--interval", "20ms", "--", "sh", "-c", "seq 999999 | gzip | md5sum"]}.
+    {"pipeline": ["--cpus", "2", "--interval", "200ms", "--", "sh", "-c", "seq 999999 | gzip | md5sum"]}.
     """
     directory = directory.resolve()
     runs = {name: directory / f"{name}.run" for name in recordings}
