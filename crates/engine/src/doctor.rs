@@ -68,7 +68,7 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
         ("lazy restore", &abilities.lazy, "loads that do not grow with RAM"),
         ("KVM", &kvm.runs, "--accel kvm"),
         ("Linux on KVM", &kvm.boots_linux, "--mode fast records at the speed of hardware"),
-        ("hardware log", &kvm.hardware_log, "the kvm tracker costs no faults"),
+        ("hardware log", &kvm.hardware_log, "the processor logs writes for the kvm tracker"),
     ] {
         add(name, false, ability.clone().map(|()| gain.into()));
     }

@@ -45,10 +45,14 @@ pub(super) fn choose_tracker(wanted: Option<TrackerKind>, machine: &Machine, con
             machine.accelerator
         )));
     }
-    let in_hardware = under_kvm && abilities.cow.is_ok() && KvmAbilities::probe(machine.arch).hardware_log.is_ok();
-    let tracker = abilities.tracker(wanted.or(in_hardware.then_some(TrackerKind::Kvm)))?;
+    // `log` comes first also where the processor logs writes: the `kvm` tracker must protect each written page for its
+    // copy, so the guest faults on it all the same. But it leaves most faults to the kernel, and `cow` does not.
+    let tracker = match abilities.tracker(wanted)? {
+        TrackerKind::Cow if wanted.is_none() && under_kvm => TrackerKind::Kvm,
+        tracker => tracker,
+    };
     match (wanted, abilities.log) {
-        (None, Err(reason)) if !in_hardware => {
+        (None, Err(reason)) => {
             context.note(format!("using the slower {tracker} tracker, because log is not available: {reason}"));
         }
         _ => context.note(format!("using the {tracker} tracker")),
