@@ -17,7 +17,7 @@ use std::process::{Command, Stdio};
 const KVMCLOCK: &str = "+kvmclock";
 
 /// What QEMU turns on or off by itself under only one of the accelerators.
-const ACCELERATOR_DEFAULTS: [&str; 5] = ["acpi", "monitor", "svm", "tsc-deadline", "x2apic"];
+const ACCELERATOR_DEFAULTS: [&str; 6] = ["acpi", "monitor", "svm", "tsc-deadline", "vme", "x2apic"];
 /// XSAVE puts the protection keys at another offset on AMD's processors than TCG does, and Linux asks only once.
 const PROTECTION_KEYS: &str = "pku";
 /// KVM's paravirtual features, but for its clock.
