@@ -4,11 +4,18 @@ use crate::lab::*;
 use crate::sandbox::*;
 use serde_json::Value;
 
-const RECORDING: &str = "--mode fast --accel tcg --memory 128M --interval 100ms";
+const RECORDING: &str = "--mode fast --accel tcg --memory 128M --interval 50ms";
 const ANALYSES: &str = "-a count -a cache";
-const WORKLOAD: [&str; 4] = ["--", "sh", "-c", "seq 40000 >numbers; gzip -9 numbers"];
 /// What `-v` logs after each search.
 const SEARCHED: &str = "searched span=";
+
+/// Records and simulates the run `own`. Its guest never ends, so that a busy machine does not make more intervals.
+fn run(lab: &Lab, options: &str) -> Value {
+    let words = format!("run {RECORDING} {ANALYSES} -o own {options}");
+    let running = lab.spawn_plain(&words, &["--", "md5sum", "/dev/zero"]);
+    lab.end_recording("own");
+    running.finish().status(0).json()
+}
 
 /// Simulates `run` on the producer, which must give what `first` gave and search for nothing.
 #[track_caller]
@@ -22,7 +29,7 @@ fn assert_repeats_without_a_search(lab: &Lab, run: &str, first: &Value) {
 #[test]
 fn nodes_join_intervals_and_the_producer_repeats_their_execution() {
     let lab = needs_cluster!();
-    let first = lab.json(&format!("run --on slurm --jobs 2 {RECORDING} {ANALYSES} -o own"), &WORKLOAD);
+    let first = run(&lab, "--on slurm --jobs 2");
     let intervals = items(&first, "intervals");
     assert!(intervals.len() >= 3 && intervals.iter().all(|interval| interval["node"].is_string()), "{intervals:?}");
     assert!(first["exact"] == false && first["joined_fraction"].as_f64().unwrap() >= 0.9, "{intervals:?}");
@@ -46,7 +53,7 @@ fn joins_go_with_a_run_to_s3_and_back() {
     if !lab.has_s3() {
         return;
     }
-    let first = lab.json(&format!("run {RECORDING} {ANALYSES} -o own --store s3://runs/joined"), &WORKLOAD);
+    let first = run(&lab, "--store s3://runs/joined");
     assert_repeats_without_a_search(&lab, "s3://runs/joined", &first);
     lab.json("copy s3://runs/joined back", &[]);
     lab.sh("producer", "test -s back/results/joins/000000-000001.join; diff -r own/results/joins back/results/joins");
