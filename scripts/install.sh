@@ -142,6 +142,8 @@ for group; do
         need tcpdump tcpdump
         [[ -e /usr/share/ovmf/OVMF.fd ]] || missing+=(ovmf)
         if [[ $(uname -m) == x86_64 && ! -d /usr/lib/memtest86+ ]]; then missing+=(memtest86+); fi
+        need depmod kmod
+        if [[ $(uname -m) == x86_64 ]] && ! have bochs; then missing+=(bochs bochs-term bochsbios vgabios); fi
         need shellcheck shellcheck
         need lz4 lz4
         need xz xz-utils
@@ -152,6 +154,7 @@ for group; do
         ;;
     cluster) ;; # It is installed below, since its daemons must not start.
     bench)
+        need depmod kmod
         need python3 python3
         need qemu-img qemu-utils
         need restic restic

@@ -37,9 +37,11 @@ cd "$scratch"
 # The disk with the programs, their libraries, QEMU's firmware, and the shared directory.
 make_root_disk() {
     local file
-    mkdir -p root/{bin,dev,proc,sys,tmp}
+    mkdir -p root/{bin,dev,proc,sys,tmp,usr/bin}
     cp "$SIMUBOOST" root/bin/simuboost
-    cp "$qemu" "$(command -v busybox)" root/bin/
+    cp "$(command -v busybox)" root/bin/
+    # QEMU looks for its modules from where it is.
+    cp "$qemu" root/usr/bin/
     {
         ldd "$SIMUBOOST" "$qemu" | awk '/^\t/ { for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }'
         printf '%s\n' /usr/lib/*/qemu/accel-tcg-x86_64.so /usr/share/seabios/bios-256k.bin \
@@ -72,7 +74,7 @@ mount -t devtmpfs devtmpfs /root/dev
 mount -t tmpfs tmpfs /root/tmp
 chroot /root /bin/busybox --install -s /bin
 set +e
-HOME=/tmp TMPDIR=/tmp PATH=/bin chroot /root sh -c "cd /shared && exec $(cat /command)" </dev/null >/root/output 2>&1
+HOME=/tmp TMPDIR=/tmp PATH=/bin:/usr/bin chroot /root sh -c "cd /shared && exec $(cat /command)" </dev/null >/root/output 2>&1
 echo $? >/root/status
 mount -o remount,ro /root
 reboot -f

@@ -8,6 +8,7 @@ mod groups;
 mod joined;
 mod kvm;
 mod machines;
+mod nested;
 mod restore;
 #[path = "../cli/sandbox.rs"]
 #[allow(dead_code, reason = "each test binary uses a part")]

@@ -2,6 +2,7 @@
 # In each of ROUNDS it makes WRITES random writes to AREA_BYTES, and has a device write to another 4 MiB.
 # Then it prints a checksum of both areas on ttyS0, and asks for a reboot.
 #
+# With SWEEPS the writes go through the area page by page, each adding one, with a short wait after each.
 # With CALLS_WORK it calls the C function work(AREA, ROUNDS) instead, and prints its result. AREA has 56 MiB.
         .set    BASE, 0x100000
         .set    TABLES, 0x200000
@@ -61,14 +62,24 @@ user:
         .else
         mov     $ROUNDS, %r8d
         mov     $1, %ebx
+        xor     %edi, %edi
         movabs  $6364136223846793005, %r9
 round:  mov     $WRITES, %ecx
 1:      imul    %r9, %rbx
         inc     %rbx
+        .ifdef  SWEEPS
+        incq    AREA(%rdi)
+        add     $4096, %edi
+        and     $AREA_BYTES - 1, %edi
+        mov     $8000, %eax
+2:      dec     %eax
+        jnz     2b
+        .else
         mov     %rbx, %rax
         shr     $32, %rax
         and     $AREA_BYTES - 8, %eax
         add     %rbx, AREA(%rax)
+        .endif
         dec     %ecx
         jnz     1b
         # fw_cfg copies the four bytes of its signature by DMA. The request is big-endian.
