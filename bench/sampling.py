@@ -8,7 +8,7 @@ from scorecard import Cell, Scorecard, chosen_parts, progress
 
 CACHE = ("--analysis", "cache")
 LEVELS = ("l1d", "llc")
-INTERVAL = "100ms"
+INTERVAL = "25ms"
 SIMULATED_SHARE = 0.099
 WARMUP_SHARE = 0.4
 
