@@ -19,10 +19,16 @@ fn windows_and_simulation_points_come_near_the_exact_result() {
         &[WORK],
     );
     let truth = exact["results"]["count"]["loads"].as_f64().unwrap();
+    let true_user = exact["results"]["count"]["user"]["instructions"].as_f64().unwrap();
     let near = |simulation: &Value| {
         let [low, value, high] = estimated(simulation, "/count/loads");
         assert!(simulation["exact"] == false && low < value && value < high, "{simulation}");
-        assert!((value / truth - 1.0).abs() < 0.25, "{value} against {truth}");
+        assert!((value / truth - 1.0).abs() < 0.08, "{value} against {truth}");
+        assert!(high - low < truth / 2.0, "{low} to {high} says little about {truth}");
+        let [low, user, high] = estimated(simulation, "/count/user/instructions");
+        assert!(low < high && (user / true_user - 1.0).abs() < 0.08, "{user} against {true_user}");
+        let [low, _, high] = estimated(simulation, "/count/instructions");
+        assert!(low < high, "an estimated figure has an interval of no width");
         let share = simulation["estimate"]["simulated_instructions"].as_f64().unwrap()
             / simulation["estimate"]["instructions"].as_f64().unwrap();
         assert!(share < 0.5, "{share}");
@@ -36,12 +42,15 @@ fn windows_and_simulation_points_come_near_the_exact_result() {
     sandbox.simuboost("simulate exact -a count --window 5G --simpoints", &[&points]).status(2).says(&["is outside"]);
 
     let words = "run -a count -a cache --mode fast --accel tcg --memory 128M --interval 100ms --window 1M --window-warmup 1M -o fast -- sh -c";
-    near(&sandbox.json(words, &[WORK]));
+    let sampled = sandbox.json(words, &[WORK]);
+    near(&sampled);
+    let skips = |interval: &&Value| interval["windows"][0]["skipped"].as_u64() > Some(100_000);
+    assert!(items(&sampled, "intervals").iter().filter(skips).count() >= 5, "the windows lie at the checkpoints");
     sandbox.simuboost("report fast -o page.html", &[]).status(0);
     assert!(sandbox.read("page.html").contains("95% confidence"));
     let text = sandbox
-        .simuboost("simulate fast -a count --window 1M --pieces 2", &[])
+        .simuboost("simulate fast -a count --window 1M --pieces 1", &[])
         .status(0)
-        .says(&["not exact", "95% confidence interval"]);
+        .says(&["not exact", "95% confidence interval", "to unknown (useless"]);
     assert!(!text.stdout.contains("repeated the recording"));
 }
