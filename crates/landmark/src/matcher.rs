@@ -15,6 +15,8 @@ const WEIGHT_OF_REGISTER: u64 = 4;
 const NOISY_WORDS: u64 = 32;
 /// A quick look at memory gives up when this many words differ.
 const QUICK_LOOK_WORDS: u64 = 64;
+/// When even that costs too much, it gives up here, which still allows for a timestamp or two.
+const BRIEFEST_LOOK_WORDS: u64 = 12;
 /// Reading a thread's state costs about as much as comparing this many words.
 const COST_OF_STATE: u64 = 64;
 /// A reader may be this far ahead in its input, because a pipe gave it larger pieces than in the recording.
@@ -90,8 +92,12 @@ impl Matcher {
         let budget = if self.thorough.allows(registers, moment.user) {
             &mut self.thorough
         } else {
-            // Looking only for equal memory is cheapest, so the landmark itself is never passed over.
-            most_words = most_words.min(if self.quick.allows(registers, moment.user) { QUICK_LOOK_WORDS } else { 0 });
+            // A moment with the landmark's registers always gets a look, so the landmark itself is never passed over.
+            most_words = most_words.min(if self.quick.allows(registers, moment.user) {
+                QUICK_LOOK_WORDS
+            } else {
+                BRIEFEST_LOOK_WORDS
+            });
             &mut self.quick
         };
         let mut cost = COST_OF_STATE;

@@ -70,7 +70,8 @@ fn first_steps_and_guests() {
 #[test]
 fn analyses() {
     needs_x86_64!();
-    let sandbox = follow(&["docs/traces.md", "docs/profiles.md", "docs/plugins.md", "docs/fast.md", "docs/sampling.md"], "true");
+    let sandbox =
+        follow(&["docs/traces.md", "docs/profiles.md", "docs/plugins.md", "docs/fast.md", "docs/sampling.md"], "true");
     assert!(sandbox.read("db.parquet").starts_with("PAR1"));
 }
 

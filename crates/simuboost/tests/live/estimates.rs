@@ -48,9 +48,10 @@ fn windows_and_simulation_points_come_near_the_exact_result() {
     assert!(items(&sampled, "intervals").iter().filter(skips).count() >= 5, "the windows lie at the checkpoints");
     sandbox.simuboost("report fast -o page.html", &[]).status(0);
     assert!(sandbox.read("page.html").contains("95% confidence"));
-    let text = sandbox
-        .simuboost("simulate fast -a count --window 1M --pieces 1", &[])
-        .status(0)
-        .says(&["not exact", "95% confidence interval", "to unknown (useless"]);
+    let text = sandbox.simuboost("simulate fast -a count --window 1M --pieces 1", &[]).status(0).says(&[
+        "not exact",
+        "95% confidence interval",
+        "to unknown (useless",
+    ]);
     assert!(!text.stdout.contains("repeated the recording"));
 }

@@ -83,7 +83,7 @@ fn gdb_replays_a_fast_recording_across_its_joined_intervals() {
     let sandbox = Sandbox::new();
     sandbox.compile(&source("landmarks.c"), "landmarks", "-g -static -no-pie");
     let qemu = &qemus()[0];
-    let words = "record --mode fast --accel tcg --memory 128M --interval 30ms -o r --qemu";
+    let words = "record --mode fast --accel tcg --memory 128M --interval 60ms -o r --qemu";
     sandbox.json(words, &[&[qemu.as_str()], &GUEST[..]].concat());
     let script = "break landmark\n continue\n monitor when\n continue\n continue\n continue\n print number
         monitor when\n reverse-continue\n print number\n reverse-continue\n reverse-continue\n print number

@@ -30,8 +30,10 @@ fn assert_joined(joined: &Value, serial: &Value, fraction: f64, [instructions, m
     assert_eq!(joined["exact"], false);
     let verdicts: Vec<_> = intervals.iter().map(|it| (&it["index"], &it["instructions"], &it["not_joined"])).collect();
     assert!(joined["joined_fraction"].as_f64().unwrap() >= fraction, "{verdicts:?}");
-    let summed = total(joined, "intervals", "instructions");
-    assert_eq!(summed, joined["results"]["count"]["instructions"], "{verdicts:?}");
+    assert_eq!(total(joined, "intervals", "instructions"), joined["estimate"]["measured_instructions"]);
+    if joined["joined_fraction"] == 1.0 {
+        assert_eq!(joined["results"]["count"]["instructions"], joined["estimate"]["measured_instructions"]);
+    }
     let user = error(joined, serial, "/count/user/instructions");
     assert!(user <= instructions, "user instructions are off by {user}: {verdicts:?}");
     let l1d = error(joined, serial, "/cache/l1d/misses");
