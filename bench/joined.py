@@ -64,7 +64,7 @@ UNDER_TCG = {
     "python3": Case(workloads.python_word_count, ONE_PROCESS, "100ms"),
     "pipeline": Case(workloads.pipeline, SEVERAL_PROCESSES, "80ms"),
     "pipeline, 2 vCPUs": Case(workloads.pipeline, SEVERAL_PROCESSES, "50ms", cpus=2),
-    "make": Case(workloads.make_c_files, SEVERAL_PROCESSES, "400ms"),
+    "make": Case(workloads.make_c_files, SEVERAL_PROCESSES, "250ms"),
     "make, 2 vCPUs": Case(workloads.make_c_files, SEVERAL_PROCESSES, "300ms", cpus=2),
     "until a deadline": Case(until_deadline, None, "60ms"),
 }

@@ -79,7 +79,7 @@ pub(crate) const FACTS: Facts = Facts {
         system_call,
         // The lowest bits of the saved status give the exception level.
         is_from_user: |frame| frame.get(33).is_some_and(|status| status & 0xf == 0),
-        while_entering: |_, _| None,
+        while_entering: |_, _, _| None,
         exec_calls: [221, 281],
         // Linux's own mark, or a page that the hardware may write to.
         is_dirty: |entry| entry & 1 << 55 != 0 || entry & 1 << 7 == 0,

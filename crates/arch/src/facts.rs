@@ -157,8 +157,8 @@ pub struct Threads {
     /// Whether a `pt_regs` was saved on the way from user code.
     pub is_from_user: fn(&[u64]) -> bool,
     /// The program's registers, from those of a vCPU that is entering the kernel and has yet to save them with its
-    /// thread. `None` if it is not at such a moment.
-    pub while_entering: fn(&Registers, KernelMemory<'_>) -> Option<Registers>,
+    /// thread, whose `pt_regs` is the second argument. `None` if it is not at such a moment.
+    pub while_entering: fn(&Registers, &[u64], KernelMemory<'_>) -> Option<Registers>,
     /// The numbers of `execve` and `execveat`.
     pub exec_calls: [u64; 2],
     /// Whether a page table's entry says that its page has been written.

@@ -77,7 +77,7 @@ pub(crate) const FACTS: Facts = Facts {
         system_call,
         // Bit 8 of the saved status is the previous privilege.
         is_from_user: |frame| frame.get(32).is_some_and(|status| status & 1 << 8 == 0),
-        while_entering: |_, _| None,
+        while_entering: |_, _, _| None,
         exec_calls: [221, 281],
         is_dirty: |entry| entry & 1 << 7 != 0,
     },

@@ -82,7 +82,7 @@ pub(crate) const FACTS: Facts = Facts {
         registers,
         system_call,
         is_from_user,
-        while_entering,
+        while_entering: |cpu, saved, memory| entering_call(cpu, saved).or_else(|| entering_interrupt(cpu, memory)),
         exec_calls: EXEC_CALLS,
         is_dirty: |entry| entry & 1 << 6 != 0,
     },
@@ -92,16 +92,29 @@ pub(crate) const FACTS: Facts = Facts {
 const PLACES: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
 /// Where it has the program counter, from which on the processor itself fills it.
 const RIP: usize = 16;
-/// Where the stack pointer is among the general registers.
+// Positions among the general registers.
+const RAX: usize = 0;
+const RCX: usize = 1;
 const RSP: usize = 4;
+const R11: usize = 11;
 
 /// These are the selectors of 64-bit and of 32-bit user code.
 fn is_from_user(frame: &[u64]) -> bool {
     matches!(frame.get(RIP + 1).map(|selector| selector & 0xffff), Some(0x33 | 0x23))
 }
 
+/// A system call starts on the program's stack, and with its registers. It also ends there, but then the saved frame
+/// has the same return address and result.
+fn entering_call(cpu: &Registers, saved: &[u64]) -> Option<Registers> {
+    let saved = registers(saved)?;
+    let is_on_user_stack = cpu.general[RSP].cast_signed() >= 0;
+    let is_returning = saved.pc == cpu.general[RCX] && saved.general[RAX] == cpu.general[RAX];
+    let pc = cpu.general[RCX].wrapping_sub(2);
+    (is_on_user_stack && !is_returning).then(|| Registers { pc, unknown: 1 << RCX | 1 << R11, ..cpu.clone() })
+}
+
 /// An interrupt starts on a small stack of its vCPU. Linux builds the frame there, and only then copies it.
-fn while_entering(cpu: &Registers, memory: KernelMemory<'_>) -> Option<Registers> {
+fn entering_interrupt(cpu: &Registers, memory: KernelMemory<'_>) -> Option<Registers> {
     const ENTRY_AREA: std::ops::Range<u64> = 0xffff_fe00_0000_0000..0xffff_fe80_0000_0000;
     const FRAME_WORDS: u64 = 21;
     const RDI: usize = 14;
@@ -131,9 +144,6 @@ const EXEC_CALLS: [u64; 2] = [59, 322];
 
 /// `syscall` takes its number from rax, and overwrites rcx with the return address and r11 with the flags.
 fn system_call(frame: &[u64]) -> Option<SystemCall> {
-    const RAX: usize = 0;
-    const RCX: usize = 1;
-    const R11: usize = 11;
     const ORIGINAL_RAX: usize = 15;
     const FLAGS: usize = 18;
     const FLAGS_OF_NEW_PROGRAM: [u64; 2] = [0x200, 0x202];
@@ -199,11 +209,21 @@ mod frame_tests {
 
     #[test]
     fn an_interrupt_that_has_just_begun_shows_the_live_registers_and_the_pushed_place() {
-        let found = while_entering(&cpu(TOP - 40), &entry_stack).unwrap();
+        let found = entering_interrupt(&cpu(TOP - 40), &entry_stack).unwrap();
         assert_eq!(found, Registers { pc: 0x1234, ..cpu(0x7000) });
-        assert_eq!(while_entering(&cpu(TOP - 176), &entry_stack).unwrap().general[0], 7);
-        assert_eq!(while_entering(&cpu(TOP - 16), &entry_stack), None);
-        assert_eq!(while_entering(&cpu(0xffff_c900_0000_3f00), &entry_stack), None);
+        assert_eq!(entering_interrupt(&cpu(TOP - 176), &entry_stack).unwrap().general[0], 7);
+        assert_eq!(entering_interrupt(&cpu(TOP - 16), &entry_stack), None);
+        assert_eq!(entering_interrupt(&cpu(0xffff_c900_0000_3f00), &entry_stack), None);
+    }
+
+    #[test]
+    fn a_call_on_the_programs_stack_has_just_begun_unless_its_frame_says_that_it_returns() {
+        let cpu = cpu(0x7000);
+        let mut saved = [0; 21];
+        assert_eq!(entering_call(&cpu, &saved).unwrap().pc, cpu.general[RCX] - 2);
+        saved[RIP] = cpu.general[RCX];
+        saved[PLACES[RAX]] = cpu.general[RAX];
+        assert_eq!(entering_call(&cpu, &saved), None);
     }
 
     #[test]

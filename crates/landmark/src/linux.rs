@@ -205,13 +205,23 @@ impl<R: PhysicalMemory> Linux<'_, R> {
 
     /// Where the thread on this vCPU has left its program, if it is so early in the kernel that its stack has an older
     /// state still.
-    pub fn entry_in_progress(&self, cpu: &Registers) -> Option<Entry> {
-        (self.arch.threads().while_entering)(cpu, &|address| self.word(address, 0)).map(Entry::Interrupted)
+    pub fn entry_in_progress(&self, task: TaskAddress, cpu: &Registers) -> Option<Entry> {
+        (self.arch.threads().while_entering)(cpu, &self.frame(task)?, &|address| self.word(address, 0))
+            .map(Entry::Interrupted)
     }
 
     /// How it last entered the kernel from its program.
     pub fn entry(&self, task: TaskAddress) -> Option<Entry> {
         let facts = self.arch.threads();
+        let frame = self.frame(task)?;
+        match (facts.system_call)(&frame) {
+            Some(call) => Some(Entry::Call(call)),
+            None => (facts.registers)(&frame).map(Entry::Interrupted),
+        }
+    }
+
+    /// The `pt_regs` in which it saved its program's registers then.
+    fn frame(&self, task: TaskAddress) -> Option<Vec<u64>> {
         let bytes = self.layout.frame_bytes.min(MOST_FRAME_BYTES);
         // RISC-V rounds the size up to keep the stack aligned.
         let room = if self.arch == Arch::Riscv64 { bytes.next_multiple_of(16) } else { bytes };
@@ -220,11 +230,7 @@ impl<R: PhysicalMemory> Linux<'_, R> {
             let start = STACK_BYTES - padding - room;
             (0..bytes / WORD_BYTES).map(|number| self.word(stack, start + number * WORD_BYTES)).collect()
         };
-        let frame = STACK_PADDINGS.into_iter().filter_map(frame_with).find(|frame| (facts.is_from_user)(frame))?;
-        match (facts.system_call)(&frame) {
-            Some(call) => Some(Entry::Call(call)),
-            None => (facts.registers)(&frame).map(Entry::Interrupted),
-        }
+        STACK_PADDINGS.into_iter().filter_map(frame_with).find(|frame| (self.arch.threads().is_from_user)(frame))
     }
 }
 

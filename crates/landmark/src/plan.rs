@@ -95,7 +95,7 @@ impl<'a, R: PhysicalMemory> Threads<'a, R> {
                 Some(Entry::Interrupted(registers.clone()))
             }
             _ if self.linux.is_exiting(task) => None,
-            _ => cpu.and_then(|cpu| self.linux.entry_in_progress(cpu)).or_else(|| self.linux.entry(task)),
+            _ => cpu.and_then(|cpu| self.linux.entry_in_progress(task, cpu)).or_else(|| self.linux.entry(task)),
         }
     }
 
