@@ -101,7 +101,10 @@ impl<R: PhysicalMemory> Search<R> {
             let is_final = (has_passed || self.has_waited_after(moment)) && has_ended(thread, end);
             return Decision { end, moment, is_met: true, is_final, nearest: matcher.nearest };
         }
-        let Some(nearest) = matcher.nearest.filter(|nearest| nearest.is_evidence(landmark)) else {
+        // A vCPU's memory holds many programs, so a moment that is only half near says little there.
+        let counts =
+            |nearest: &Candidate| nearest.meets(landmark) || self.layout.is_some() && nearest.is_evidence(landmark);
+        let Some(nearest) = matcher.nearest.filter(counts) else {
             let by_time = self.by_time(at);
             return Decision { is_final: has_passed, nearest: matcher.nearest, ..by_time };
         };

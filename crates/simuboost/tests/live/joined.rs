@@ -163,3 +163,15 @@ fn a_sleeping_guest_is_joined_by_its_time() {
     let serial = sandbox.json("simulate r -a count --serial", &[]);
     assert!(error(&joined, &serial, "/count/user/instructions") < 0.01);
 }
+
+#[test]
+fn without_known_threads_an_interval_that_is_not_joined_gets_the_recorded_count() {
+    let sandbox = Sandbox::new();
+    let words = "run --json -a count --arch aarch64 --mode fast --memory 256M --interval 300ms -o r -- sh -c";
+    let outcome = sandbox.simuboost(words, &["seq 20000 | gzip | md5sum"]).status(0);
+    let run = outcome.says(&["few intervals can be joined"]).json();
+    assert!(run["joined_fraction"].as_f64().unwrap() < 1.0, "{}", run["intervals"]);
+    let recorded = number(&items(&run, "checkpoints").last().unwrap()["instructions"]);
+    let simulated = number(&run["results"]["count"]["instructions"]);
+    assert!(simulated.abs_diff(recorded) < recorded / 10, "{simulated} against {recorded}");
+}

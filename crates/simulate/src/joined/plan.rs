@@ -1,10 +1,10 @@
 //! Reads the landmarks of an interval from its two checkpoints.
 
 use super::hints::Hints;
-use crate::interval::Interval;
+use crate::interval::{Interval, guest_ending};
 use simuboost_arch::RamLayout;
-use simuboost_landmark::{PhysicalMemory, Plan, Snapshot};
-use simuboost_qemu::Machine;
+use simuboost_landmark::{Limits, PhysicalMemory, Plan, Snapshot};
+use simuboost_qemu::{Accelerator, Machine};
 use simuboost_run::{DEVICES, Result, core_registers_of};
 use simuboost_store::{Checkpoint, PAGE_SIZE, Page, PageIndex, Plane};
 use std::cell::RefCell;
@@ -21,7 +21,13 @@ pub(super) fn make(machine: &Machine, interval: &Interval, hints: &Hints) -> Res
     let changed = changed.into_iter().filter_map(|page| layout.physical(page.0 * PAGE_SIZE as u64)).collect();
     let limits = hints.speed.limits(machine, interval.duration());
     let snapshots = [&start.snapshot(machine)?, &end.snapshot(machine)?];
-    let plan = Plan::new(machine.arch, hints.layout.as_ref(), snapshots, changed, limits);
+    let mut plan = Plan::new(machine.arch, hints.layout.as_ref(), snapshots, changed, limits);
+    if !plan.knows_threads() && machine.accelerator != Accelerator::Kvm && guest_ending(&interval.end_cut).is_none() {
+        // Such a search often fails. TCG's count then ends it soon, and is the best estimate of the interval.
+        let counted = interval.end_cut.instructions.0.saturating_sub(interval.start_cut.instructions.0);
+        let most = counted.saturating_mul(2);
+        plan.limits = Limits { expected: counted, patience: most, most };
+    }
     start.check()?;
     end.check()?;
     Ok(plan)
