@@ -77,6 +77,11 @@ pub trait GuestImage: Send + Sync {
     fn disk_size(&self) -> u64;
     /// Reads the disk.
     fn read_disk(&self, offset: u64, buf: &mut [u8]) -> io::Result<()>;
+    /// The host's files on that disk, if the guest saw any.
+    #[cfg(feature = "merge")]
+    fn lower_layer(&self) -> io::Result<simuboost_symbols::LowerLayer> {
+        Ok(simuboost_symbols::LowerLayer::default())
+    }
 }
 
 /// For a merge with no guest behind it, which therefore finds no symbols.

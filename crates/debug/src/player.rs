@@ -6,7 +6,7 @@ use simuboost_memory::MemoryFile;
 use simuboost_qemu::{GdbLink, Packet, ReplayLog, Role};
 use simuboost_run::{Error, Mismatch, Result, on};
 use simuboost_store::{CheckpointId, InstructionCount};
-use simuboost_vm::{RestorePoint, Setup, Start, Vm};
+use simuboost_vm::{HostFiles, RestorePoint, Setup, Start, Vm};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::unix::net::UnixStream;
@@ -67,6 +67,7 @@ impl Player {
         let (ours, stub) = UnixStream::pair().map_err(on("create a socket for", "QEMU's gdb stub"))?;
         let setup = Setup {
             start: Start::Checkpoint(&start.checkpoint),
+            host_files: HostFiles::Recorded(&start.next),
             scratch_dir: &scratch,
             ram: &memory,
             log: &log.finish()?,

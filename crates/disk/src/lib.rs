@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod area;
 mod extents;
 mod fingerprint;
 mod image;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use activity::Activity;
+pub use area::{Availability, ReadOnlyArea};
 pub use extents::data_extents;
 pub use fingerprint::fingerprint;
 pub use image::{Error, Format, Image, Result};
@@ -31,17 +33,29 @@ use simuboost_store::BaseImage;
 pub struct Disk {
     overlay: Arc<Overlay>,
     activity: Arc<Activity>,
+    area: Option<Arc<dyn ReadOnlyArea>>,
 }
 
 impl Disk {
     /// Written blocks go to an unlinked file in `scratch_dir`.
     pub fn new(base: Arc<dyn BaseImage>, scratch_dir: &Path) -> io::Result<Self> {
-        Ok(Self { overlay: Arc::new(Overlay::new(base, scratch_dir)?), activity: Arc::default() })
+        Ok(Self { overlay: Arc::new(Overlay::new(base, scratch_dir)?), activity: Arc::default(), area: None })
     }
 
-    /// The size in bytes: the base's, rounded up to whole sectors as QEMU does.
+    /// Extends the disk to the end of `area`, and leaves the client's reads there to it.
+    #[must_use]
+    pub fn with_area(self, area: Arc<dyn ReadOnlyArea>) -> Self {
+        Self { area: Some(area), ..self }
+    }
+
+    /// Whether this byte lies in the read-only area.
+    pub fn is_read_only(&self, offset: u64) -> bool {
+        self.area.as_ref().is_some_and(|area| area.range().contains(&offset))
+    }
+
+    /// The size in bytes: the base's, rounded up to whole sectors as QEMU does, or the end of the read-only area.
     pub fn size(&self) -> u64 {
-        self.overlay.size()
+        self.area.as_ref().map_or(self.overlay.size(), |area| area.range().end)
     }
 
     /// Answers one NBD client, in order, until it disconnects.
@@ -51,7 +65,7 @@ impl Disk {
         socket.set_nonblocking(false)?;
         let socket = Arc::new(socket);
         self.activity.connect(socket.clone());
-        let outcome = nbd::serve(&socket, &self.overlay, &self.activity);
+        let outcome = nbd::serve(&socket, self);
         self.activity.disconnect();
         outcome
     }
@@ -71,8 +85,23 @@ impl Disk {
         self.overlay.read(offset, buf)
     }
 
+    /// Writes as the client would, but also into the read-only area.
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.overlay.write(offset, bytes)
+    }
+
     /// Takes the blocks written since the last freeze, in constant time.
     pub fn freeze(&self) -> Frozen {
         self.overlay.freeze()
+    }
+}
+
+impl BaseImage for Disk {
+    fn size(&self) -> u64 {
+        Disk::size(self)
+    }
+
+    fn read_at(&self, offset: u64, buf: &mut [u8]) -> io::Result<()> {
+        Disk::read_at(self, offset, buf)
     }
 }

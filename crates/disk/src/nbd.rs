@@ -6,8 +6,8 @@ use std::os::unix::net::UnixStream;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
-use crate::activity::Activity;
-use crate::overlay::{Overlay, SECTOR_BYTES};
+use crate::overlay::SECTOR_BYTES;
+use crate::{Availability, Disk};
 
 const MAX_OPTION_BYTES: u32 = 8192;
 const MAX_PAYLOAD_BYTES: u32 = 4 << 20;
@@ -36,6 +36,8 @@ const DISCONNECT: u16 = 2;
 const FLUSH: u16 = 3;
 const TRIM: u16 = 4;
 const WRITE_ZEROES: u16 = 6;
+const EPERM: u32 = 1;
+const EIO: u32 = 5;
 const EINVAL: u32 = 22;
 
 /// Keeps a client that went away, which is a normal end, apart from failures with the same error kind.
@@ -46,15 +48,14 @@ enum End {
 
 struct Connection<'a> {
     reader: BufReader<&'a UnixStream>,
-    overlay: &'a Overlay,
-    activity: &'a Activity,
+    disk: &'a Disk,
     /// Room for a reply header, then a payload.
     buffer: Vec<u8>,
 }
 
-pub fn serve(socket: &UnixStream, overlay: &Overlay, activity: &Activity) -> io::Result<()> {
+pub fn serve(socket: &UnixStream, disk: &Disk) -> io::Result<()> {
     let reader = BufReader::with_capacity(1 << 16, socket);
-    let mut connection = Connection { reader, overlay, activity, buffer: Vec::new() };
+    let mut connection = Connection { reader, disk, buffer: Vec::new() };
     let mut step = connection.negotiate();
     loop {
         match step {
@@ -89,7 +90,7 @@ impl Connection<'_> {
     }
 
     fn negotiate(&mut self) -> Result<(), End> {
-        self.activity.set_busy();
+        self.disk.activity.set_busy();
         self.send(&[&b"NBDMAGIC"[..], OPTION_MAGIC, &FIXED_NEWSTYLE.to_be_bytes()].concat())?;
         let _client_flags: [u8; 4] = self.receive()?;
         loop {
@@ -110,7 +111,7 @@ impl Connection<'_> {
     }
 
     fn describe_export(&self, option: u32) -> Result<(), End> {
-        let size = self.overlay.size().to_be_bytes();
+        let size = self.disk.size().to_be_bytes();
         self.reply_to_option(option, REPLY_INFO, &[&INFO_EXPORT.to_be_bytes(), &size, &EXPORT_FLAGS.to_be_bytes()])?;
         let limits = [SECTOR_BYTES, PREFERRED_BYTES, MAX_PAYLOAD_BYTES].map(u32::to_be_bytes);
         self.reply_to_option(option, REPLY_INFO, &[&INFO_BLOCK_SIZE.to_be_bytes(), limits.as_flattened()])?;
@@ -126,10 +127,10 @@ impl Connection<'_> {
     /// Waits without taking anything from the socket.
     fn await_request(&mut self) -> Result<(), End> {
         if self.reader.buffer().is_empty() {
-            self.activity.set_idle();
+            self.disk.activity.set_idle();
             retry_on_intr(|| poll(&mut [PollFd::new(self.reader.get_ref(), PollFlags::IN)], None))
                 .map_err(|error| End::Failed(error.into()))?;
-            self.activity.set_busy();
+            self.disk.activity.set_busy();
         }
         Ok(())
     }
@@ -146,7 +147,7 @@ impl Connection<'_> {
         if command == DISCONNECT {
             return Err(End::Disconnected);
         }
-        self.activity.count_request();
+        self.disk.activity.count_request();
 
         let payload_bytes = if matches!(command, READ | WRITE) { length } else { 0 };
         if payload_bytes > MAX_PAYLOAD_BYTES {
@@ -158,13 +159,19 @@ impl Connection<'_> {
         if command == WRITE {
             self.reader.read_exact(payload).map_err(socket_error)?;
         }
-        let in_range = offset.checked_add(length.into()).is_some_and(|end| end <= self.overlay.size());
-        let error = match command {
-            READ if in_range => self.overlay.read_for_guest(offset, payload).map(|()| 0),
-            WRITE if in_range => self.overlay.write(offset, payload).map(|()| 0),
-            TRIM | WRITE_ZEROES if in_range => self.overlay.write_zeros(offset, length.into()).map(|()| 0),
+        let in_range = offset.checked_add(length.into()).is_some_and(|end| end <= self.disk.size());
+        let area = self.disk.area.as_ref().filter(|area| in_range && offset + u64::from(length) > area.range().start);
+        let error = match (command, area) {
+            (READ, Some(area)) => area.read(offset, payload, self.disk).map(|availability| match availability {
+                Availability::Present => 0,
+                Availability::Missing => EIO,
+            }),
+            (WRITE | TRIM | WRITE_ZEROES, Some(_)) => Ok(EPERM),
+            (READ, None) if in_range => self.disk.overlay.read_for_guest(offset, payload).map(|()| 0),
+            (WRITE, None) if in_range => self.disk.overlay.write(offset, payload).map(|()| 0),
+            (TRIM | WRITE_ZEROES, None) if in_range => self.disk.overlay.write_zeros(offset, length.into()).map(|()| 0),
             // Checkpoints make data durable; the scratch file does not outlive the process.
-            FLUSH => Ok(0),
+            (FLUSH, _) => Ok(0),
             _ => Ok(EINVAL),
         }
         .map_err(End::Failed)?;

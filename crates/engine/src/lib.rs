@@ -21,13 +21,14 @@ pub use simuboost_network::{FrameCounts, Interface, Ipv4Net, Network, check_name
 pub use simuboost_qemu::{Accelerator, Arch, DiskBus, Firmware, Machine, Outside, Plugin};
 pub use simuboost_record::{
     CheckpointGuest, Checkpointing, CommandGuest, DiskGuest, GroupGuest, GroupMachine, GuestSource, Host, Hosts,
-    Interval, Link, Message, MessageSink, Mode, NetworkOptions, RecordOptions, RecorderStatus, Request, RestoreOptions,
-    Restored, RestoredMachine, Task, control, restore,
+    Interval, Link, Message, MessageSink, Mode, NetworkOptions, OutputKind, RecordOptions, RecorderStatus, Request,
+    RestoreOptions, Restored, RestoredMachine, Task, control, files_at, restore,
 };
 pub use simuboost_run::{
     ChangedRange, Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, FileIdentity,
-    FileRole, InputImage, Inputs, Listing, MAX_MACHINES, MachineInfo, Member, Mismatch, NamedCheckpoints, Problem,
-    Pruned, RecordError, RegisterChange, Remote, Repair, Result, Retention, Run, Unusable, prune,
+    FileRole, GuestFile, GuestFiles, HostFile, InputImage, Inputs, Listing, MAX_MACHINES, MachineInfo, Member,
+    Mismatch, NamedCheckpoints, Problem, Pruned, RecordError, RegisterChange, Remote, Repair, Result, Retention, Run,
+    Unusable, prune,
 };
 pub use simuboost_simulate::{
     Distance, IntervalReport, MachineResults, Pieces, RemoteWorkers, Replayed, Sampling, SimulateOptions, Simulation,

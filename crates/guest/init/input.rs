@@ -6,8 +6,9 @@ use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
+use crate::control::announce;
 use crate::protocol::{InputDecoder, STDIN_PATH, Signal};
-use crate::{announce, system};
+use crate::system;
 
 pub fn open(continued_on: Option<File>) -> io::Result<Stdio> {
     let Some(serial) = continued_on else {

@@ -109,6 +109,7 @@ kill -9 -1 2>/dev/null
 $bb stty clocal <&3
 announce "exited $status"
 read -r _ <&4
+$bb sync
 with_requests archive || fail "copy files out"
 announce finished
 exec $bb sleep inf

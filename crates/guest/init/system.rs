@@ -2,13 +2,16 @@
 
 use std::ffi::{CString, c_char, c_int, c_long, c_ulong, c_void};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::net::UdpSocket;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::Duration;
 
+pub const READ_ONLY: c_ulong = 1;
 pub const NO_ACCESS_TIMES: c_ulong = 1024;
 pub const MOVE: c_ulong = 8192;
 const BIND: c_ulong = 4096;
@@ -28,6 +31,8 @@ mod c {
         pub fn syscall(number: c_long, ...) -> c_long;
         pub safe fn wait(status: &mut c_int) -> c_int;
         pub safe fn kill(process: c_int, signal: c_int) -> c_int;
+        pub safe fn sync();
+        pub safe fn clock_settime(clock: c_int, time: &[u64; 2]) -> c_int;
         pub safe fn tcdrain(file: c_int) -> c_int;
     }
 }
@@ -75,6 +80,47 @@ pub fn credit_entropy() -> io::Result<()> {
     control(&File::open("/dev/random")?, RNDADDTOENTCNT, &[512]).map(drop)
 }
 
+/// Makes the kernel's random numbers depend on `seed` from now on.
+pub fn reseed(seed: &[u8]) -> io::Result<()> {
+    const RNDRESEEDCRNG: c_ulong = 0x5207;
+    let mut pool = File::options().write(true).open("/dev/urandom")?;
+    pool.write_all(seed)?;
+    control(&pool, RNDRESEEDCRNG, &[]).map(drop)
+}
+
+pub fn set_time(since_1970: Duration) -> io::Result<()> {
+    const CLOCK_REALTIME: c_int = 0;
+    check(c::clock_settime(CLOCK_REALTIME, &[since_1970.as_secs(), since_1970.subsec_nanos().into()])).map(drop)
+}
+
+/// Makes some bytes of a disk a device of their own. The disk needs no partition table for that.
+pub fn add_partition(disk: &File, number: c_int, bytes: Range<u64>) -> io::Result<()> {
+    const BLKPG: c_ulong = 0x1269;
+    const ADD_PARTITION: c_int = 1;
+    #[repr(C)]
+    struct Partition {
+        start: u64,
+        length: u64,
+        number: c_int,
+        unused_names: [u8; 128],
+    }
+    #[repr(C)]
+    struct Request<'a> {
+        operation: c_int,
+        unused_flags_and_size: [c_int; 2],
+        partition: &'a Partition,
+    }
+    let partition = Partition { start: bytes.start, length: bytes.end - bytes.start, number, unused_names: [0; 128] };
+    let mut request = Request { operation: ADD_PARTITION, unused_flags_and_size: [0; 2], partition: &partition };
+    // SAFETY: both structures have the kernel's layout, and it only reads them.
+    check(unsafe { c::ioctl(disk.as_raw_fd(), BLKPG, (&raw mut request).cast()) }).map(drop)
+}
+
+/// Writes all files to the disk.
+pub fn sync() {
+    c::sync();
+}
+
 /// Lets programs talk to each other on 127.0.0.1, if the kernel has networking.
 pub fn start_loopback() {
     const SIOCSIFFLAGS: c_ulong = 0x8914;
@@ -118,4 +164,9 @@ pub fn reap_until(child: u32) -> io::Result<i32> {
 pub fn kill_all_others() {
     const SIGKILL: c_int = 9;
     c::kill(-1, SIGKILL);
+}
+
+pub fn stop_all_others() {
+    const SIGSTOP: c_int = 19;
+    c::kill(-1, SIGSTOP);
 }

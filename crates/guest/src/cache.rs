@@ -1,7 +1,7 @@
-//! The user's cache of kernels and filesystem images, shared by concurrent builders.
+//! The user's cache of kernels, filesystem images and booted machines, shared by concurrent builders.
 //!
 //! An entry is a directory that appears whole, by a rename, and never changes. Whoever makes or reads one holds its
-//! lock, and only unlocked entries are evicted.
+//! lock, and only unlocked entries are evicted. One that does not match its checksums is made again.
 
 use std::env;
 use std::fs::{self, File};
@@ -11,11 +11,12 @@ use std::time::SystemTime;
 
 use etcetera::BaseStrategy;
 
+use crate::checksums::{Checksums, files_under};
 use crate::error::At;
 use crate::{Arch, Error, Result};
 
 /// Changes whenever the same inputs would give a different entry.
-const LAYOUT: &str = "guests-2";
+const LAYOUT: &str = "guests-3";
 const BUDGET_BYTES: u64 = 4 << 30;
 
 /// The directory for all that simuboost caches for the user: `SIMUBOOST_CACHE`, or its own in the XDG cache directory.
@@ -31,10 +32,21 @@ pub struct Cache {
     root: PathBuf,
 }
 
-/// A complete entry, safe from eviction while this lives.
-pub struct Entry {
+/// A complete entry of the user's cache, safe from eviction while this lives.
+pub struct CacheEntry {
+    /// Its directory.
     pub path: PathBuf,
+    /// Whether it existed before it was asked for.
+    pub is_reused: bool,
+    checksums: Checksums,
     _lock: File,
+}
+
+impl CacheEntry {
+    /// Has the next request make it again. An entry that has replaced it meanwhile stays.
+    pub fn discard(&self) -> Result<()> {
+        self.checksums.clear().at("discard", &self.path)
+    }
 }
 
 impl Cache {
@@ -58,34 +70,33 @@ impl Cache {
         &self.root
     }
 
-    /// Returns the entry `name`, first letting `fill` write it into an empty directory if it does not exist.
+    /// Returns the entry `name`, first letting `fill` write it into an empty directory if it is missing or damaged.
     /// `fill` also gets a directory for temporary files.
-    pub fn entry(&self, name: &str, fill: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<Entry> {
+    pub fn entry(&self, name: &str, fill: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<CacheEntry> {
+        self.entry_with(name, fill)
+    }
+
+    /// The same for a `fill` that has errors of its own.
+    pub fn entry_with<E: From<Error>>(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&Path, &Path) -> Result<(), E>,
+    ) -> Result<CacheEntry, E> {
         let path = self.root.join(name);
         let reading = lock(&path, File::lock_shared)?;
-        if path.exists() {
-            // Marks the entry as recently used.
-            let _ = reading.set_modified(SystemTime::now());
-            return Ok(Entry { path, _lock: reading });
+        // Marks the entry as recently used.
+        let _ = reading.set_modified(SystemTime::now());
+        if let Some(checksums) = Checksums::check(&path) {
+            return Ok(CacheEntry { path, is_reused: true, checksums, _lock: reading });
         }
         // A second lock orders the builders, as one who waited for the first would also wait for every reader.
-        let work = path.with_extension("partial");
         let _building = lock(&self.root.join(format!("{name}-builder")), File::lock)?;
-        if !path.exists() {
-            // A builder that was killed may have left this. What cannot be removed is evicted later.
-            let _ = fs::remove_dir_all(&work);
-            let content = work.join("content");
-            let scratch = work.join("scratch");
-            let filled = [&content, &scratch]
-                .into_iter()
-                .try_for_each(|directory| fs::create_dir_all(directory).at("create", directory))
-                .and_then(|()| fill(&content, &scratch))
-                .and_then(|()| publish(&content, &path).at("create", &path));
-            let _ = fs::remove_dir_all(&work);
-            filled?;
-            self.evict(BUDGET_BYTES);
-        }
-        Ok(Entry { path, _lock: reading })
+        let checksums = match Checksums::check(&path) {
+            Some(checksums) => checksums,
+            None => build(&path, fill)?,
+        };
+        self.evict(BUDGET_BYTES);
+        Ok(CacheEntry { path, is_reused: false, checksums, _lock: reading })
     }
 
     /// Removes the least recently used entries that exceed the budget, and what killed builders left.
@@ -94,7 +105,8 @@ impl Cache {
         entries.sort_by_cached_key(|path| path.with_extension("lock").metadata().and_then(|m| m.modified()).ok());
         let mut total = 0;
         for path in entries.iter().rev() {
-            total += children(path).filter_map(|file| file.metadata().ok()).map(|m| m.blocks() * 512).sum::<u64>();
+            total +=
+                files_under(path).iter().filter_map(|file| file.metadata().ok()).map(|m| m.blocks() * 512).sum::<u64>();
             if (total > budget || path.extension().is_some())
                 && let Ok(lock) = File::open(path.with_extension("lock"))
                 && lock.try_lock().is_ok()
@@ -119,10 +131,27 @@ fn lock(entry: &Path, how: fn(&File) -> std::io::Result<()>) -> Result<File> {
     Ok(file)
 }
 
-/// Syncs first, so that a power cut cannot leave a complete-looking entry with empty files.
-fn publish(content: &Path, path: &Path) -> std::io::Result<()> {
-    children(content).try_for_each(|file| File::open(file)?.sync_all())?;
-    fs::rename(content, path)
+/// The caller holds the builders' lock.
+fn build<E: From<Error>>(path: &Path, fill: impl FnOnce(&Path, &Path) -> Result<(), E>) -> Result<Checksums, E> {
+    let work = path.with_extension("partial");
+    let content = work.join("content");
+    let scratch = work.join("scratch");
+    let attempt = || -> Result<Checksums, E> {
+        fs::create_dir_all(&content).at("create", &content)?;
+        fs::create_dir_all(&scratch).at("create", &scratch)?;
+        fill(&content, &scratch)?;
+        let checksums = Checksums::write(&content).at("write in", &content)?;
+        if path.exists() {
+            fs::rename(path, work.join("damaged")).at("replace", path)?;
+        }
+        fs::rename(&content, path).at("create", path)?;
+        Ok(checksums)
+    };
+    // A builder that was killed may have left this. What cannot be removed is evicted later.
+    let _ = fs::remove_dir_all(&work);
+    let built = attempt();
+    let _ = fs::remove_dir_all(&work);
+    built
 }
 
 #[cfg(test)]
@@ -152,6 +181,24 @@ mod tests {
             }
         });
         assert_eq!(fills.into_inner(), 1);
+    }
+
+    #[test]
+    fn a_damaged_or_discarded_entry_is_made_again() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache { root: root.path().into() };
+        let file = cache.entry("a", fill).unwrap().path.join("file");
+        File::open(&file).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        assert!(cache.entry("a", fill).unwrap().is_reused);
+
+        fs::write(&file, [2; 8192]).unwrap();
+        let remade = cache.entry("a", fill).unwrap();
+        assert!(!remade.is_reused && fs::read(&file).unwrap() == [1; 8192]);
+        let outdated = cache.entry("a", fill).unwrap();
+        remade.discard().unwrap();
+        assert!(!cache.entry("a", fill).unwrap().is_reused);
+        outdated.discard().unwrap();
+        assert!(cache.entry("a", fill).unwrap().is_reused);
     }
 
     #[test]

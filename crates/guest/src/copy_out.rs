@@ -10,10 +10,30 @@ use crate::error::At;
 use crate::protocol::Member;
 use crate::{Error, Result};
 
+/// The files that a guest is to hand back.
+#[derive(Clone, Debug)]
+pub struct CopyOut {
+    pub(crate) requested: Vec<PathBuf>,
+    /// The bytes of the disk that take them.
+    pub archive: Range<u64>,
+}
+
+impl CopyOut {
+    /// Whether there is none.
+    pub fn is_empty(&self) -> bool {
+        self.requested.is_empty()
+    }
+
+    /// See [`Guest::copy_out`](crate::Guest::copy_out).
+    pub fn extract(&self, read_at: &dyn Fn(u64, &mut [u8]) -> io::Result<()>, into: &Path) -> Result<Vec<PathBuf>> {
+        extract(DiskReader { read_at, unread: self.archive.clone() }, &self.requested, into)
+    }
+}
+
 /// Reads a range of the guest's disk as a stream.
-pub struct DiskReader<'a> {
-    pub read_at: &'a dyn Fn(u64, &mut [u8]) -> io::Result<()>,
-    pub unread: Range<u64>,
+struct DiskReader<'a> {
+    read_at: &'a dyn Fn(u64, &mut [u8]) -> io::Result<()>,
+    unread: Range<u64>,
 }
 
 impl Read for DiskReader<'_> {
@@ -34,7 +54,7 @@ pub fn destination(request: &Path) -> Result<PathBuf> {
     request.file_name().map(PathBuf::from).ok_or_else(|| Error::NamelessCopyOut(request.into()))
 }
 
-pub fn extract(archive: impl Read, requests: &[PathBuf], into: &Path) -> Result<Vec<PathBuf>> {
+fn extract(archive: impl Read, requests: &[PathBuf], into: &Path) -> Result<Vec<PathBuf>> {
     if requests.is_empty() {
         return Ok(Vec::new());
     }
@@ -48,20 +68,26 @@ pub fn extract(archive: impl Read, requests: &[PathBuf], into: &Path) -> Result<
         };
         let top = destination(&requests[request])?;
         let relative: PathBuf = top.components().chain(member.below.components()).collect();
-        match (member.size, relative.parent()) {
-            (None, _) => drop(create_directories(into, &relative)?),
-            (Some(size), Some(parent)) => {
-                let directory = create_directories(into, parent)?;
-                let path = into.join(&relative);
-                replace_file(&directory, &path, &mut archive, size, member.mode).at("write", &path)?;
-            }
-            (Some(_), None) => return Err(Error::BadArchive("it holds a file without a name".into())),
+        match member.size {
+            None => drop(create_directories(into, &relative)?),
+            Some(size) => save_file(into, &relative, &mut archive, size, member.mode)?,
         }
         landed[request] = Some(into.join(top));
     }
     let missing: Vec<_> = requests.iter().zip(&landed).filter(|(_, at)| at.is_none()).map(|(r, _)| r.clone()).collect();
     let copied = landed.into_iter().flatten().collect();
     if missing.is_empty() { Ok(copied) } else { Err(Error::MissingInGuest { missing, copied }) }
+}
+
+/// Writes a guest's file to `relative` under the directory `into`, and nowhere else, whatever the guest has called it.
+pub fn save_file(into: &Path, relative: &Path, content: &mut impl Read, size: u64, mode: u64) -> Result<()> {
+    let is_below = relative.components().all(|part| matches!(part, Component::Normal(_)));
+    let Some(parent) = relative.parent().filter(|_| is_below) else {
+        return Err(Error::BadArchive(format!("it holds a file with the name {relative:?}")));
+    };
+    let directory = create_directories(into, parent)?;
+    let path = into.join(relative);
+    replace_file(&directory, &path, content, size, mode).at("write", &path)
 }
 
 /// Never passes through a link, which could lead out of `into`.

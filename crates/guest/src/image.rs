@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::cache::Cache;
 use crate::error::At;
-use crate::protocol::STDIN_PATH;
+use crate::protocol::{STDIN_PATH, WRITABLE_PARTITION};
 use crate::tool::{DEBUGFS, MKE2FS};
 use crate::tree::Tree;
 use crate::{Error, Result, sparse};
@@ -31,7 +31,10 @@ pub fn create(tree: &Tree, stdin: Option<&Path>, cache: &Cache, to: &Path) -> Re
     let content_bytes = tree.disk_bytes() + stdin_bytes;
     let size = (content_bytes + content_bytes / 16 + SPARE_BYTES).next_multiple_of(SIZE_STEP);
     let name = format!("root-{:.32}-{}", tree.hash()?.to_hex(), size / SIZE_STEP);
-    let entry = cache.entry(&name, |content, scratch| format(tree, size, scratch, &content.join("image")))?;
+    let entry = cache.entry(&name, |content, scratch| {
+        let inodes = (tree.len() + SPARE_INODES).to_string();
+        format(tree, size, &["-J", "size=64", "-N", &inodes], scratch, &content.join("image"))
+    })?;
     let cached = entry.path.join("image");
     sparse::copy(&File::open(&cached).at("open", &cached)?, to).at("write", to)?;
     if let Some(stdin) = stdin.filter(|_| stdin_bytes > 0) {
@@ -40,7 +43,12 @@ pub fn create(tree: &Tree, stdin: Option<&Path>, cache: &Cache, to: &Path) -> Re
     Ok(size)
 }
 
-fn format(tree: &Tree, size: u64, scratch: &Path, to: &Path) -> Result<()> {
+/// Writes the empty filesystem that goes over a host view. A guest is never restarted, so it needs no journal.
+pub fn create_writable_layer(scratch: &Path, to: &Path) -> Result<()> {
+    format(&Tree::default(), WRITABLE_PARTITION.end, &["-O", "^has_journal", "-N", "1000000"], scratch, to)
+}
+
+fn format(tree: &Tree, size: u64, options: &[&str], scratch: &Path, to: &Path) -> Result<()> {
     let root = scratch.join("root");
     let config = scratch.join("mke2fs.conf");
     let formatted = scratch.join("image");
@@ -49,7 +57,7 @@ fn format(tree: &Tree, size: u64, scratch: &Path, to: &Path) -> Result<()> {
     let image = File::create_new(&formatted).and_then(|file| file.set_len(size).map(|()| file)).at("create", to)?;
     MKE2FS.run(|command| {
         command.env("MKE2FS_CONFIG", &config).args(["-q", "-F", "-T", "ext4", "-b", "4096", "-I", "256", "-m", "0"]);
-        command.args(["-J", "size=64", "-E", EXTENDED_OPTIONS, "-N", &(tree.len() + SPARE_INODES).to_string()]);
+        command.args(["-E", EXTENDED_OPTIONS]).args(options);
         command.arg("-d").arg(&root).arg(&formatted)
     })?;
     // Depending on the host's filesystem, mke2fs has allocated the zeros of the journal and the inode tables.

@@ -8,29 +8,43 @@ use crate::modules::Module;
 use crate::protocol::{JOB_PATH, Job, MODULES_PATH};
 use crate::{Arch, script};
 
-const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
+pub const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
 const DIRECTORY: u32 = 0o040_755;
 const FILE: u32 = 0o100_755;
 
+/// Whether a guest's first process is the compiled one, which alone mounts a host view and flushes on request.
+///
 /// Building it for another architecture would take a cross-compiler.
 pub fn has_compiled_init(arch: Arch) -> bool {
     arch.is_native() && arch == Arch::X86_64
 }
 
-pub fn write(path: &Path, arch: Arch, job: &Job, busybox: &Path, modules: &[Module]) -> io::Result<()> {
+/// What the first process is to do.
+pub enum Start<'a> {
+    /// It runs this job. Where it is a script, it needs this busybox.
+    Job(&'a Job, &'a Path),
+    /// It waits for a host view, which has the job. Only the compiled one can.
+    HostView,
+}
+
+pub fn write(path: &Path, arch: Arch, start: Start<'_>, modules: &[Module]) -> io::Result<()> {
     let mut archive = Vec::new();
     for directory in ["/dev", "/disk", MODULES_PATH] {
         append(&mut archive, directory, DIRECTORY, &[])?;
     }
-    if has_compiled_init(arch) {
-        let mut encoded_job = Vec::new();
-        job.write(&mut encoded_job)?;
-        append(&mut archive, "/init", FILE, INIT)?;
-        append(&mut archive, JOB_PATH, FILE, &encoded_job)?;
-    } else {
-        append(&mut archive, "/init", FILE, script::FIRST)?;
-        append(&mut archive, "/second", FILE, &script::second(arch, job))?;
-        append(&mut archive, "/busybox", FILE, &fs::read(busybox)?)?;
+    match start {
+        Start::HostView => append(&mut archive, "/init", FILE, INIT)?,
+        Start::Job(job, _) if has_compiled_init(arch) => {
+            let mut encoded_job = Vec::new();
+            job.write(&mut encoded_job)?;
+            append(&mut archive, "/init", FILE, INIT)?;
+            append(&mut archive, JOB_PATH, FILE, &encoded_job)?;
+        }
+        Start::Job(job, busybox) => {
+            append(&mut archive, "/init", FILE, script::FIRST)?;
+            append(&mut archive, "/second", FILE, &script::second(arch, job))?;
+            append(&mut archive, "/busybox", FILE, &fs::read(busybox)?)?;
+        }
     }
     for (position, module) in modules.iter().enumerate() {
         append(&mut archive, &format!("{MODULES_PATH}/{position:03}-{}.ko", module.name), FILE, &module.bytes)?;

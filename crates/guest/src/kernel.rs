@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use crate::apt::{self, Apt};
-use crate::cache::{Cache, Entry};
+use crate::cache::{Cache, CacheEntry};
 use crate::decompress::decompress;
 use crate::elf::Elf;
 use crate::error::At;
@@ -71,15 +71,22 @@ pub fn distribution_entry(arch: Arch) -> String {
 }
 
 pub struct Kernel {
-    pub image: File,
+    pub image: PathBuf,
     module_directory: Option<PathBuf>,
-    _entry: Entry,
+    _entry: CacheEntry,
     /// Whether it flushes the TLB as it clears accessed bits.
     pub flushes: bool,
 }
 
 impl Kernel {
-    pub fn from_distribution(arch: Arch, cache: &Cache) -> Result<Self> {
+    pub fn of(spec: &CommandSpec, cache: &Cache) -> Result<Self> {
+        match &spec.kernel {
+            Some(path) => Self::from_file(spec.arch, path, cache),
+            None => Self::from_distribution(spec.arch, cache),
+        }
+    }
+
+    fn from_distribution(arch: Arch, cache: &Cache) -> Result<Self> {
         let entry = cache.entry(&distribution_entry(arch), |content, scratch| {
             let root = scratch.join("root");
             let fix = format!("{}, or pass --kernel", apt::advice(arch));
@@ -90,19 +97,20 @@ impl Kernel {
             let image = boot.find(|file| file.file_name().to_string_lossy().starts_with("vmlinu"));
             let image = image.ok_or_else(|| unavailable("its package has no /boot/vmlinuz".into()))?;
             let release = prepare(arch, &image.path(), content, true)?;
-            for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default(), true)? {
+            let optional = [modules::FOR_NETWORK, modules::FOR_HOST_VIEW].concat();
+            for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default(), &optional)? {
                 let path = content.join(format!("{}.ko", module.name));
                 fs::write(&path, module.unsigned()).at("write", &path)?;
             }
             Ok(())
         })?;
         let modules = entry.path.clone();
-        Self::load(entry, Some(modules))
+        Ok(Self::load(entry, Some(modules)))
     }
 
     /// Takes modules from `../lib/modules` beside the kernel's directory, from the host, or from the cached kernel of
     /// the same release.
-    pub fn from_file(arch: Arch, path: &Path, cache: &Cache) -> Result<Self> {
+    fn from_file(arch: Arch, path: &Path, cache: &Cache) -> Result<Self> {
         let mut hasher = blake3::Hasher::new();
         File::open(path).and_then(|file| sparse::hash(&file, &mut hasher)).at("read", path)?;
         let name = format!("kernel-{arch}-{:.32}", hasher.finalize().to_hex());
@@ -113,18 +121,20 @@ impl Kernel {
         let roots = [beside.as_path(), Path::new("/")];
         let directory = module_directory(&roots[..if arch.is_native() { 2 } else { 1 }], &release)
             .or_else(|| (release_in(&distribution)? == release).then_some(distribution));
-        Self::load(entry, directory)
+        Ok(Self::load(entry, directory))
     }
 
-    fn load(entry: Entry, module_directory: Option<PathBuf>) -> Result<Self> {
+    fn load(entry: CacheEntry, module_directory: Option<PathBuf>) -> Self {
         let image = entry.path.join("image");
         let flushes = entry.path.join(FLUSHES).exists();
-        Ok(Self { image: File::open(&image).at("open", &image)?, module_directory, _entry: entry, flushes })
+        Self { image, module_directory, _entry: entry, flushes }
     }
 
-    /// In loading order.
-    pub fn modules(&self, network: bool) -> Result<Vec<Module>> {
-        self.module_directory.as_ref().map_or(Ok(Vec::new()), |directory| modules::needed(directory, network))
+    /// Those that the guest for `spec` needs, and those in `also`, in loading order.
+    pub fn modules(&self, spec: &CommandSpec, also: &[&str]) -> Result<Vec<Module>> {
+        let Some(directory) = &self.module_directory else { return Ok(Vec::new()) };
+        let for_network = if spec.network.is_some() { modules::FOR_NETWORK } else { &[] };
+        modules::needed(directory, &[for_network, also].concat())
     }
 }
 

@@ -6,12 +6,17 @@
 //!
 //! The guest mirrors the host: every file has the path it has there, and the command starts in a directory with the
 //! path of the host's current one. A guest of another architecture takes busybox's commands in place of the host's.
+//!
+//! Such a guest holds only the files that were copied into it. A guest with a host view boots a [`BaseSystem`] instead,
+//! which is the same for every command, and then finds the host's files and a [`ViewedCommand`] on its disk.
 #![forbid(unsafe_code)]
 
 mod accessed_bits;
 mod apt;
+mod base_system;
 mod busybox;
 mod cache;
+mod checksums;
 mod copy_out;
 mod decompress;
 mod elf;
@@ -30,27 +35,33 @@ mod sparse;
 mod tool;
 mod tree;
 mod userland;
+mod viewed;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub use base_system::{BaseSystem, BootFiles};
 use busybox::Busybox;
 use cache::Cache;
-pub use cache::cache_directory;
+pub use cache::{CacheEntry, cache_directory};
+pub use copy_out::{CopyOut, destination, save_file};
 use error::At;
 pub use error::{Error, Result};
+pub use initrd::has_compiled_init;
 use kernel::Kernel;
 pub use kernel::{check_boot, disk_arguments};
 pub use network::NetworkSpec;
 pub use prerequisites::{Prerequisite, prerequisites};
-use protocol::Job;
-pub use protocol::{PROCEED, Signal, frame_input};
+use program::Program;
+use protocol::{BUSYBOX_ON_DISK, Job};
+pub use protocol::{CANNOT_VIEW, FLUSH, KERNEL_SAID, PROCEED, Signal, UPPER_DIRECTORY, frame_input};
 pub use simuboost_arch::Arch;
 pub use sparse::copy as copy_sparse;
 use userland::Userland;
+pub use userland::working_directory;
+pub use viewed::{OutputKind, ViewedCommand};
 
 /// A command of the host, and what it needs in the guest.
 #[derive(Clone, Debug, Default)]
@@ -92,13 +103,12 @@ pub struct Guest {
     pub append: String,
     /// Whether the two serial ports change roles, since the firmware may write to the first.
     pub output_on_second_port: bool,
-    requested: Vec<PathBuf>,
-    archive: Range<u64>,
+    copy_out: CopyOut,
 }
 
 /// Makes the refusals that need no download and no directory: a missing program, library, file, kernel or tool.
 pub fn check(spec: &CommandSpec) -> Result<()> {
-    userland::check(spec)?;
+    userland::needed_to_start(spec, &Program::find(spec)?)?;
     spec.copy.iter().try_for_each(|path| tree::check_copyable(path))?;
     spec.kernel.iter().try_for_each(|path| kernel::check(spec.arch, path))?;
     spec.copy_out.iter().try_for_each(|path| copy_out::destination(path).map(drop))?;
@@ -112,10 +122,7 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
     let cache = Cache::open()?;
     let busybox = Busybox::find(spec.arch, &cache)?;
     let userland = Userland::gather(spec, &busybox, &cache, run_dir)?;
-    let kernel = match &spec.kernel {
-        Some(path) => Kernel::from_file(spec.arch, path, &cache)?,
-        None => Kernel::from_distribution(spec.arch, &cache)?,
-    };
+    let kernel = Kernel::of(spec, &cache)?;
 
     let disk = run_dir.join("root.img");
     let filesystem_bytes = image::create(&userland.tree, spec.stdin.as_deref(), &cache, &disk)?;
@@ -130,7 +137,8 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         stdin_continues: spec.stdin_continues,
         copy_out: spec.copy_out.clone(),
         archive_offset: archive.start,
-        network_script: spec.network.as_ref().map(NetworkSpec::script).unwrap_or_default().into(),
+        network_script: spec.network.as_ref().map(|it| it.script(BUSYBOX_ON_DISK)).unwrap_or_default().into(),
+        ..Job::default()
     };
     let guest = Guest {
         kernel: run_dir.join("kernel"),
@@ -138,19 +146,24 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
         disk,
         append: kernel::arguments(spec, kernel.flushes),
         output_on_second_port: spec.arch.board().second_port_on_pci,
-        requested: spec.copy_out.clone(),
-        archive,
+        copy_out: CopyOut { requested: spec.copy_out.clone(), archive },
     };
-    let modules = kernel.modules(spec.network.is_some())?;
-    initrd::write(&guest.initrd, spec.arch, &job, &busybox.path, &modules).at("write", &guest.initrd)?;
-    sparse::copy(&kernel.image, &guest.kernel).at("write", &guest.kernel)?;
+    let modules = kernel.modules(spec, &[])?;
+    let start = initrd::Start::Job(&job, &busybox.path);
+    initrd::write(&guest.initrd, spec.arch, start, &modules).at("write", &guest.initrd)?;
+    File::open(&kernel.image).and_then(|image| sparse::copy(&image, &guest.kernel)).at("write", &guest.kernel)?;
     Ok(guest)
 }
 
 impl Guest {
     /// Whether any file is to be brought back.
     pub fn copies_out(&self) -> bool {
-        !self.requested.is_empty()
+        !self.copy_out.is_empty()
+    }
+
+    /// Those files.
+    pub fn into_copy_out(self) -> CopyOut {
+        self.copy_out
     }
 
     /// After [`Signal::Finished`], reads the requested files from the guest's disk and puts them under `into`.
@@ -158,6 +171,6 @@ impl Guest {
     /// Returns where each request landed. Nothing else is written, whatever the disk holds. Requests that the guest
     /// did not have are reported after the others were copied.
     pub fn copy_out(&self, read_at: &dyn Fn(u64, &mut [u8]) -> io::Result<()>, into: &Path) -> Result<Vec<PathBuf>> {
-        copy_out::extract(copy_out::DiskReader { read_at, unread: self.archive.clone() }, &self.requested, into)
+        self.copy_out.extract(read_at, into)
     }
 }

@@ -1,4 +1,4 @@
-//! Picks the kernel modules that the guest needs to reach its disk, its serial ports and its network.
+//! Picks the kernel modules that the guest needs to reach its disk, its serial ports, its network and the host's files.
 
 use std::collections::HashMap;
 use std::fs;
@@ -11,7 +11,8 @@ use crate::elf::Elf;
 use crate::error::At;
 
 const WANTED: [&str; 5] = ["8250_pci", "virtio_pci", "virtio_blk", "crc32c_generic", "ext4"];
-const NETWORK: &str = "virtio_net";
+pub const FOR_NETWORK: &[&str] = &["virtio_net"];
+pub const FOR_HOST_VIEW: &[&str] = &["erofs", "overlay"];
 
 /// An uncompressed module.
 pub struct Module {
@@ -32,15 +33,13 @@ impl Module {
     }
 }
 
-/// The wanted modules under `directory` with their dependencies, in loading order. Absent ones are taken as built in.
-pub fn needed(directory: &Path, network: bool) -> Result<Vec<Module>> {
+/// The modules under `directory` that every guest needs and those in `also`, with their dependencies, in loading order.
+/// Absent ones are taken as built in.
+pub fn needed(directory: &Path, also: &[&str]) -> Result<Vec<Module>> {
     let mut available = HashMap::new();
     index(directory, &mut available);
     let mut ordered = Vec::new();
-    WANTED
-        .into_iter()
-        .chain(network.then_some(NETWORK))
-        .try_for_each(|name| take(name, &mut available, &mut ordered))?;
+    WANTED.iter().chain(also).try_for_each(|name| take(name, &mut available, &mut ordered))?;
     Ok(ordered)
 }
 

@@ -18,8 +18,8 @@ pub struct NetworkSpec {
 
 impl NetworkSpec {
     /// For busybox's shell. The guest's own files may have taken the names of busybox's commands.
-    pub(crate) fn script(&self) -> String {
-        let mut script = format!("b=/usr/bin/busybox\necho {} >/proc/sys/kernel/hostname\n", self.name);
+    pub(crate) fn script(&self, busybox: &str) -> String {
+        let mut script = format!("b={busybox}\necho {} >/proc/sys/kernel/hostname\n", self.name);
         for (card, (address, prefix)) in self.addresses.iter().enumerate() {
             let _ = writeln!(script, "$b ip address add {address}/{prefix} broadcast + dev eth{card}");
             let _ = writeln!(script, "$b ip link set eth{card} up");

@@ -3,17 +3,35 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 /// The line that the host sends on the second serial port to answer `Ready` and `Exited`.
 pub const PROCEED: &[u8] = b"\n";
-/// Where the initial RAM disk holds the encoded [`Job`].
-pub const JOB_PATH: &str = "/job";
+/// The byte with which the host has the guest stop its command, write all files to the disk, and announce `Finished`.
+pub const FLUSH: &[u8] = b"F";
+/// Where the initial RAM disk holds the encoded [`Job`]. If it has none, the host view will.
+pub const JOB_PATH: &str = "/.job";
 /// Where the initial RAM disk holds kernel modules, whose names sort in loading order.
 pub const MODULES_PATH: &str = "/modules";
 /// Where the root filesystem holds the standard input that was known in advance.
 pub const STDIN_PATH: &str = "/.stdin";
+
+/// Where a guest without a host view has busybox.
+pub const BUSYBOX_ON_DISK: &str = "/usr/bin/busybox";
+/// Where a guest with a host view has it, if it needs it for its network.
+pub const BUSYBOX_IN_VIEW: &str = "/busybox";
+/// With a host view: the bytes of the disk that hold the writable filesystem.
+pub const WRITABLE_PARTITION: Range<u64> = 0..16 << 30;
+/// The directory of that filesystem that holds what the command writes.
+pub const UPPER_DIRECTORY: &str = "/changes";
+/// The bytes of the disk that hold the host's files.
+pub const VIEW_PARTITION: Range<u64> = 192 << 30..8 << 40;
+/// The reason that a guest gives if its kernel cannot mount those.
+pub const CANNOT_VIEW: &str = "the kernel lacks erofs or overlay";
+/// After a command has failed, the kernel's console repeats the kernel's messages about it, each after this.
+pub const KERNEL_SAID: &str = "simuboost-kernel: ";
 
 const MARKER: &str = "simuboost-init: ";
 const MAX_FIELD_BYTES: u64 = 1 << 20;
@@ -21,12 +39,13 @@ const MAX_FIELD_BYTES: u64 = 1 << 20;
 /// A step in the guest's life, announced on the second serial port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// Booted. The command starts on [`PROCEED`].
+    /// Booted. The command starts on [`PROCEED`]. A guest with a host view says this once more beforehand, when it
+    /// waits to be told that the view exists.
     Ready,
-    /// The command ended with this status (128 + N for signal N) and all its output is sent. Copying out starts on
-    /// [`PROCEED`].
+    /// The command ended with this status (128 + N for signal N) and all its output is sent. On [`PROCEED`], the
+    /// guest writes all files to the disk, and then those to copy out.
     Exited(i32),
-    /// The files to copy out are on the disk, and the guest does nothing more.
+    /// All of that is on the disk, and the guest does nothing more.
     Finished,
     /// The guest cannot go on, for this reason.
     Failed(String),
@@ -108,6 +127,12 @@ pub struct Job {
     pub archive_offset: u64,
     /// Sets up the network cards, if there are any.
     pub network_script: OsString,
+    /// Whether the command writes to a pipe, and not to the serial port itself, which is a terminal.
+    pub output_is_pipe: bool,
+    /// For a guest that has booted earlier: the time of day, in nanoseconds since 1970.
+    pub time: u64,
+    /// For such a guest: random bytes that no other guest from its boot gets.
+    pub seed: OsString,
 }
 
 impl Job {
@@ -120,7 +145,10 @@ impl Job {
         write_number(to, self.stdin_continues.into())?;
         write_list(to, self.copy_out.iter().map(|path| path.as_os_str().as_bytes()))?;
         write_number(to, self.archive_offset)?;
-        write_field(to, self.network_script.as_bytes())
+        write_field(to, self.network_script.as_bytes())?;
+        write_number(to, self.output_is_pipe.into())?;
+        write_number(to, self.time)?;
+        write_field(to, self.seed.as_bytes())
     }
 
     pub fn read(from: &mut impl Read) -> io::Result<Self> {
@@ -133,6 +161,9 @@ impl Job {
             copy_out: read_list(from)?.into_iter().map(PathBuf::from).collect(),
             archive_offset: read_number(from)?,
             network_script: read_field(from)?,
+            output_is_pipe: read_number(from)? != 0,
+            time: read_number(from)?,
+            seed: read_field(from)?,
         })
     }
 }

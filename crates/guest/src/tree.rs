@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
+use simuboost_hostview::{is_run, is_virtual};
+
 use crate::error::At;
 use crate::{Error, Result, sparse};
 
@@ -24,11 +26,6 @@ enum Node {
 #[derive(Default)]
 pub struct Tree {
     nodes: BTreeMap<PathBuf, Node>,
-}
-
-/// Whether the guest's kernel supplies what is at this path.
-pub fn is_virtual(path: &Path) -> bool {
-    ["/proc", "/sys", "/dev"].iter().any(|root| path.starts_with(root)) && !path.starts_with("/dev/shm")
 }
 
 pub fn check_copyable(path: &Path) -> Result<()> {
@@ -74,14 +71,14 @@ impl Tree {
         Ok(at)
     }
 
-    /// Like [`Self::mirror`], with all that a directory holds but `excluded`, sockets, pipes and devices.
+    /// Like [`Self::mirror`], with all that a directory holds but `excluded`, runs, sockets, pipes and devices.
     /// Links in it bring the files that they point to, but not the directories.
     pub fn mirror_recursively(&mut self, path: &Path, excluded: &[&Path]) -> Result<()> {
         let mut pending = vec![self.mirror(path)?];
         while let Some(directory) = pending.pop().filter(|path| path.is_dir()) {
             for entry in fs::read_dir(&directory).at("list", &directory)? {
                 let (path, kind) = entry.and_then(|e| Ok((e.path(), e.file_type()?))).at("list", &directory)?;
-                if is_virtual(&path) || excluded.contains(&path.as_path()) {
+                if is_virtual(&path) || excluded.contains(&path.as_path()) || kind.is_dir() && is_run(&path) {
                     continue;
                 }
                 if kind.is_dir() || kind.is_file() || kind.is_symlink() {
@@ -132,6 +129,11 @@ impl Tree {
     pub fn host_files(&self) -> Vec<PathBuf> {
         let source = |node: &Node| if let Node::HostFile { source, .. } = node { Some(source.clone()) } else { None };
         self.nodes.values().filter_map(source).collect()
+    }
+
+    /// The paths of its files and links.
+    pub fn leaves(&self) -> impl Iterator<Item = &Path> {
+        self.nodes.iter().filter(|(_, node)| !matches!(node, Node::Directory { .. })).map(|(path, _)| path.as_path())
     }
 
     /// An upper bound of the space that the files take.

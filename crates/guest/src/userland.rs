@@ -1,8 +1,10 @@
-//! Decides which files and which environment the command finds in the guest.
+//! Decides which files and which environment the command finds in a guest without a host view.
 
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use simuboost_hostview::is_virtual;
 
 use crate::busybox::Busybox;
 use crate::cache::Cache;
@@ -10,7 +12,7 @@ use crate::error::At;
 use crate::libraries::Resolver;
 use crate::program::Program;
 use crate::tool::STANDARD_PATH;
-use crate::tree::{Tree, is_virtual};
+use crate::tree::Tree;
 use crate::{CommandSpec, Error, Result};
 
 const HOME: &str = "/root";
@@ -50,7 +52,7 @@ impl Userland {
         add_program(&program, &mut tree, &mut resolver)?;
         add_system(&mut tree, &mut resolver, busybox)?;
 
-        let directory = env::current_dir().ok().filter(|path| !is_virtual(path)).unwrap_or_else(|| HOME.into());
+        let directory = working_directory();
         let mut env = vec![
             ("PATH".into(), search_path(&program)),
             ("HOME".into(), HOME.into()),
@@ -58,22 +60,28 @@ impl Userland {
             ("TERM".into(), "dumb".into()),
         ];
         env.extend(library_path.filter(|_| resolver.used_library_path).map(|path| (LIBRARY_PATH.into(), path)));
-        if spec.on_host_time {
-            // A simulation of a fast recording draws other random numbers, and these programs' work depends on them.
-            env.extend(["PYTHONHASHSEED", "PERL_HASH_SEED"].map(|name| (name.into(), "0".into())));
-        }
+        env.extend(hash_seeds(spec));
         env.extend(spec.env.iter().cloned());
         Ok(Self { tree, program: program.path, directory, env })
     }
 }
 
-/// Fails if the program, an interpreter or one of their libraries is missing.
-pub fn check(spec: &CommandSpec) -> Result<()> {
-    add_program(
-        &Program::find(spec)?,
-        &mut Tree::default(),
-        &mut Resolver::new(spec.arch, library_path(spec).as_deref()),
-    )
+/// Where the command starts: the host's current directory, if a guest can have that.
+pub fn working_directory() -> PathBuf {
+    env::current_dir().ok().filter(|path| !is_virtual(path)).unwrap_or_else(|| HOME.into())
+}
+
+/// A simulation of a fast recording draws other random numbers, and the work of some programs depends on them.
+pub fn hash_seeds(spec: &CommandSpec) -> Vec<(OsString, OsString)> {
+    let names: &[&str] = if spec.on_host_time { &["PYTHONHASHSEED", "PERL_HASH_SEED"] } else { &[] };
+    names.iter().map(|name| (name.into(), "0".into())).collect()
+}
+
+/// The program, its interpreters and their libraries. Fails if one of them is missing.
+pub fn needed_to_start(spec: &CommandSpec, program: &Program) -> Result<Tree> {
+    let mut tree = Tree::default();
+    add_program(program, &mut tree, &mut Resolver::new(spec.arch, library_path(spec).as_deref()))?;
+    Ok(tree)
 }
 
 fn library_path(spec: &CommandSpec) -> Option<OsString> {

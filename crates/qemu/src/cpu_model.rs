@@ -39,6 +39,11 @@ const PARAVIRTUAL_FEATURES: [&str; 12] = [
 /// missing under TCG.
 const HOST_OPTIONS: [&str; 6] = ["hv-", "hv_", "host-", "lmce", "pmu", "xen-"];
 
+/// What programs that were built for a current processor may use, and some version of TCG has. `check=off` keeps an
+/// older version from warning of those that it lacks. Without XSAVEOPT, TCG 7.2 refuses to turn XSAVE on.
+const CURRENT_INSTRUCTIONS: &str = ",+3dnowprefetch,+abm,+adx,+aes,+avx,+avx2,+bmi1,+bmi2,+clflushopt,+clwb,+f16c,+fma,\
+    +fsgsbase,+movbe,+pclmulqdq,+rdpid,+rdrand,+rdseed,+rdtscp,+sha-ni,+sse4a,+vaes,+xsave,+xsaveopt,check=off";
+
 /// The first vCPU of a PC, in QEMU's tree of objects.
 const FIRST_VCPU: &str = "/machine/unattached/device[0]";
 
@@ -49,6 +54,13 @@ struct Realized {
 }
 
 impl Machine {
+    /// Lets an x86-64 guest run programs that were built for the host's processor, unless the user has named a model.
+    pub fn widen_cpu_model(&mut self) {
+        if std::mem::take(&mut self.adapts_cpu) {
+            self.cpu += CURRENT_INSTRUCTIONS;
+        }
+    }
+
     /// Before a guest boots under KVM: narrows its CPU model to the features that both KVM and TCG have in `program`.
     /// Returns the features that the model lost because one of them lacks it.
     pub fn narrow_cpu_model(&mut self, program: &Program) -> Result<BTreeSet<String>, Error> {

@@ -82,7 +82,7 @@ pub struct Launch<'a> {
     pub program: &'a Program,
     /// Which machine.
     pub machine: &'a Machine,
-    /// The kernel, unless the firmware boots from the disk.
+    /// The kernel, unless the firmware boots from the disk, or an x86-64 guest only goes on from checkpoints.
     pub kernel: Option<&'a Path>,
     /// Its initial RAM disk.
     pub initrd: Option<&'a Path>,
@@ -187,9 +187,12 @@ impl Launch<'_> {
                 command.args([option, &files.path(File::open(path).map_err(failed("open the kernel or initrd"))?)?]);
             }
         }
-        if let Some(append) = append {
-            command.args(["-append", append]);
-        }
+        match (append, self.kernel) {
+            (Some(append), Some(_)) => command.args(["-append", append]),
+            // The kernel is only in the checkpoints' RAM. Their firmware has the option ROM that started it.
+            (Some(_), None) => command.args(["-option-rom", "pvh.bin"]),
+            (None, _) => command,
+        };
         Ok(())
     }
 

@@ -50,6 +50,9 @@ pub struct Machine {
     /// Whether a recording under KVM changes `shift` to 0, which comes nearest to the speed of hardware.
     #[serde(skip)]
     pub adapts_shift: bool,
+    /// Whether a command that sees the host's software gets [a CPU that runs it](Machine::widen_cpu_model).
+    #[serde(skip)]
+    pub adapts_cpu: bool,
     /// Whether QEMU writes a log in the role of an estimate, so that a replay can repeat it. That takes one vCPU.
     #[serde(skip)]
     pub logs_estimates: bool,
@@ -93,6 +96,7 @@ impl Machine {
             cpu: arch.board().default_cpu.into(),
             shift: 3,
             adapts_shift: false,
+            adapts_cpu: false,
             logs_estimates: false,
             append: None,
             console_on_second_port: false,

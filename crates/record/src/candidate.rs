@@ -3,11 +3,11 @@
 use super::choices::{choose_accelerator, choose_cpu_model, choose_tracker};
 use super::{CommandGuest, DiskGuest, GuestSource, RecordOptions};
 use simuboost_disk::{Format, Image};
-use simuboost_guest::{CommandSpec, Guest, NetworkSpec};
+use simuboost_guest::{CommandSpec, CopyOut, NetworkSpec};
 use simuboost_memory::TrackerKind;
 use simuboost_qemu::{DiskBus, Machine, Program};
-use simuboost_run::{Context, Description, Error, Event, NeededFile, Result, Unusable, on};
-use simuboost_store::{BaseImage, FORMAT_VERSION};
+use simuboost_run::{CommandDetails, Context, Description, Error, Event, NeededFile, RUN_FORMAT, Result, Unusable, on};
+use simuboost_store::BaseImage;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -15,8 +15,10 @@ use std::path::{Path, PathBuf};
 pub(super) struct Candidate {
     pub source: Source,
     pub program: Program,
-    machine: Machine,
-    tracker: TrackerKind,
+    pub machine: Machine,
+    pub tracker: TrackerKind,
+    /// Whether its command is to see the host's files.
+    pub wants_view: bool,
 }
 
 pub(super) enum Source {
@@ -29,7 +31,7 @@ pub(super) struct Built {
     pub description: Description,
     pub image: Image,
     /// For a command.
-    pub guest: Option<Guest>,
+    pub copy_out: Option<CopyOut>,
 }
 
 impl Candidate {
@@ -43,6 +45,10 @@ impl Candidate {
         machine.accelerator = choose_accelerator(options.mode, machine.arch, context)?;
         if machine.adapts_shift && machine.accelerator == simuboost_qemu::Accelerator::Kvm {
             machine.shift = 0;
+        }
+        let wants_view = wants_view(guest, &machine, network.is_some(), options)?;
+        if wants_view {
+            machine.widen_cpu_model();
         }
         machine.check().map_err(|error| Error::Usage(error.to_string()))?;
         let program = Program::find(options.qemu.as_deref(), machine.arch)?;
@@ -74,13 +80,13 @@ impl Candidate {
                 return Err(Error::Usage("a machine of a group runs a command, or boots a disk".into()));
             }
         };
-        Ok(Self { source, program, machine, tracker })
+        Ok(Self { source, program, machine, tracker, wants_view })
     }
 
     /// Puts its files in `home`, which is `run_dir` or inside it.
     pub(super) fn build(self, run_dir: &Path, home: &Path, context: &Context) -> Result<Built> {
-        let Self { source, program, mut machine, tracker } = self;
-        let (workload, image, boot_files, guest) = match source {
+        let Self { source, program, mut machine, tracker, .. } = self;
+        let (workload, image, boot_files, copy_out) = match source {
             Source::Command(spec) => {
                 context.report(Event::Preparing("building the guest"));
                 // Built at the top, so that no part of the run is copied into the guest.
@@ -93,11 +99,9 @@ impl Candidate {
                     *file = place;
                 }
                 machine.console_on_second_port = guest.output_on_second_port;
-                machine.append =
-                    Some(Vec::from_iter([guest.append.clone()].into_iter().chain(machine.append)).join(" "));
-                let workload = spec.argv.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+                add_kernel_arguments(&mut machine, &guest.append);
                 let boot_files = [&guest.kernel, &guest.initrd].map(|file| Some(file.clone()));
-                (workload, open_image(&guest.disk, Some(Format::Raw))?, boot_files, Some(guest))
+                (workload(&spec), open_image(&guest.disk, Some(Format::Raw))?, boot_files, Some(guest.into_copy_out()))
             }
             Source::Disk(disk, image) => {
                 let boot_files = [adopt(disk.kernel, home.join("kernel"))?, adopt(disk.initrd, home.join("initrd"))?];
@@ -109,10 +113,12 @@ impl Candidate {
         let mut images = image.files().iter().map(|path| describe(path)).collect::<Result<Vec<_>>>()?;
         let [kernel, initrd] = boot_files.map(|file| file.as_deref().map(describe).transpose());
         let description = Description {
-            format: FORMAT_VERSION,
+            format: RUN_FORMAT,
             member: None,
             workload,
-            runs_command: guest.is_some(),
+            runs_command: copy_out.is_some(),
+            command: copy_out.as_ref().map(|_| command_details(&machine)),
+            host_view: None,
             qemu: program.version,
             machine,
             tracker,
@@ -123,8 +129,37 @@ impl Candidate {
             disk_bytes: image.size(),
             backing_files: images,
         };
-        Ok(Built { description, image, guest })
+        Ok(Built { description, image, copy_out })
     }
+}
+
+fn wants_view(guest: &GuestSource, machine: &Machine, has_network: bool, options: &RecordOptions) -> Result<bool> {
+    let GuestSource::Command(command) = guest else { return Ok(false) };
+    let is_possible = simuboost_guest::has_compiled_init(machine.arch) && !options.guest.is_group();
+    match command.isolate {
+        Some(false) if !is_possible => {
+            Err(Error::Usage("--host-view is for a single x86-64 guest on an x86-64 host".into()))
+        }
+        Some(isolate) => Ok(!isolate),
+        None => Ok(is_possible && !has_network),
+    }
+}
+
+/// The user's arguments come last, so that they hold.
+pub(super) fn add_kernel_arguments(machine: &mut Machine, usual: &str) {
+    let arguments = [Some(usual), machine.append.as_deref()];
+    machine.append = Some(arguments.into_iter().flatten().collect::<Vec<_>>().join(" "));
+}
+
+pub(super) fn command_details(machine: &Machine) -> CommandDetails {
+    CommandDetails {
+        directory: simuboost_guest::working_directory().display().to_string(),
+        flushes_on_request: simuboost_guest::has_compiled_init(machine.arch),
+    }
+}
+
+pub(super) fn workload(spec: &CommandSpec) -> String {
+    spec.argv.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
 }
 
 /// The kernel and initrd are small and often rebuilt, so the run gets copies.
@@ -140,14 +175,14 @@ fn quoted(word: &std::ffi::OsStr) -> String {
     if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-fn open_image(path: &Path, format: Option<Format>) -> Result<Image> {
+pub(super) fn open_image(path: &Path, format: Option<Format>) -> Result<Image> {
     Image::open(path, format).map_err(|cause| Unusable::Image { path: path.into(), cause }.into())
 }
 
 fn spec(command: &CommandGuest, machine: &Machine) -> CommandSpec {
     let arch = machine.arch;
     let on_host_time = !machine.is_exact();
-    let CommandGuest { argv, env, copy, copy_out, kernel, keep_free_pages } = command.clone();
+    let CommandGuest { argv, env, copy, copy_out, kernel, keep_free_pages, .. } = command.clone();
     CommandSpec {
         arch,
         on_host_time,

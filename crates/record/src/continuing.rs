@@ -5,7 +5,7 @@ use crate::task::Task;
 use crate::{CheckpointGuest, Mode, RecordOptions};
 use simuboost_memory::{RestoreKind, TrackerKind};
 use simuboost_qemu::Accelerator;
-use simuboost_run::{Context, Error, Result};
+use simuboost_run::{Context, Error, RUN_FORMAT, Result};
 
 impl CheckpointGuest {
     /// The task of one machine that is not recorded. Only a guest from KVM has a choice of accelerators.
@@ -36,6 +36,7 @@ impl CheckpointGuest {
     pub(crate) fn task_to_record(&self, options: &RecordOptions, context: &Context) -> Result<Task> {
         let mut task = self.task(context)?;
         task.description.tracker = choose_tracker(options.tracker, &task.description.machine, context)?;
+        task.description.format = RUN_FORMAT;
         task.description.workload += &format!(" (from {self:?})");
         let why = "lazy restore goes only with the log tracker";
         match (task.description.tracker, self.restore) {

@@ -5,6 +5,7 @@
 //! sends its checkpoints in pieces to the `saver`. [`restore`] uses the same coordinator, without the loop and the saver.
 #![forbid(unsafe_code)]
 
+mod cached_boot;
 mod candidate;
 mod choices;
 mod console;
@@ -12,6 +13,8 @@ mod continuing;
 mod control;
 mod coordinator;
 mod deprecated;
+mod diagnosis;
+mod files;
 mod host;
 mod machine;
 mod message;
@@ -28,12 +31,14 @@ mod task;
 mod thread;
 
 pub use control::{Checkpointing, RecorderStatus, Request, control};
+pub use files::files_at;
 pub use host::{Host, Hosts, Link};
 pub use message::{Message, MessageSink};
 pub use options::*;
 pub use pruning::Pruning;
 pub use recorder::{Follower, Recorder};
 pub use restore::{RestoreOptions, Restored, RestoredMachine, restore};
+pub use simuboost_guest::OutputKind;
 pub use task::Task;
 
 use simuboost_run::{Context, IntervalAdvisor, Result, Run};

@@ -70,6 +70,8 @@ pub(crate) enum Order {
     },
     /// Stops the guest for good, ahead of its last cut.
     Halt,
+    /// Has a restored guest stop its command and write all files to its disk.
+    Flush,
     Screenshot,
     /// Asks for the last lines of the kernel's console.
     RecentLines,
@@ -103,6 +105,8 @@ pub(crate) enum Answer {
     /// A PPM image, or why there is none.
     Screen(Result<Vec<u8>, String>),
     Lines(String),
+    /// Why a guest has not done what `Flush` asked for.
+    NotFlushed(String),
 }
 
 /// What is known of a machine only once its QEMU has started.
@@ -135,6 +139,8 @@ pub(crate) enum Piece {
     BaseBlocksRead(Vec<PageIndex>),
     /// The body holds these pages.
     Pages(Plane, Vec<PageIndex>),
+    /// The body holds these disk blocks as they are after the flush. Some may have come before.
+    FlushedBlocks(Vec<PageIndex>),
     /// The body continues this attachment.
     Attachment(String),
     Last(Box<Cut>),

@@ -2,6 +2,7 @@
 
 use crate::Hosts;
 use crate::task::TrackerSettings;
+use simuboost_guest::OutputKind;
 use simuboost_memory::{Activation, RestoreKind, TrackerKind};
 use simuboost_network::Network;
 use simuboost_qemu::{Accelerator, Arch, Machine, Outside};
@@ -29,6 +30,11 @@ pub struct CommandGuest {
     pub kernel: Option<PathBuf>,
     /// Leaves the kernel's freed pages as they are, so that checkpoints hold them.
     pub keep_free_pages: bool,
+    /// Whether it gets only copies of its program and of `copy`, and no view of the host's software and of the current
+    /// directory. `None` isolates it if it has a network, or if its guest cannot have a view.
+    pub isolate: Option<bool>,
+    /// What it prints to, if it has a view. An isolated command always prints to a terminal.
+    pub output: OutputKind,
 }
 
 /// The user's disk image, which is never written to.

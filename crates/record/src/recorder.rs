@@ -2,6 +2,7 @@
 
 use crate::control::Checkpointing;
 use crate::coordinator::{Coordinator, Plan};
+use crate::diagnosis::explain_failure;
 use crate::machine::{BEGIN_MARK, milliseconds};
 use crate::message::{Answer, Exit, Mark, Order};
 use crate::requests::Requests;
@@ -9,6 +10,7 @@ use crate::saver::{Queue, Saver, Summary};
 use crate::schedule::Schedule;
 use crate::setup::{NewDirectory, NewRun};
 use crate::{Pruning, RecordOptions, TICK};
+use simuboost_hostview::Rules;
 use simuboost_run::{Contents, Context, Cut, Ending, Error, Event, IntervalAdvisor, RecordError, Result, Run};
 use simuboost_store::CheckpointId;
 use std::time::{Duration, Instant};
@@ -41,6 +43,8 @@ pub struct Recorder {
     failures_in_a_row: u32,
     earliest_cut: Instant,
     region_ended: bool,
+    /// If this recording has started a command with a host view.
+    visible_files: Option<Rules>,
     options: RecordOptions,
     context: Context,
     directory: NewDirectory,
@@ -50,18 +54,23 @@ impl Recorder {
     /// Creates the run, and starts the machines with their guests paused.
     pub fn start(mut options: RecordOptions, context: &Context) -> Result<Self> {
         let context = context.without_repeats();
-        let mut new = NewRun::prepare(&mut options, &context)?;
+        let new = NewRun::prepare(&mut options, &context)?;
+        Self::start_run(new, options, context)
+    }
+
+    pub(crate) fn start_run(mut new: NewRun, options: RecordOptions, context: Context) -> Result<Self> {
         context.report(Event::Preparing("starting QEMU"));
         let queue = Queue::new();
-        let plan = Plan {
-            source: &new.source,
-            contents: &new.contents,
-            tasks: std::mem::take(&mut new.tasks),
-            qemu: options.qemu.as_deref(),
-            network: &options.network,
-            recording: Some((&new.directory.path, queue.input.clone())),
+        let machines = match start_machines(&new, &options, &queue, &context) {
+            Err(error) if !context.interrupted() && new.renew_boot(&context)? => {
+                tracing::debug!("the cached boot was made again: {error}");
+                start_machines(&new, &options, &queue, &context)?
+            }
+            started => started?,
         };
-        let machines = Coordinator::start(plan, &context)?;
+        let visible_files = new.tasks[0].local.viewed_command.as_ref().map(|command| command.rules.clone());
+        // The tasks hold the user's input and temporary files, which are now the machines' alone.
+        new.tasks.clear();
         let firmware_bytes = machines.machines[&0].ready.firmware_bytes;
         let writer = new.take_writer(firmware_bytes)?;
         let saver = Saver::start(queue, writer, new.contents.parts().0, Contents::hash(&new.directory.path)?)?;
@@ -78,6 +87,7 @@ impl Recorder {
             failures_in_a_row: 0,
             earliest_cut: Instant::now(),
             region_ended: false,
+            visible_files,
             options,
             context,
             directory: new.directory,
@@ -94,8 +104,21 @@ impl Recorder {
         self.context.report(Event::Recorded);
         let left = self.machines.order(Order::Leave);
         self.machines.close()?;
+        for machine in self.run.machines() {
+            explain_failure(&machine, self.visible_files.as_ref(), &self.context);
+        }
         left?;
         Ok(self.pruning)
+    }
+
+    /// Takes only the first checkpoint, in which the guest has booted.
+    pub(crate) fn record_boot(mut self) -> Result<()> {
+        let advisor = &IntervalAdvisor::new(1);
+        self.machines.boot()?;
+        self.take_first_checkpoint(&Follower { advisor, stored: &|_| {} })?;
+        self.saver.quit();
+        self.requests.close();
+        self.machines.close()
     }
 
     /// Keeps all that can be kept after a failure, and returns the error for the caller.
@@ -117,14 +140,7 @@ impl Recorder {
         if self.options.region {
             self.await_region()?;
         }
-        while !self.saving {
-            self.cut(None)?;
-            if let Some(exit) = self.machines.exit().filter(|_| !self.saving) {
-                return Err(self.ended_early(exit.ending));
-            }
-        }
-        // Commands wait, idle, so that saving all of RAM does not stretch their first interval.
-        self.await_saver(follower)?;
+        self.take_first_checkpoint(follower)?;
         let began = Instant::now();
         self.requests.began = Some(began);
         self.machines.begin()?;
@@ -132,6 +148,17 @@ impl Recorder {
         let schedule = Schedule::new(&self.options, began, follower.advisor);
         let exit = self.record_intervals(schedule, follower)?;
         self.take_last_checkpoint(exit, follower)
+    }
+
+    fn take_first_checkpoint(&mut self, follower: &Follower<'_>) -> Result<()> {
+        while !self.saving {
+            self.cut(None)?;
+            if let Some(exit) = self.machines.exit().filter(|_| !self.saving) {
+                return Err(self.ended_early(exit.ending));
+            }
+        }
+        // Commands wait, idle, so that saving all of RAM does not stretch their first interval.
+        self.await_saver(follower)
     }
 
     /// Runs the workload without checkpoints until its region of interest begins.
@@ -290,6 +317,18 @@ impl Recorder {
         self.context.report(Event::Stored(id));
         (follower.stored)(id);
     }
+}
+
+fn start_machines(new: &NewRun, options: &RecordOptions, queue: &Queue, context: &Context) -> Result<Coordinator> {
+    let plan = Plan {
+        source: &new.source,
+        contents: &new.contents,
+        tasks: new.tasks.clone(),
+        qemu: options.qemu.as_deref(),
+        network: &options.network,
+        recording: Some((&new.directory.path, queue.input.clone())),
+    };
+    Coordinator::start(plan, context)
 }
 
 /// The screen, or the reason to give to the user who asked for it.

@@ -169,6 +169,11 @@ impl Assembly<'_> {
                     self.draft.put(plane, part.place(plane, index)?, page)?;
                 }
             }
+            Piece::FlushedBlocks(blocks) => {
+                for (&block, content) in blocks.iter().zip(body.pages()) {
+                    self.draft.put_again(Plane::Disk, part.place(Plane::Disk, block)?, content)?;
+                }
+            }
             Piece::Attachment(name) => {
                 let attachments = self.attachments.entry(part.name.clone()).or_default();
                 attachments.entry(name.clone()).or_default().extend(body.into_bytes());

@@ -1,7 +1,8 @@
 //! How one machine is to be started, in a form that can be sent to another host.
 
 use serde::{Deserialize, Serialize};
-use simuboost_guest::Guest;
+use simuboost_disk::Disk;
+use simuboost_guest::{CopyOut, ViewedCommand};
 use simuboost_memory::{Activation, RestoreKind};
 use simuboost_run::{Description, Run};
 use simuboost_store::{BaseImage, CheckpointId};
@@ -9,8 +10,8 @@ use simuboost_vm::VmConfig;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 /// How one machine of a run is to be started.
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,8 +43,12 @@ pub(crate) struct TrackerSettings {
 pub(crate) struct Local {
     /// Where the guest's writes to its disk are kept, instead of in the directory for temporary files.
     pub scratch_dir: Option<PathBuf>,
-    /// A command's guest, which says what is to be copied out.
-    pub guest: Option<Guest>,
+    /// The files that its command is to hand back.
+    pub copy_out: Option<CopyOut>,
+    /// If the task's checkpoint is a cached boot: the command to start there.
+    pub viewed_command: Option<Arc<ViewedCommand>>,
+    /// Gets the guest's disk when the machine starts.
+    pub disk: Arc<OnceLock<Disk>>,
     /// The command's standard input, or what is typed at a disk guest's console.
     pub input: Option<Arc<File>>,
     /// Set when the user interrupts.

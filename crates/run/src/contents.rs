@@ -1,11 +1,11 @@
 //! `run.json`: the description of one machine, or of a group. It is written once, before the first checkpoint.
 
-use super::Description;
+use super::{Description, RUN_FORMAT};
 use crate::error::on;
 use crate::{Error, Result, Unusable};
 use serde::{Deserialize, Serialize};
 use simuboost_network::{Interface, Network, check_name};
-use simuboost_store::{FORMAT_VERSION, Layout, PAGE_SIZE, Part};
+use simuboost_store::{Layout, PAGE_SIZE, Part};
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
@@ -46,7 +46,7 @@ fn pages(bytes: u64) -> u64 {
 impl Contents {
     /// For the machines of a group.
     pub fn group(networks: Vec<Network>, machines: Vec<Description>) -> Self {
-        Self { format: FORMAT_VERSION, networks, machines }
+        Self { format: RUN_FORMAT, networks, machines }
     }
 
     /// For one machine that is in no group.
@@ -68,7 +68,7 @@ impl Contents {
         }
         let malformed = |error: serde_json::Error| damaged(dir, error.to_string());
         let json: serde_json::Value = serde_json::from_slice(&bytes(&path)?).map_err(malformed)?;
-        if let Some(format) = json["format"].as_u64().filter(|&format| format != u64::from(FORMAT_VERSION)) {
+        if let Some(format) = json["format"].as_u64().filter(|&format| !(1..=RUN_FORMAT.into()).contains(&format)) {
             return Err(Unusable::Format { path, format }.into());
         }
         if json.get("machines").is_none() {
@@ -87,7 +87,8 @@ impl Contents {
             let member = description.member.as_ref().ok_or("a machine has no name")?;
             check_name(&member.name)?;
             let known = member.interfaces.iter().all(|interface| interface.network < self.networks.len());
-            let fits = pages(description.machine.memory_bytes.max(description.disk_bytes)) <= Layout::MAX_PAGES;
+            let fits =
+                pages(description.machine.memory_bytes.max(description.stored_disk_bytes())) <= Layout::MAX_PAGES;
             let has_cards = member.interfaces.len() == description.machine.cards.len();
             if names.insert(&member.name) && known && fits && has_cards {
                 Ok(())
@@ -130,7 +131,7 @@ impl Contents {
         let mut end = Layout::default();
         let place = |description: &Description| {
             let ram_pages = pages(description.machine.memory_bytes);
-            let disk_pages = pages(description.disk_bytes);
+            let disk_pages = pages(description.stored_disk_bytes());
             let size = Layout { ram_pages, firmware_pages: FIRMWARE_PAGES, disk_pages };
             let part = Part { name: description.name().into(), first: end, size };
             end.ram_pages += ram_pages;

@@ -26,6 +26,14 @@ fn register_changes(before: Vec<Processor>, after: Vec<Processor>) -> Vec<Regist
 }
 
 impl Run {
+    /// Leaves out the disk blocks that lie beyond the guest's own, where the host's files are fetched to.
+    pub(crate) fn without_host_files(&self, plane: Plane, mut pages: Vec<PageIndex>) -> Vec<PageIndex> {
+        if plane == Plane::Disk {
+            pages.retain(|block| block.0 * (PAGE_SIZE as u64) < self.description.disk_bytes);
+        }
+        pages
+    }
+
     /// Compares page maps, so it takes time in proportion to what differs, and needs no base image.
     pub fn diff(&self, from: CheckpointId, to: CheckpointId) -> Result<Difference> {
         self.require_one_machine()?;
@@ -34,7 +42,7 @@ impl Run {
         let new = self.index.checkpoint(to)?;
         let machine = &self.description.machine;
         let changes = |plane| -> Result<Changes> {
-            let pages = old.diff(&new, plane)?;
+            let pages = self.without_host_files(plane, old.diff(&new, plane)?);
             let whole =
                 |range: Range<u64>| ChangedRange { offset: range.start, address: None, bytes: range.end - range.start };
             Ok(Changes { pages: pages.len(), ranges: ranges(&pages).map(whole).collect() })

@@ -1,8 +1,9 @@
 //! What can go wrong, in words for the user.
 
+use crate::RUN_FORMAT;
 use simuboost_model::{CheckpointId, GuestEnding, InstructionCount, MalformedManifest, PAGE_SIZE, RegisterChange};
 use simuboost_qemu::Version;
-use simuboost_store::{FORMAT_VERSION, PageIndex};
+use simuboost_store::PageIndex;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
@@ -130,7 +131,7 @@ impl Error {
 pub enum Unusable {
     #[error("{dir:?} is not a run: it has no run.json")]
     NotARun { dir: PathBuf },
-    #[error("{path:?} has format {format}, and this simuboost reads format {FORMAT_VERSION}; upgrade simuboost")]
+    #[error("{path:?} has format {format}, and this simuboost reads formats 1 to {RUN_FORMAT}; upgrade simuboost")]
     Format { path: PathBuf, format: u64 },
     #[error("the run {dir:?} has no checkpoint yet")]
     NoCheckpoint { dir: PathBuf },
@@ -162,6 +163,12 @@ pub enum Unusable {
     CpuState { version: u32 },
     #[error("the guest's page tables have more than {limit} separate mappings")]
     TooManyMappings { limit: usize },
+    #[error(
+        "the guest's disk has no ext2, ext3 or ext4 filesystem to take files from; `export --disk` writes all of it"
+    )]
+    NoFileSystem,
+    #[error("cannot read {path:?} on the guest's disk: {problem}")]
+    GuestFile { path: PathBuf, problem: String },
 }
 
 /// What a run needs a file for.

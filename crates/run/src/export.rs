@@ -77,7 +77,7 @@ impl Run {
             }
             Export::Disk | Export::Qcow2 => {
                 let mut extents = self.disk_extents()?;
-                extents.extend(ranges(&checkpoint.occupied(Plane::Disk)?));
+                extents.extend(ranges(&self.without_host_files(Plane::Disk, checkpoint.occupied(Plane::Disk)?)));
                 extents.sort_unstable_by_key(|extent| extent.start);
                 (vec![(Plane::Disk, extents)], self.description.disk_bytes)
             }
@@ -88,7 +88,7 @@ impl Run {
                     None => checkpoint.occupied(plane),
                 };
                 let ram = changed(Plane::Ram)?;
-                let disk = changed(Plane::Disk)?;
+                let disk = self.without_host_files(Plane::Disk, changed(Plane::Disk)?);
                 (vec![part(Plane::Ram, &ram), part(Plane::Disk, &disk)], (ram.len() + disk.len()) as u64 * PAGE_BYTES)
             }
         };

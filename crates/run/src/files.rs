@@ -32,7 +32,7 @@ pub(crate) enum Check {
     IfTouched,
 }
 
-fn stamp(metadata: &Metadata) -> String {
+pub(crate) fn stamp(metadata: &Metadata) -> String {
     format!("{}:{}.{:09}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
 }
 

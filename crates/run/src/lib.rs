@@ -15,6 +15,9 @@ mod elf_core;
 mod error;
 mod export;
 mod files;
+mod flush;
+mod guest_files;
+mod host_files;
 mod joins;
 mod listing;
 mod machines;
@@ -35,10 +38,12 @@ pub use contents::MAX_MACHINES;
 pub use contents::{Contents, DESCRIPTION_FILE, lone_network};
 pub use context::{Context, Event};
 pub use description::Member;
-pub use description::{Description, MACHINES};
+pub use description::{CommandDetails, Description, HostView, MACHINES, RUN_FORMAT};
 pub use error::{Error, FileIdentity, FileRole, Mismatch, Unusable, on};
 pub use export::Export;
 pub use files::NeededFile;
+pub use flush::{AtCut, FlushedBlocks, UNFLUSHED};
+pub use guest_files::GuestFiles;
 pub use joins::{Join, JoinReplay};
 pub use names::check_name;
 pub use processor::core_registers_of;
@@ -46,8 +51,8 @@ pub use record_error::RecordError;
 pub use remote::*;
 pub use retention::{NamedCheckpoints, Retention, prune};
 pub use simuboost_model::{
-    ChangedRange, Changes, CheckpointInfo, Cut, Difference, Distance, Ending, IntervalReport, Listing, MachineInfo,
-    MachineResults, Pruned, RegisterChange, Simulation,
+    ChangedRange, Changes, CheckpointInfo, Cut, Difference, Distance, Ending, GuestFile, HostFile, IntervalReport,
+    Listing, MachineInfo, MachineResults, Pruned, RegisterChange, Simulation,
 };
 pub use simuboost_store::Repair;
 pub use verify::Problem;

@@ -2,7 +2,7 @@
 //!
 //! The recorder signs each path outside the run with a secret of the user's, which a stranger does not have.
 
-use super::{MACHINES, NeededFile, Run};
+use super::{HostView, MACHINES, NeededFile, Run};
 use crate::error::on;
 use crate::{Error, FileRole, Result, Unusable};
 use etcetera::BaseStrategy;
@@ -47,7 +47,28 @@ pub(crate) fn is_signed(text: &str, signature: &str) -> bool {
     secret.is_some_and(|secret| signature.parse().ok() == Some(blake3::keyed_hash(&secret, text.as_bytes())))
 }
 
+/// Any copy of a run has another inode and change time for its `store.json`.
+fn identity_of_run(dir: &Path) -> Option<String> {
+    let path = dir.join("store.json");
+    let stamp = crate::files::stamp(&path.symlink_metadata().ok().filter(|metadata| metadata.is_file())?);
+    Some(format!("host view {stamp} {}", blake3::hash(&fs::read(path).ok()?)))
+}
+
+impl HostView {
+    /// For the user's own new run in `dir`, which has its store.
+    pub fn signed(dir: &Path) -> Self {
+        Self { signature: identity_of_run(dir).and_then(|identity| sign(&identity)) }
+    }
+}
+
 impl Run {
+    /// Whether a guest that goes on from one of its checkpoints may read host files that the recording did not. The run
+    /// says which are visible, so a stranger's run must not.
+    pub fn may_read_host_files(&self) -> bool {
+        let signature = self.description.host_view.as_ref().and_then(|view| view.signature.as_deref());
+        self.trusted || identity_of_run(&self.dir).zip(signature).is_some_and(|(text, sent)| is_signed(&text, sent))
+    }
+
     /// Lets the run name any file of the host, as `--trust` does.
     #[must_use]
     pub fn with_trust(self, trusted: bool) -> Self {

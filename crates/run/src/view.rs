@@ -2,7 +2,9 @@
 
 use simuboost_analysis::GuestImage;
 use simuboost_store::{BaseImage, Checkpoint, PAGE_SIZE, PageIndex, Plane};
+use simuboost_symbols::LowerLayer;
 use std::io;
+use std::sync::Arc;
 
 /// Reads a checkpoint at byte offsets.
 pub struct View(pub Checkpoint);
@@ -30,6 +32,11 @@ impl View {
     /// The disk, whose size in sectors need not be whole pages.
     pub fn into_disk(self, bytes: u64) -> impl BaseImage {
         DiskView { view: self, bytes }
+    }
+
+    /// All that the checkpoint holds of the disk, the host's files included.
+    pub fn whole_disk(&self) -> Arc<dyn BaseImage> {
+        Arc::new(View(self.0.clone()).into_disk(self.bytes(Plane::Disk)))
     }
 }
 
@@ -63,5 +70,12 @@ impl GuestImage for View {
 
     fn read_disk(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.read(Plane::Disk, offset, into)
+    }
+
+    fn lower_layer(&self) -> io::Result<LowerLayer> {
+        let extents = simuboost_hostview::files(&*self.whole_disk())?;
+        let upper_directory = if extents.is_empty() { "" } else { simuboost_guest::UPPER_DIRECTORY };
+        let files = extents.into_iter().map(|file| (file.path.display().to_string(), file.range)).collect();
+        Ok(LowerLayer { files, upper_directory })
     }
 }

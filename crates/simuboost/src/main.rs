@@ -46,7 +46,7 @@ enum Verb {
     Repair(commands::repair::Args),
     /// Remove a run's old checkpoints, and free their space
     Prune(commands::prune::Args),
-    /// Write a checkpoint's RAM or disk to a file
+    /// Write a checkpoint's RAM or disk to a file, or fetch its guest's files
     Export(commands::export::Args),
     /// List what changed between two checkpoints
     Diff(commands::diff::Args),

@@ -5,16 +5,16 @@
 use crate::control::Control;
 use crate::executor::Replayed;
 use crate::instruments::plugin_log;
-use crate::interval::Interval;
+use crate::interval::{Interval, guest_ending};
 use crate::launcher::Launcher;
-use crate::verification::disk_differences;
+use crate::verification::{compared_blocks, disk_differences};
 use serde_json::{Value, json};
 use simuboost_analysis::Window;
 use simuboost_guest::PROCEED;
 use simuboost_memory::{Replica, Watch as RamWatch};
 use simuboost_model::{Distance, Ending, GuestEnding, InstructionCount};
 use simuboost_qemu::{Accelerator, Message, Plugin, Role, memory_file};
-use simuboost_run::{Error, JoinReplay, Result, on};
+use simuboost_run::{Error, FlushedBlocks, JoinReplay, Result, on};
 use simuboost_store::Plane;
 use simuboost_vm::{Lines, Vm, Watch, devices_for, serial_ports};
 use std::fs::File;
@@ -109,7 +109,8 @@ impl FreeRun<'_> {
             File::create(self.dir.join(Window::PAUSE)).map_err(on("write in", self.dir))?;
         }
         let log = memory_file("simuboost-log")?;
-        let mut vm = self.launcher.spawn_as(machine, replica, &self.interval.start, &log, role)?;
+        let mut vm =
+            self.launcher.spawn_as(machine, replica, [&self.interval.start, &self.interval.end], &log, role)?;
         let finished = self.drive(&mut vm, replica, control_port, began);
         vm.finish(self.dir, finished)
     }
@@ -158,7 +159,10 @@ impl FreeRun<'_> {
         vm.exit(&|| self.control.is_stopping())?;
         let simulated = began.elapsed();
 
-        let ending = watch.ending(vm.qemu.qmp.shutdown());
+        // A command that runs on into later intervals fails when it needs a host file that only those have. That says
+        // nothing about how it would have ended.
+        let ran_out_of_files = vm.disk.has_lacked_host_files() && guest_ending(&self.interval.end_cut).is_none();
+        let ending = watch.ending(vm.qemu.qmp.shutdown()).filter(|&it| it != Ending::Exited || !ran_out_of_files);
         let ending = ending.map(|ending| GuestEnding { ending, command_status: watch.command_status() });
         let distance = self.keeps.distance.then(|| distance(self.interval, &mut ram, vm)).transpose()?;
         let times = Replayed {
@@ -275,11 +279,13 @@ impl Activity {
 /// How far a guest whose QEMU has ended is from the last checkpoint of its interval.
 pub(crate) fn distance(interval: &Interval, ram: &mut RamWatch<'_>, vm: &Vm) -> Result<Distance> {
     let Interval { start, end, .. } = interval;
-    let changed = |plane| start.diff(end, plane).map(|pages| pages.len() as u64);
+    let flushed = FlushedBlocks::of(end)?;
+    let is_compared = compared_blocks(&vm.disk, &flushed);
+    let differences = disk_differences(&vm.disk, start, end, &is_compared)?;
     Ok(Distance {
         differing_pages: ram.differences()?.len() as u64,
-        changed_pages: changed(Plane::Ram)?,
-        differing_blocks: disk_differences(&vm.disk, start, end)?.len() as u64,
-        changed_blocks: changed(Plane::Disk)?,
+        changed_pages: start.diff(end, Plane::Ram)?.len() as u64,
+        differing_blocks: differences.len() as u64,
+        changed_blocks: start.diff(end, Plane::Disk)?.iter().filter(|&&block| is_compared(block)).count() as u64,
     })
 }

@@ -4,7 +4,7 @@ use simuboost_memory::Replica;
 use simuboost_qemu::{Machine, Program, Role};
 use simuboost_run::{Result, Run};
 use simuboost_store::{Checkpoint, Store};
-use simuboost_vm::{Setup, Start, Vm, VmConfig};
+use simuboost_vm::{HostFiles, Setup, Start, Vm, VmConfig};
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -41,9 +41,9 @@ impl Launcher {
         self.has_low_priority.store(priority == Priority::Low, Relaxed);
     }
 
-    /// Starts a QEMU on `ram`, with the disk of `start`.
-    pub(crate) fn spawn(&self, ram: &Replica, start: &Checkpoint, log: &File, role: Role<'_>) -> Result<Vm> {
-        self.spawn_as(self.config.machine.clone(), ram, start, log, role)
+    /// Starts a QEMU on `ram`, with the disk of the first of `ends` and the host's files of the second.
+    pub(crate) fn spawn(&self, ram: &Replica, ends: [&Checkpoint; 2], log: &File, role: Role<'_>) -> Result<Vm> {
+        self.spawn_as(self.config.machine.clone(), ram, ends, log, role)
     }
 
     /// The same for a variant of the recorded machine, such as one with another clock.
@@ -51,14 +51,16 @@ impl Launcher {
         &self,
         machine: Machine,
         ram: &Replica,
-        start: &Checkpoint,
+        [start, end]: [&Checkpoint; 2],
         log: &File,
         role: Role<'_>,
     ) -> Result<Vm> {
         let mut config = self.config.clone();
         config.machine = machine;
         let scratch_dir = &std::env::temp_dir();
-        let vm = Vm::spawn(&config, Setup { start: Start::Checkpoint(start), scratch_dir, ram: ram.ram(), log, role })?;
+        let start = Start::Checkpoint(start);
+        let host_files = HostFiles::Recorded(end);
+        let vm = Vm::spawn(&config, Setup { start, host_files, scratch_dir, ram: ram.ram(), log, role })?;
         if self.has_low_priority.load(Relaxed) {
             vm.qemu.yield_processor(LOW_PRIORITY_NICENESS);
         }

@@ -11,7 +11,7 @@ use simuboost_memory::{Replica, Watch};
 use simuboost_model::{CheckpointId, Span};
 use simuboost_qemu::{Arch, DeviceState, LogPiece, Plugin, Role};
 use simuboost_run::{DEVICES, Event, LOG, Mismatch, Result, on};
-use simuboost_store::Checkpoint;
+use simuboost_store::{Checkpoint, Store};
 use simuboost_vm::Vm;
 use std::fs::File;
 use std::path::Path;
@@ -78,7 +78,8 @@ impl ExactReplay {
             ending: run.cut(span.end)?.ending,
         };
         let end = self.launcher.store.checkpoint(span.end)?;
-        let mut replay = Replay { follower, arch: run.description.machine.arch, start, end, progress: 0 };
+        let store = &self.launcher.store;
+        let mut replay = Replay { follower, store, arch: run.description.machine.arch, start, end, progress: 0 };
         let piece = |interval: Span| {
             let events = self.launcher.store.checkpoint(interval.end)?.attachment(LOG)?;
             Ok(LogPiece::parse(events, run.instructions(interval)?.0)?)
@@ -87,7 +88,7 @@ impl ExactReplay {
         let plugin_log = plugin_log(plugins, dir)?;
         let analyses = analyses.map(|library| (library, dir));
         let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
-        let mut vm = self.launcher.spawn(&self.replica, &replay.start, &log, role)?;
+        let mut vm = self.launcher.spawn(&self.replica, [&replay.start, &replay.end], &log, role)?;
         let times = replay.drive(&mut vm, &mut self.replica, began);
         // The instructions of a failed replay await simulation again.
         vm.finish(dir, times).inspect_err(|_| self.control.context.report(Event::Queued(replay.progress)))
@@ -97,6 +98,7 @@ impl ExactReplay {
 /// One QEMU's way from `start` to `end`.
 struct Replay<'a> {
     follower: LogFollower<'a>,
+    store: &'a Store,
     arch: Arch,
     start: Checkpoint,
     end: Checkpoint,
@@ -143,7 +145,7 @@ impl Replay<'_> {
         }
         // QEMU saves its registers while the disk and RAM are compared.
         vm.qemu.request_devices()?;
-        verification::compare_disk(&vm.disk, &self.start, &self.end)?;
+        verification::compare_disk(&vm.disk, self.store, &self.start, &self.end)?;
         verification::compare_ram(ram, &self.end)?;
         vm.qemu.await_devices()?;
         verification::compare_registers(self.arch, &vm.qemu.saved_devices()?, &self.end, &self.follower.control.context)

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::directory::{Directory, PartialFile, Temporary, sync_directory};
 use crate::entry::PackNumber;
@@ -20,17 +20,29 @@ pub(crate) fn share_packs(parent: &Checkpoint, child: &Directory) -> Result<Pack
     Ok(marker.packs.into_keys().max().unwrap_or(PackNumber(0)))
 }
 
+/// Gives `child` copies of the packs that `parent` itself added.
+pub(crate) fn copy_packs(parent: &Checkpoint, child: &Directory) -> Result<()> {
+    parent.manifest.packs.iter().try_for_each(|pack| parent.pages.with_pack_file(pack.number, |path| copy(path, child)))
+}
+
 /// Neither run ever changes a published file, so they can hold the same one.
 fn share(path: &Path, child: &Directory) -> Result<()> {
-    let (mut source, _) = pack::open_file(path)?;
-    let target = child.packs().join(path.file_name().unwrap_or_default());
+    pack::open_file(path)?;
+    let target = place_of(path, child);
     match fs::hard_link(path, &target) {
         Ok(()) => Ok(()),
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Err(Error::io("create", &target)(cause)),
-        Err(_another_filesystem) => {
-            let mut copy = PartialFile::create(child.packs(), Temporary::Draft)?;
-            copy.copy(&mut source)?;
-            copy.publish(&target)
-        }
+        Err(_another_filesystem) => copy(path, child),
     }
+}
+
+fn copy(path: &Path, child: &Directory) -> Result<()> {
+    let (mut source, _) = pack::open_file(path)?;
+    let mut copy = PartialFile::create(child.packs(), Temporary::Draft)?;
+    copy.copy(&mut source)?;
+    copy.publish(&place_of(path, child))
+}
+
+fn place_of(pack: &Path, child: &Directory) -> PathBuf {
+    child.packs().join(pack.file_name().unwrap_or_default())
 }

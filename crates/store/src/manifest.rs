@@ -162,6 +162,9 @@ pub(crate) struct Header {
     pub base_bytes: Option<u64>,
     #[serde(with = "hex")]
     key: [u8; 32],
+    /// A fork has its parent's key. This tells its header from the parent's, and from those of other forks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fork: Option<String>,
 }
 
 /// The header holds the run's key, so its own check uses a fixed one.
@@ -170,10 +173,11 @@ const HEADER_KEY: Key = Key([0; 32]);
 impl Header {
     pub fn new(layout: Layout, base_bytes: Option<u64>) -> Result<Header> {
         layout.check()?;
-        let mut key = [0; 32];
-        let random = Path::new("/dev/urandom");
-        File::open(random).and_then(|mut file| file.read_exact(&mut key)).map_err(Error::io("read", random))?;
-        Ok(Header { version: FORMAT_VERSION, layout, base_bytes, key })
+        Ok(Header { version: FORMAT_VERSION, layout, base_bytes, key: random_bytes()?, fork: None })
+    }
+
+    pub fn for_fork(&self) -> Result<Header> {
+        Ok(Header { fork: Some(blake3::Hash::from(random_bytes()?).to_string()), ..self.clone() })
     }
 
     pub fn key(&self) -> Key {
@@ -202,6 +206,13 @@ impl Header {
         file.write(self.text().as_bytes())?;
         file.publish(&dir.header())
     }
+}
+
+fn random_bytes() -> Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    let random = Path::new("/dev/urandom");
+    File::open(random).and_then(|mut file| file.read_exact(&mut bytes)).map_err(Error::io("read", random))?;
+    Ok(bytes)
 }
 
 const SEAL_END: &str = "}\n";

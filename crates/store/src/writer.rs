@@ -9,7 +9,7 @@ use crate::dedup::{DedupIndex, Known};
 use crate::directory::Directory;
 use crate::entry::{Entry, PackNumber, Place};
 use crate::lock::{DraftLock, WriterLocks};
-use crate::manifest::{Attachment, Header, MAX_ATTACHMENTS};
+use crate::manifest::{Attachment, Header, MAX_ATTACHMENTS, PackName};
 use crate::map::{Change, Cursor, PageMap};
 use crate::packer::{Kind, Packer};
 use crate::pages::{Budget, Pages};
@@ -42,6 +42,9 @@ struct Tip {
     attachments: BTreeMap<String, Attachment>,
     /// The checkpoint that is marked as the last.
     marked: Option<CheckpointId>,
+    /// The packs that were copied from another store, and what they saved. Checkpoint 0 counts them as its own.
+    copied_packs: Vec<PackName>,
+    copied_savings: Savings,
 }
 
 impl Writer {
@@ -56,9 +59,26 @@ impl Writer {
     ///
     /// The packs that it needs are hard-linked, or else copied, so the new store outlives its parent.
     pub fn fork(parent: &Checkpoint, dir: &Path) -> Result<Writer> {
-        let Pages { header, base, .. } = &*parent.pages;
-        let mut writer = Writer::start(Directory(dir.to_owned()), header.clone(), base.clone())?;
+        let mut writer = Writer::start_from(parent, dir)?;
         writer.last_pack = fork::share_packs(parent, &writer.pages.dir)?;
+        Ok(writer)
+    }
+
+    /// The same for a `parent` that is checkpoint 0 of a store made by [`Writer::create`]. The new store gets copies of
+    /// its packs, and so is like one that wrote them itself.
+    pub fn copy(parent: &Checkpoint, dir: &Path) -> Result<Writer> {
+        assert_eq!(parent.manifest.id, CheckpointId(0), "a later checkpoint needs more packs than its own");
+        let mut writer = Writer::start_from(parent, dir)?;
+        fork::copy_packs(parent, &writer.pages.dir)?;
+        writer.last_pack = parent.manifest.packs.iter().map(|pack| pack.number).max().unwrap_or(PackNumber(0));
+        writer.tip.copied_packs.clone_from(&parent.manifest.packs);
+        writer.tip.copied_savings = parent.manifest.savings;
+        Ok(writer)
+    }
+
+    fn start_from(parent: &Checkpoint, dir: &Path) -> Result<Writer> {
+        let Pages { header, base, .. } = &*parent.pages;
+        let mut writer = Writer::start(Directory(dir.to_owned()), header.for_fork()?, base.clone())?;
         writer.tip.roots = parent.manifest.roots;
         Ok(writer)
     }
@@ -157,17 +177,16 @@ impl Draft<'_> {
     /// Sets the content of a page. Each page may be put once; the disk's go first, so that RAM can refer to them.
     pub fn put(&mut self, plane: Plane, index: PageIndex, page: &Page) -> Result<()> {
         self.step(|draft| {
-            draft.pages.header.layout.check_index(plane, index)?;
-            let old = draft.planes[plane as usize].cursor.get(draft.pages, index)?;
-            let new = draft.entry_for(plane, index, page, old)?;
-            let pending = &mut draft.planes[plane as usize].pending;
-            if new != old {
-                pending.push((index, new));
-            }
-            if pending.len() >= MAX_PENDING {
-                draft.fold_pending()?;
-            }
-            Ok(())
+            let (old, new) = draft.store_page(plane, index, page)?;
+            if new == old { Ok(()) } else { draft.change(plane, index, new) }
+        })
+    }
+
+    /// Sets the content of a page that may have been put before.
+    pub fn put_again(&mut self, plane: Plane, index: PageIndex, page: &Page) -> Result<()> {
+        self.step(|draft| {
+            let (_, new) = draft.store_page(plane, index, page)?;
+            draft.change(plane, index, new)
         })
     }
 
@@ -216,12 +235,14 @@ impl Draft<'_> {
             },
             roots: self.planes.each_ref().map(|plane| plane.map.root),
             attachments: std::mem::take(&mut self.attachments),
-            packs: self.packer.finished.clone(),
+            packs: [self.tip.copied_packs.as_slice(), &self.packer.finished].concat(),
         };
+        manifest.savings += self.tip.copied_savings;
         manifest.write(&self.pages.dir, &self.pages.header)?;
         self.packer.finished.clear();
         self.state = State::Committed;
-        *self.tip = Tip { next, roots: manifest.roots, attachments: manifest.attachments.clone(), ..*self.tip };
+        let attachments = manifest.attachments.clone();
+        *self.tip = Tip { next, roots: manifest.roots, attachments, marked: self.tip.marked, ..Tip::default() };
         inventory::mark_last(&self.pages.dir, &mut self.tip.marked, manifest.id);
         Ok(manifest)
     }
@@ -234,6 +255,20 @@ impl Draft<'_> {
         work(self)?;
         self.state = State::Open;
         Ok(())
+    }
+
+    /// Returns the page's entry in the last checkpoint, and one for its new content.
+    fn store_page(&mut self, plane: Plane, index: PageIndex, page: &Page) -> Result<(Entry, Entry)> {
+        self.pages.header.layout.check_index(plane, index)?;
+        let old = self.planes[plane as usize].cursor.get(self.pages, index)?;
+        Ok((old, self.entry_for(plane, index, page, old)?))
+    }
+
+    /// Of several changes to one page, the last holds.
+    fn change(&mut self, plane: Plane, index: PageIndex, entry: Entry) -> Result<()> {
+        let pending = &mut self.planes[plane as usize].pending;
+        pending.push((index, entry));
+        if pending.len() >= MAX_PENDING { self.fold_pending() } else { Ok(()) }
     }
 
     /// Finds the cheapest way to keep `page`, which replaces `old`.

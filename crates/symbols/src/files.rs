@@ -1,6 +1,8 @@
 //! The files on the guest's disk that may hold code.
 
 use std::error::Error;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ext4_view::{Ext4, Ext4Read, PathBuf};
@@ -57,7 +59,7 @@ fn starts(disk: &Medium) -> Vec<u64> {
 }
 
 /// The ext2, ext3 and ext4 file systems of a disk.
-fn file_systems(disk: &Medium) -> Vec<Ext4> {
+pub fn file_systems(disk: &Medium) -> Vec<Ext4> {
     let load = |sector: u64, skip_journal| {
         Ext4::load(Box::new(Partition { disk: disk.clone(), start: sector.saturating_mul(SECTOR), skip_journal })).ok()
     };
@@ -86,15 +88,93 @@ fn candidates(file_system: &Ext4) -> Vec<PathBuf> {
     files
 }
 
-/// What `look` finds in the files that may hold code, in the order of their paths.
-pub(crate) fn search<T: Send>(disk: &Medium, look: impl Fn(&Ext4, &PathBuf) -> Option<T> + Sync) -> Vec<T> {
-    let files_of = |(number, file_system)| candidates(file_system).into_iter().map(move |path| (number, path));
-    let (files, next) = (Vec::from_iter(file_systems(disk).iter().enumerate().flat_map(files_of)), AtomicUsize::new(0));
+/// A file that is open for reading.
+pub(crate) trait OpenFile: Read + Seek {}
+
+impl<T: Read + Seek> OpenFile for T {}
+
+/// A file of the lower layer.
+struct Extent {
+    disk: Medium,
+    range: Range<u64>,
+    position: u64,
+}
+
+impl Read for Extent {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let start = self.range.start.saturating_add(self.position);
+        let length = buffer.len().min(usize::try_from(self.range.end.saturating_sub(start)).unwrap_or(usize::MAX));
+        self.disk.fill(start, &mut buffer[..length]).ok_or(io::ErrorKind::UnexpectedEof)?;
+        self.position += length as u64;
+        Ok(length)
+    }
+}
+
+impl Seek for Extent {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(offset) => offset,
+            SeekFrom::End(distance) => (self.range.end - self.range.start).saturating_add_signed(distance),
+            SeekFrom::Current(distance) => self.position.saturating_add_signed(distance),
+        };
+        Ok(self.position)
+    }
+}
+
+/// Where files are opened.
+pub(crate) enum Volume {
+    FileSystem(Ext4),
+    LowerLayer(Medium),
+}
+
+impl Volume {
+    fn all_of(disk: &Medium) -> Vec<Self> {
+        file_systems(disk).into_iter().map(Self::FileSystem).chain([Self::LowerLayer(disk.clone())]).collect()
+    }
+
+    fn candidates(&self) -> Vec<Vec<u8>> {
+        match self {
+            Self::FileSystem(file_system) => {
+                candidates(file_system).iter().map(|path| path.as_ref().to_vec()).collect()
+            }
+            Self::LowerLayer(disk) => {
+                let files = disk.lower.files.iter().filter(|(_, range)| range.end - range.start <= LARGEST_FILE);
+                files.map(|(path, _)| path.clone().into_bytes()).collect()
+            }
+        }
+    }
+
+    pub fn open(&self, path: &[u8]) -> Option<Box<dyn OpenFile>> {
+        Some(match self {
+            Self::FileSystem(file_system) => Box::new(file_system.open(path).ok()?),
+            Self::LowerLayer(disk) => {
+                let range = disk.lower.files.get(str::from_utf8(path).ok()?)?.clone();
+                Box::new(Extent { disk: disk.clone(), range, position: 0 })
+            }
+        })
+    }
+}
+
+/// What `look` finds in the files that may hold code, in the order of their paths. It gets the file's path in the
+/// guest, the file, and the volume that it is on.
+pub(crate) fn search<T: Send>(
+    disk: &Medium,
+    look: impl Fn(&str, Box<dyn OpenFile>, &Volume) -> Option<T> + Sync,
+) -> Vec<T> {
+    let files_of = |(number, volume): (usize, &Volume)| volume.candidates().into_iter().map(move |path| (number, path));
+    let files = Vec::from_iter(Volume::all_of(disk).iter().enumerate().flat_map(files_of));
+    let next = AtomicUsize::new(0);
+    let look_at = |volume: &Volume, path: &[u8]| {
+        let name = String::from_utf8_lossy(path);
+        let in_guest =
+            name.strip_prefix(disk.lower.upper_directory).filter(|_| matches!(volume, Volume::FileSystem(_)));
+        look(in_guest.unwrap_or(&name), volume.open(path)?, volume)
+    };
     let work = || {
         // Threads cannot share these.
-        let file_systems = file_systems(disk);
+        let volumes = Volume::all_of(disk);
         let share = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).map_while(|at| Some((at, files.get(at)?)));
-        Vec::from_iter(share.filter_map(|(at, (number, path))| Some((at, look(file_systems.get(*number)?, path)?))))
+        Vec::from_iter(share.filter_map(|(at, (number, path))| Some((at, look_at(volumes.get(*number)?, path)?))))
     };
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
     let mut found: Vec<_> = std::thread::scope(|scope| {

@@ -22,9 +22,10 @@ use std::io;
 use rustc_hash::FxHashMap;
 pub use simuboost_arch::Arch;
 
+pub use crate::files::file_systems;
 pub use crate::kallsyms::kernel_functions;
 pub use crate::kernel::RunningKernel;
-pub use crate::medium::Medium;
+pub use crate::medium::{LowerLayer, Medium};
 use crate::table::Table;
 use crate::user::{UserCode, UserImages};
 

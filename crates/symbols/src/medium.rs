@@ -1,6 +1,8 @@
 //! The guest's RAM or disk.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 type Read = dyn Fn(u64, &mut [u8]) -> io::Result<()> + Send + Sync;
@@ -14,12 +16,28 @@ pub struct Medium {
     size: u64,
     read: Arc<Read>,
     error: Arc<Mutex<Option<io::Error>>>,
+    pub(crate) lower: Arc<LowerLayer>,
+}
+
+/// The files of a disk that lie under its filesystem, as the lower layer of an overlay.
+#[derive(Default)]
+pub struct LowerLayer {
+    /// The bytes of the disk that hold each, by its path.
+    pub files: BTreeMap<String, Range<u64>>,
+    /// The directory of the filesystem that is the upper layer. The guest does not see it in its paths.
+    pub upper_directory: &'static str,
 }
 
 impl Medium {
     /// `read` fills its buffer from an offset, and is asked only for bytes below `size`.
     pub fn new(size: u64, read: impl Fn(u64, &mut [u8]) -> io::Result<()> + Send + Sync + 'static) -> Self {
-        Self { size, read: Arc::new(read), error: Arc::default() }
+        Self { size, read: Arc::new(read), error: Arc::default(), lower: Arc::default() }
+    }
+
+    /// For a disk whose guest has an overlay as its root.
+    #[must_use]
+    pub fn with_lower_layer(self, lower: LowerLayer) -> Self {
+        Self { lower: Arc::new(lower), ..self }
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -41,7 +59,8 @@ impl Medium {
         bytes
     }
 
-    pub(crate) fn take_error(&self) -> io::Result<()> {
+    /// Fails if a read within bounds has failed since the last call.
+    pub fn take_error(&self) -> io::Result<()> {
         self.error().take().map_or(Ok(()), Err)
     }
 

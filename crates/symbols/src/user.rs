@@ -6,11 +6,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ext4_view::Ext4;
 use object::{ReadCache, ReadRef};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::elf::{Elf, Segment};
+use crate::files::Volume;
 use crate::medium::{Medium, u32_at};
 use crate::table::{Table, printable};
 use crate::{Arch, Executed, PAGE_SIZE, files};
@@ -86,7 +86,7 @@ impl UserCode {
         &self,
         path: String,
         data: impl ReadRef<'a>,
-        home: Option<&Ext4>,
+        home: Option<&Volume>,
         sieve: &Sieve,
     ) -> Option<Sighting> {
         let elf = Elf::parse(data)?;
@@ -111,7 +111,7 @@ impl UserCode {
             return None;
         }
         let mut entries = elf.named_functions();
-        if let Some(debug_file) = home.zip(elf.debug_path()).and_then(|(home, path)| home.open(path.as_str()).ok()) {
+        if let Some(debug_file) = home.zip(elf.debug_path()).and_then(|(home, path)| home.open(path.as_bytes())) {
             entries.extend(Elf::parse(&ReadCache::new(debug_file)).iter().flat_map(Elf::named_functions));
         }
         entries.extend(elf.unnamed_functions());
@@ -212,9 +212,8 @@ impl UserImages {
             return found;
         }
         let (sieve, mut unexplained) = (Sieve::new(&found.code), BTreeSet::from_iter(found.code.0.keys().copied()));
-        let sightings = files::search(disk, |file_system, path| {
-            let (name, file) = (printable(&path.display().to_string()), file_system.open(path).ok()?);
-            found.code.seen_in(name, &ReadCache::new(file), Some(file_system), &sieve)
+        let sightings = files::search(disk, |path, file, volume| {
+            found.code.seen_in(printable(path), &ReadCache::new(file), Some(volume), &sieve)
         });
         for sighting in sightings {
             sighting.pages.iter().for_each(|page| _ = unexplained.remove(page));

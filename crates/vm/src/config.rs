@@ -17,6 +17,7 @@ pub struct VmConfig {
     pub(crate) kernel: Option<PathBuf>,
     pub(crate) initrd: Option<PathBuf>,
     pub(crate) disk_bytes: u64,
+    pub(crate) has_host_view: bool,
     pub(crate) preload: Arc<File>,
 }
 
@@ -34,6 +35,12 @@ impl VmConfig {
         Self::new(description, program, path(&description.kernel), path(&description.initrd))
     }
 
+    /// For a machine that boots from files which its run does not keep.
+    #[must_use]
+    pub fn with_boot_files(self, kernel: PathBuf, initrd: PathBuf) -> Self {
+        Self { kernel: Some(kernel), initrd: Some(initrd), ..self }
+    }
+
     fn new(
         description: &Description,
         program: Program,
@@ -46,6 +53,7 @@ impl VmConfig {
             kernel,
             initrd,
             disk_bytes: description.disk_bytes,
+            has_host_view: description.host_view.is_some(),
             preload: Arc::new(embedded::preload()?),
         })
     }

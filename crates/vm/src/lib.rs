@@ -21,5 +21,5 @@ pub use console::{CONSOLE_LOG, KERNEL_LOG, Lines, serial_ports, serial_ports_in_
 pub use cut::{SavedState, StopAttempt};
 pub use load::{RestorePoint, choose_restore, devices_for};
 pub use process::{Setup, Start, Vm};
-pub use served_disk::ServedDisk;
+pub use served_disk::{HostFiles, ServedDisk};
 pub use watch::Watch;

@@ -28,8 +28,8 @@ pub fn devices_for(run: &Run, start: &Checkpoint, accelerator: Accelerator) -> R
 pub struct RestorePoint {
     /// The checkpoint.
     pub checkpoint: Checkpoint,
-    /// The pages that differ in this one are fetched first, since the guest is likely to touch them.
-    next: Checkpoint,
+    /// The one after it, or else the same. The pages that differ in it are fetched first, since the guest is likely to touch them.
+    pub next: Checkpoint,
     /// How RAM is filled.
     pub kind: RestoreKind,
 }

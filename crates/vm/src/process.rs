@@ -2,7 +2,7 @@
 
 use crate::VmConfig;
 use crate::recorded_log::RecordedLog;
-use crate::served_disk::ServedDisk;
+use crate::served_disk::{HostFiles, ServedDisk};
 use simuboost_memory::{MemoryFile, Resumed};
 use simuboost_qemu::{Launch, Qemu, Role};
 use simuboost_run::{Error, Result, View, on};
@@ -29,6 +29,8 @@ pub enum Start<'a> {
 pub struct Setup<'a> {
     /// The first content of the disk.
     pub start: Start<'a>,
+    /// It is ignored unless the machine has a host view.
+    pub host_files: HostFiles<'a>,
     /// The guest's writes to its disk go to a nameless file in this directory.
     pub scratch_dir: &'a Path,
     /// Guest RAM.
@@ -60,7 +62,8 @@ impl Vm {
             Start::Boot(image) => image,
             Start::Checkpoint(checkpoint) => Arc::new(View(checkpoint.clone()).into_disk(config.disk_bytes)),
         };
-        let (disk, disk_socket) = ServedDisk::start(image, setup.scratch_dir)?;
+        let host_files = config.has_host_view.then_some(setup.host_files);
+        let (disk, disk_socket) = ServedDisk::start(image, host_files, setup.scratch_dir)?;
         let writes_log = setup.role.writes_log(&config.machine);
         let log = writes_log.then(|| RecordedLog::new(setup.log)).transpose()?;
         let qemu = Qemu::spawn(Launch {

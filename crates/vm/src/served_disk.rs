@@ -1,8 +1,9 @@
 //! A disk and the thread that serves it to one QEMU.
 
 use simuboost_disk::Disk;
-use simuboost_run::{Result, on};
-use simuboost_store::BaseImage;
+use simuboost_hostview::{ExtraFile, HostAccess, LiveView, MissListener, Rules, StoredView};
+use simuboost_run::{Result, View, on};
+use simuboost_store::{BaseImage, Checkpoint};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,19 +12,60 @@ use std::time::Duration;
 
 const SETTLE_LIMIT: Duration = Duration::from_secs(5);
 
+/// Where a guest with a host view gets the host's files.
+#[expect(missing_docs, reason = "the fields are the arguments of `LiveView`'s constructors")]
+pub enum HostFiles<'a> {
+    /// It is booting, and does not read them yet.
+    NotYet,
+    /// From this host, for a command that is about to start.
+    New { rules: Rules, extra_files: &'a [ExtraFile], listener: MissListener },
+    /// From the last checkpoint of its run, and what that lacks from this host, if it may.
+    Continued { last: &'a Checkpoint, access: HostAccess, listener: MissListener },
+    /// Only those that this checkpoint holds. It is the one at which a replay or an estimate ends.
+    Recorded(&'a Checkpoint),
+}
+
+impl HostFiles<'_> {
+    /// Returns the disk with the view, and the view itself if it is a stored one.
+    fn add_to(self, disk: Disk) -> std::io::Result<(Disk, Option<Arc<StoredView>>)> {
+        let stored = |disk: Disk, view| {
+            let view = Arc::new(view);
+            Ok((disk.with_area(Arc::<StoredView>::clone(&view)), Some(view)))
+        };
+        let live = match self {
+            Self::NotYet => return stored(disk, StoredView::default()),
+            Self::Recorded(end) => return stored(disk, StoredView::new(View(end.clone()).whole_disk())),
+            Self::New { rules, extra_files, listener } => LiveView::create(rules, extra_files, &disk, listener)?,
+            Self::Continued { last, access, listener } => {
+                LiveView::resume(View(last.clone()).whole_disk(), access, &disk, listener)?
+            }
+        };
+        Ok((disk.with_area(Arc::new(live)), None))
+    }
+}
+
 /// A guest's disk, served over NBD.
 pub struct ServedDisk {
     /// Its content.
     pub disk: Disk,
+    stored_view: Option<Arc<StoredView>>,
     scratch_dir: PathBuf,
     failure: Receiver<std::io::Error>,
 }
 
 impl ServedDisk {
     /// Also returns the socket for QEMU. The thread ends when that is closed.
-    pub fn start(base: Arc<dyn BaseImage>, scratch_dir: &Path) -> Result<(Self, UnixStream)> {
+    pub fn start(
+        base: Arc<dyn BaseImage>,
+        host_files: Option<HostFiles<'_>>,
+        scratch_dir: &Path,
+    ) -> Result<(Self, UnixStream)> {
         let failed = || on("set up the guest's disk in", scratch_dir);
         let disk = Disk::new(base, scratch_dir).map_err(failed())?;
+        let (disk, stored_view) = match host_files {
+            Some(host_files) => host_files.add_to(disk).map_err(failed())?,
+            None => (disk, None),
+        };
         let (server, client) = UnixStream::pair().map_err(failed())?;
         let (report, failure) = channel();
         let served = disk.clone();
@@ -37,7 +79,12 @@ impl ServedDisk {
             drop(held_open);
         };
         std::thread::Builder::new().name("disk".into()).spawn(serve).map_err(failed())?;
-        Ok((Self { disk, scratch_dir: scratch_dir.to_owned(), failure }, client))
+        Ok((Self { disk, stored_view, scratch_dir: scratch_dir.to_owned(), failure }, client))
+    }
+
+    /// Whether the guest has asked for a part of a host file that was not [recorded](HostFiles::Recorded).
+    pub fn has_lacked_host_files(&self) -> bool {
+        self.stored_view.as_ref().is_some_and(|view| view.failed_reads() > 0)
     }
 
     /// Waits for the requests that have reached the server.

@@ -77,6 +77,7 @@ impl Merge for Joiner {
         let (for_ram, for_disk) = (guest.clone(), guest.clone());
         let ram = Medium::new(guest.ram_size(), move |offset, buffer| for_ram.read_ram(offset, buffer));
         let disk = Medium::new(guest.disk_size(), move |offset, buffer| for_disk.read_disk(offset, buffer));
+        let disk = disk.with_lower_layer(guest.lower_layer().map_err(Error::io(&self.place.dir))?);
         let mut symbols = Symbols::find(self.arch, self.evidence, &ram, &disk).map_err(Error::io(&self.place.dir))?;
 
         let mut counts = vec![FxHashMap::<FunctionId, u64>::default(); self.roots.len()];

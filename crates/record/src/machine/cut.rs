@@ -3,11 +3,14 @@
 
 use super::sender::{Job, Remainder, Sent, start_sender};
 use crate::message::Outbox;
+use crate::task::Task;
 use crate::thread::Thread;
+use simuboost_disk::Frozen;
 use simuboost_memory::{Sink, Tracker};
 use simuboost_network::Frames;
 use simuboost_qemu::{Accelerator, LogPiece};
 use simuboost_run::{Cut, Error, RecordError, Result};
+use simuboost_store::{PAGE_SIZE, PageIndex};
 use simuboost_vm::Vm;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -19,6 +22,7 @@ pub(super) type PendingTracker = Box<dyn FnOnce() -> Result<Box<dyn Tracker>>>;
 pub(super) struct Cutter {
     pending_tracker: Option<PendingTracker>,
     accelerator: Accelerator,
+    own_blocks_end: PageIndex,
     tracker: Option<Box<dyn Tracker>>,
     /// When the workload started, which is just after the first cut.
     began: Option<Instant>,
@@ -53,17 +57,26 @@ pub(super) struct Captured {
     devices_done: Instant,
 }
 
+/// The rest of a checkpoint whose pages have all been sent.
+pub(super) struct Completed {
+    remainder: Remainder,
+    sender: Sender<Remainder>,
+}
+
 pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
 impl Cutter {
-    pub(super) fn new(tracker: PendingTracker, accelerator: Accelerator, outbox: &Outbox) -> Result<Self> {
+    pub(super) fn new(tracker: PendingTracker, task: &Task, outbox: &Outbox) -> Result<Self> {
+        let archive_start = task.local.copy_out.as_ref().map_or(u64::MAX, |copy_out| copy_out.archive.start);
+        let own_bytes = task.description.disk_bytes.min(archive_start);
         let (jobs, queue) = channel();
         let (done, sent) = channel();
         Ok(Self {
             pending_tracker: Some(tracker),
-            accelerator,
+            accelerator: task.description.machine.accelerator,
+            own_blocks_end: PageIndex(own_bytes.div_ceil(PAGE_SIZE as u64)),
             tracker: None,
             began: None,
             stopped_since: Instant::now(),
@@ -114,7 +127,14 @@ impl Cutter {
         let (pages, batches) = channel();
         let (remainder, awaited) = channel();
         let stored_firmware = Arc::clone(&self.stored_firmware);
-        let job = Job { disk: vm.disk.disk.freeze(), batches, remainder: awaited, stored_firmware, started };
+        let job = Job {
+            disk: vm.disk.disk.freeze(),
+            own_blocks_end: self.own_blocks_end,
+            batches,
+            remainder: awaited,
+            stored_firmware,
+            started,
+        };
         self.jobs.send(job).map_err(sender_failed)?;
         self.tracker()?.cut(&pages)?;
         let firmware = vm.read_firmware()?;
@@ -123,15 +143,15 @@ impl Cutter {
         Ok(Captured { pages, remainder, firmware, count, started, memory_done, devices_done: Instant::now() })
     }
 
-    /// Completes `cut` with the figures of the pause, which ended when the guest `resumed`, and sends the rest.
-    pub(super) fn hand_over(
+    /// Completes `cut` with the figures of the pause, which ended when the guest `resumed`, and sends the last pages.
+    pub(super) fn complete(
         &mut self,
         vm: &mut Vm,
         captured: Captured,
         resumed: Instant,
         mut cut: Cut,
         frames: Vec<Frames>,
-    ) -> Result<()> {
+    ) -> Result<Completed> {
         cut.pages = self.tracker()?.finish(&captured.pages)?;
         drop(captured.pages);
 
@@ -148,8 +168,9 @@ impl Cutter {
         cut.instructions = state.instructions;
         let mut log = std::mem::take(&mut self.lost_log);
         log.append(state.log);
-        let remainder = Remainder { cut, devices: state.devices, log, firmware: captured.firmware, frames };
-        captured.remainder.send(remainder).map_err(sender_failed)
+        let remainder =
+            Remainder { cut, devices: state.devices, log, firmware: captured.firmware, frames, flushed: None };
+        Ok(Completed { remainder, sender: captured.remainder })
     }
 
     /// The next checkpoint needs to hold only what changes from the last cut on.
@@ -163,6 +184,7 @@ impl Cutter {
         let sent = self.sent.recv().map_err(sender_failed)?;
         self.tracker()?.repeat(&sent.pages);
         sent.disk.thaw();
+        sent.flushed.into_iter().for_each(Frozen::thaw);
         self.lost_log = sent.log;
         Ok(())
     }
@@ -175,6 +197,13 @@ impl Cutter {
 impl Captured {
     pub(super) fn firmware_bytes(&self) -> u64 {
         self.firmware.len() as u64
+    }
+}
+
+impl Completed {
+    /// `flushed` are the blocks that the guest has written since the cut, if its command has ended.
+    pub(super) fn hand_over(self, flushed: Option<Frozen>) -> Result<()> {
+        self.sender.send(Remainder { flushed, ..self.remainder }).map_err(sender_failed)
     }
 }
 

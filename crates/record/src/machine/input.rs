@@ -3,7 +3,7 @@
 use crate::message::{Outbox, Report};
 use crate::task::Task;
 use rustix::event::{PollFd, PollFlags, poll};
-use simuboost_guest::{PROCEED, frame_input};
+use simuboost_guest::{FLUSH, PROCEED, frame_input};
 use simuboost_qemu::Library;
 use simuboost_run::Result;
 use std::fs::File;
@@ -47,6 +47,11 @@ impl Input {
     /// Sends the line that the guest waits for. It is in the machine on return, so the next checkpoint has it.
     pub(super) fn let_guest_proceed(&mut self) -> Result<()> {
         Ok(self.second_port.send(PROCEED, PROCEED_TIMEOUT).ok_or(simuboost_qemu::Error::Gone)?)
+    }
+
+    /// The guest must be paused. It finds the request as soon as it runs.
+    pub(super) fn request_flush(&mut self) -> Result<()> {
+        Ok(self.second_port.send(FLUSH, Duration::ZERO).ok_or(simuboost_qemu::Error::Gone)?)
     }
 
     /// Starts two threads, which end with the input or with QEMU. One only reads, so that the detach key works even if

@@ -52,6 +52,8 @@ pub(crate) struct Machine {
     exit: Option<Exit>,
     /// The ending that its last checkpoint has.
     recorded_ending: Option<Ending>,
+    /// Once its command has ended: whether the guest has written its files to the disk, or why not.
+    flush: Option<Result<(), String>>,
 }
 
 impl Machine {
@@ -89,6 +91,7 @@ impl Machine {
                 self.vm.halt()?;
                 self.running = false;
             }
+            Order::Flush => answer = self.flush_on_request()?.map_or_else(Answer::NotFlushed, |()| Answer::Done),
             Order::Screenshot => {
                 let screen = self.vm.qemu.screenshot();
                 answer = Answer::Screen(screen.map_err(|error| format!("a screenshot needs --vga: {error}")));
@@ -111,7 +114,8 @@ impl Machine {
     /// Tells the coordinator what has become of the guest since the last look.
     fn watch_guest(&mut self) -> Result<()> {
         let ending = self.poll()?;
-        if let Some(Signal::Failed(reason)) = &self.serial.watch.signal {
+        // A failure after the command's end has been dealt with, and must not cost the last checkpoint.
+        if let (Some(Signal::Failed(reason)), None) = (&self.serial.watch.signal, &self.flush) {
             return Err(RecordError::GuestFailed { reason: reason.clone() }.into());
         }
         self.report_end(ending);
@@ -208,7 +212,9 @@ impl Machine {
         }
         let resumed = Instant::now();
         self.outbox.answer(Answer::Done);
-        recorded(&mut self.cutter)?.hand_over(&mut self.vm, captured, resumed, cut, in_flight.frames)
+        let completed = recorded(&mut self.cutter)?.complete(&mut self.vm, captured, resumed, cut, in_flight.frames)?;
+        let flushed = if ending.is_some() { self.flush_after_command()? } else { None };
+        completed.hand_over(flushed)
     }
 
     fn check_cancelled(&self) -> Result<()> {

@@ -7,8 +7,9 @@ use simuboost_disk::Frozen;
 use simuboost_memory::Batch;
 use simuboost_network::Frames;
 use simuboost_qemu::LogPiece;
-use simuboost_run::{Cut, DEVICES, LOG, Result, frames_attachment, on};
+use simuboost_run::{AtCut, Cut, DEVICES, FlushedBlocks, LOG, Result, UNFLUSHED, frames_attachment, on};
 use simuboost_store::{PAGE_SIZE, PageIndex, Plane};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::Instant;
@@ -19,6 +20,8 @@ const PIECE_BLOCK_NUMBERS: usize = 1 << 16;
 /// One checkpoint, as it becomes available.
 pub(super) struct Job {
     pub disk: Frozen,
+    /// The first block beyond the guest's own files. The host's files and those to copy out lie there.
+    pub own_blocks_end: PageIndex,
     pub batches: Receiver<Batch>,
     /// Follows the last batch.
     pub remainder: Receiver<Remainder>,
@@ -35,11 +38,14 @@ pub(super) struct Remainder {
     pub firmware: Vec<u8>,
     /// For each network card.
     pub frames: Vec<Frames>,
+    /// At the end of a command: the blocks that the guest has written since the cut.
+    pub flushed: Option<Frozen>,
 }
 
 /// What the machine keeps of a checkpoint until it hears whether that was stored.
 pub(super) struct Sent {
     pub disk: Frozen,
+    pub flushed: Option<Frozen>,
     pub pages: Vec<PageIndex>,
     pub log: LogPiece,
     pub firmware: Vec<u8>,
@@ -51,8 +57,8 @@ pub(super) fn start_sender(jobs: Receiver<Job>, done: Sender<Sent>, outbox: &Out
         for job in &jobs {
             match send_checkpoint(&job, outbox) {
                 // Only a machine that is ending no longer listens.
-                Ok(Some((pages, remainder))) => {
-                    drop(done.send(Sent { disk: job.disk, pages, log: remainder.log, firmware: remainder.firmware }));
+                Ok(Some((pages, Remainder { flushed, log, firmware, .. }))) => {
+                    drop(done.send(Sent { disk: job.disk, flushed, pages, log, firmware }));
                 }
                 Ok(None) => {}
                 // This is reported while the job's channels are open, and so before the machine can notice.
@@ -68,7 +74,7 @@ fn send_checkpoint(job: &Job, outbox: &Outbox) -> Result<Option<(Vec<PageIndex>,
     // Nothing starts before the first batch, which arrives after the pause unless the tracker runs out of buffers.
     let first = job.batches.recv().ok();
     // The disk goes first, so that pages of RAM that equal its blocks become references.
-    let dirty_disk_bytes = send_disk(&job.disk, outbox)?;
+    send_disk(&job.disk, outbox)?;
     let mut pages = Vec::new();
     for batch in first.into_iter().chain(&job.batches) {
         let indices: Vec<_> = batch.pages().map(|(index, _)| index).collect();
@@ -76,6 +82,10 @@ fn send_checkpoint(job: &Job, outbox: &Outbox) -> Result<Option<(Vec<PageIndex>,
         outbox.send(Content::Piece(Piece::Pages(Plane::Ram, indices)), Body::Ram(batch));
     }
     let Ok(remainder) = job.remainder.recv() else { return Ok(None) };
+    let mut written = own_blocks(&job.disk, job);
+    if let Some(flushed) = &remainder.flushed {
+        written.extend(send_flush(flushed, job, outbox)?);
+    }
     send_firmware(&remainder.firmware, &job.stored_firmware, outbox);
     send_attachment(DEVICES, &remainder.devices, outbox);
     send_attachment(LOG, remainder.log.bytes(), outbox);
@@ -83,7 +93,7 @@ fn send_checkpoint(job: &Job, outbox: &Outbox) -> Result<Option<(Vec<PageIndex>,
         send_attachment(&frames_attachment(card), frames.bytes(), outbox);
     }
     let cut = Cut {
-        dirty_disk_bytes,
+        dirty_disk_bytes: (written.len() * PAGE_SIZE) as u64,
         save_seconds: job.started.elapsed().as_secs_f64(),
         supervisor_bytes: anonymous_bytes().unwrap_or(0),
         ..remainder.cut.clone()
@@ -92,20 +102,47 @@ fn send_checkpoint(job: &Job, outbox: &Outbox) -> Result<Option<(Vec<PageIndex>,
     Ok(Some((pages, remainder)))
 }
 
-/// Returns the number of bytes that the guest wrote.
-fn send_disk(disk: &Frozen, outbox: &Outbox) -> Result<u64> {
+fn own_blocks(disk: &Frozen, job: &Job) -> BTreeSet<PageIndex> {
+    disk.blocks().into_iter().filter(|&block| block < job.own_blocks_end).collect()
+}
+
+fn send_disk(disk: &Frozen, outbox: &Outbox) -> Result<()> {
     for blocks in disk.base_blocks_read().chunks(PIECE_BLOCK_NUMBERS) {
         send_piece(Piece::BaseBlocksRead(blocks.into()), Vec::new(), outbox);
     }
-    let written = disk.blocks();
-    for blocks in written.chunks(PIECE_PAGES) {
-        let mut bytes = vec![0; blocks.len() * PAGE_SIZE];
-        for (&block, content) in blocks.iter().zip(bytes.as_chunks_mut().0) {
-            disk.read(block, content).map_err(on("read", "the guest's disk"))?;
-        }
-        send_piece(Piece::Pages(Plane::Disk, blocks.into()), bytes, outbox);
+    for blocks in disk.blocks().chunks(PIECE_PAGES) {
+        send_piece(Piece::Pages(Plane::Disk, blocks.into()), read_blocks(disk, blocks)?, outbox);
     }
-    Ok((written.len() * PAGE_SIZE) as u64)
+    Ok(())
+}
+
+/// Sends the flushed blocks and [what they held at the cut](FlushedBlocks), and returns their numbers.
+fn send_flush(flushed: &Frozen, job: &Job, outbox: &Outbox) -> Result<Vec<PageIndex>> {
+    let blocks = Vec::from_iter(own_blocks(flushed, job));
+    for blocks in blocks.chunks(PIECE_PAGES) {
+        send_piece(Piece::FlushedBlocks(blocks.into()), read_blocks(flushed, blocks)?, outbox);
+    }
+    let written_before = own_blocks(&job.disk, job);
+    let mut at_cut = FlushedBlocks::default();
+    let mut content = [0; PAGE_SIZE];
+    for &block in &blocks {
+        if written_before.contains(&block) {
+            job.disk.read(block, &mut content).map_err(on("read", "the guest's disk"))?;
+            at_cut.0.insert(block, AtCut::written(&content));
+        } else {
+            at_cut.0.insert(block, AtCut::Unchanged);
+        }
+    }
+    send_attachment(UNFLUSHED, &at_cut.encode(), outbox);
+    Ok(blocks)
+}
+
+fn read_blocks(disk: &Frozen, blocks: &[PageIndex]) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; blocks.len() * PAGE_SIZE];
+    for (&block, content) in blocks.iter().zip(bytes.as_chunks_mut().0) {
+        disk.read(block, content).map_err(on("read", "the guest's disk"))?;
+    }
+    Ok(bytes)
 }
 
 fn send_firmware(firmware: &[u8], stored: &[u8], outbox: &Outbox) {

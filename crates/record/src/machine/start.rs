@@ -7,12 +7,13 @@ use super::serial::Serial;
 use super::{Cards, Machine};
 use crate::message::{Answer, Outbox, Ready};
 use crate::task::{Source, Task};
+use simuboost_hostview::{HostAccess, Miss};
 use simuboost_memory::{MemoryFile, TrackerKind, Tracking, start_tracker};
 use simuboost_qemu::{Accelerator, Program, Qemu, Role, memory_file};
 use simuboost_run::{Context, Cut, Event, Result, Run};
-use simuboost_store::BaseImage;
+use simuboost_store::{BaseImage, Checkpoint};
 use simuboost_vm::{
-    RestorePoint, Setup, Start, Vm, VmConfig, choose_restore, devices_for, embedded, serial_ports_in_memory,
+    HostFiles, RestorePoint, Setup, Start, Vm, VmConfig, choose_restore, devices_for, embedded, serial_ports_in_memory,
 };
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +22,13 @@ use std::sync::atomic::AtomicBool;
 /// The state in which the guest starts.
 enum FirstState {
     Boot(Arc<dyn BaseImage>),
-    Restored { point: Box<RestorePoint>, devices: Vec<u8> },
+    Restored { point: Box<RestorePoint>, devices: Vec<u8>, view: Option<RecordedView> },
+}
+
+/// The host view of the run that a guest goes on from.
+struct RecordedView {
+    last: Checkpoint,
+    access: HostAccess,
 }
 
 impl Machine {
@@ -45,6 +52,7 @@ impl Machine {
                 FirstState::Boot(image) => Start::Boot(Arc::clone(image)),
                 FirstState::Restored { point, .. } => Start::Checkpoint(&point.checkpoint),
             },
+            host_files: host_files(&first, &task, outbox),
             scratch_dir: &task.local.scratch_dir.clone().unwrap_or_else(std::env::temp_dir),
             ram: &ram,
             log: &memory_file("simuboost-log")?,
@@ -56,6 +64,7 @@ impl Machine {
             },
         };
         let vm = Vm::spawn(&config, setup)?;
+        task.local.disk.get_or_init(|| vm.disk.disk.clone());
         let mut machine = Self {
             cutter: None,
             serial: Serial::new(ports.map(|port| port.output), &task, outbox)?,
@@ -68,6 +77,7 @@ impl Machine {
             command_waits: task.description.runs_command,
             exit: None,
             recorded_ending: None,
+            flush: None,
             task,
         };
         let ready = machine.load(first, ram).map_err(|error| machine.vm.explain(error))?;
@@ -84,7 +94,7 @@ impl Machine {
                 let tracking = tracking(&self.task, &self.vm.qemu)?;
                 tracking.map(|tracking| Box::new(|| Ok(start_tracker(tracking, ram, remote)?)) as PendingTracker)
             }
-            FirstState::Restored { point, devices } => {
+            FirstState::Restored { point, devices, .. } => {
                 let tracker = self.vm.load(ram, &point, &devices, |qemu| tracking(&self.task, qemu))?;
                 self.cards.connect(&mut self.vm.qemu, Some(&point.checkpoint), &self.outbox)?;
                 let cut = Cut::of(point.checkpoint.manifest())?;
@@ -97,8 +107,7 @@ impl Machine {
                 tracker.map(|tracker| Box::new(|| Ok(tracker)) as PendingTracker)
             }
         };
-        let accelerator = self.task.description.machine.accelerator;
-        self.cutter = tracker.map(|tracker| Cutter::new(tracker, accelerator, &self.outbox)).transpose()?;
+        self.cutter = tracker.map(|tracker| Cutter::new(tracker, &self.task, &self.outbox)).transpose()?;
         ready.firmware_bytes = self.vm.firmware_bytes()?;
         Ok(ready)
     }
@@ -120,9 +129,35 @@ fn open_run(run: Run, task: &Task, outbox: &Outbox) -> Result<(VmConfig, FirstSt
             outbox.note(text);
         }
     });
-    let point = RestorePoint::open(&run.store()?, id, choose_restore(task.restore, &notes)?)?;
+    let store = run.store()?;
+    let point = RestorePoint::open(&store, id, choose_restore(task.restore, &notes)?)?;
     let devices = devices_for(&run, &point.checkpoint, machine.accelerator)?;
-    Ok((config, FirstState::Restored { point: point.into(), devices }))
+    let mut view = None;
+    if run.description.host_view.is_some() {
+        let access = if run.may_read_host_files() { HostAccess::Allowed } else { HostAccess::Denied };
+        view = Some(RecordedView { last: store.checkpoint(run.last()?)?, access });
+    }
+    Ok((config, FirstState::Restored { point: point.into(), devices, view }))
+}
+
+fn host_files<'a>(first: &'a FirstState, task: &'a Task, outbox: &Outbox) -> HostFiles<'a> {
+    // The disk outlives the machine for an export, and must not keep the coordinator's channels open then.
+    let sink = Arc::downgrade(&outbox.sink);
+    let machine = outbox.machine;
+    let listener = Box::new(move |Miss { path, cause }| {
+        if let Some(sink) = sink.upgrade() {
+            Outbox { machine, sink }.note(format!("the guest gets an I/O error for {path:?}: {cause}"));
+        }
+    });
+    match (&task.local.viewed_command, first) {
+        (Some(command), _) => {
+            HostFiles::New { rules: command.rules.clone(), extra_files: &command.extra_files, listener }
+        }
+        (None, FirstState::Restored { view: Some(RecordedView { last, access }), .. }) => {
+            HostFiles::Continued { last, access: *access, listener }
+        }
+        (None, _) => HostFiles::NotYet,
+    }
 }
 
 fn takes_kvm_log(task: &Task) -> bool {

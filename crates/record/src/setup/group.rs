@@ -1,6 +1,6 @@
 //! The run of a group that boots: its checks, each machine's files, and one store for all of them.
 
-use super::{NewDirectory, NewRun};
+use super::{NewDirectory, NewRun, NewStore};
 use crate::candidate::{Built, Candidate};
 use crate::network::network_spec;
 use crate::task::{Source, Task};
@@ -34,20 +34,20 @@ pub(super) fn prepare(group: &GroupGuest, options: &RecordOptions, context: &Con
     for (position, (own, candidate)) in group.machines.iter().zip(candidates).enumerate() {
         let home = dir.join(MACHINES).join(&own.member.name);
         std::fs::create_dir_all(&home).map_err(on("create", &home))?;
-        let Built { mut description, image, guest } = candidate.build(dir, &home, context).map_err(naming(own))?;
+        let Built { mut description, image, copy_out } = candidate.build(dir, &home, context).map_err(naming(own))?;
         description.member = Some(own.member.clone());
         tasks.iter().try_for_each(|earlier| share_files(&mut description, &earlier.description, dir))?;
         let same_image = tasks.iter().position(|earlier| earlier.description.disk.path == description.disk.path);
         images.push(same_image.map_or_else(|| Arc::new(image), |earlier| Arc::clone(&images[earlier])));
         let mut task = Task::booting(position, description);
-        task.local.guest = guest;
+        task.local.copy_out = copy_out;
         tasks.push(task);
     }
     let contents = Contents::group(group.networks, tasks.iter().map(|task| task.description.clone()).collect());
     let writer = Writer::create(dir, contents.parts().1, Some(contents.join(images)))?;
     contents.write(dir)?;
     let source = Source::Run(Run::open(dir)?.with_trust(true).into());
-    Ok(NewRun { contents, source, tasks, writer: Some(writer), directory })
+    Ok(NewRun { contents, source, tasks, store: NewStore::Created(Some(writer.into())), directory })
 }
 
 /// Names the machine in an error.

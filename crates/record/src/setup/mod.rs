@@ -3,6 +3,7 @@
 mod directory;
 mod group;
 mod stdin;
+mod viewed;
 
 pub(crate) use directory::NewDirectory;
 
@@ -10,22 +11,33 @@ use crate::candidate::{self, Built, Candidate};
 use crate::network::network_spec;
 use crate::task::{Source, Task};
 use crate::{CheckpointGuest, GuestSource, RecordOptions};
+use simuboost_disk::Image;
 use simuboost_network::Mac;
-use simuboost_run::{Contents, Context, Error, Result, lone_network, on};
-use simuboost_store::{Layout, PAGE_SIZE, Writer};
+use simuboost_run::{Contents, Context, Error, HostView, Result, lone_network, on};
+use simuboost_store::{BaseImage, Layout, PAGE_SIZE, Writer};
 use simuboost_vm::VmConfig;
 use std::fs::File;
 use std::sync::Arc;
 use stdin::read_ahead;
+use viewed::ViewedRun;
 
 /// A run whose machines are ready to start.
 pub(crate) struct NewRun {
     pub contents: Contents,
     pub source: Source,
     pub tasks: Vec<Task>,
-    /// A machine that starts from [`Source::Image`] has no store yet.
-    writer: Option<Writer>,
+    store: NewStore,
     pub directory: NewDirectory,
+}
+
+/// How a new run gets its store.
+enum NewStore {
+    /// It has one, whose writer has yet to be taken.
+    Created(Option<Box<Writer>>),
+    /// An empty one is made on this image, once QEMU has said how much firmware it has.
+    Empty(Arc<dyn BaseImage>),
+    /// It gets a copy of a cached boot's, once QEMU has loaded that.
+    Copied(Box<ViewedRun>),
 }
 
 impl NewRun {
@@ -51,15 +63,39 @@ impl NewRun {
         Ok(run)
     }
 
+    /// A single machine that boots from `image`.
+    pub(crate) fn lone(task: Task, config: VmConfig, image: Image, directory: NewDirectory) -> Self {
+        let image: Arc<dyn BaseImage> = Arc::new(image);
+        Self {
+            contents: Contents::lone(task.description.clone()),
+            source: Source::Image { config: config.into(), image: Arc::clone(&image) },
+            tasks: vec![task],
+            store: NewStore::Empty(image),
+            directory,
+        }
+    }
+
+    /// After its machine has failed to start: boots anew if a boot from the cache may be the cause, and says so.
+    pub(crate) fn renew_boot(&mut self, context: &Context) -> Result<bool> {
+        let NewStore::Copied(viewed) = &mut self.store else { return Ok(false) };
+        let Some(boot) = viewed.renew_boot(context)? else { return Ok(false) };
+        self.source = Source::Run(boot.into());
+        Ok(true)
+    }
+
     /// The writer of the run's store. If there is no store yet, it is created with room for this much firmware.
     pub(crate) fn take_writer(&mut self, firmware_bytes: u64) -> Result<Writer> {
-        let Source::Image { image, .. } = &self.source else {
-            return Ok(self.writer.take().expect("a run has one writer"));
+        let dir = &self.directory.path;
+        let writer = match &mut self.store {
+            NewStore::Created(writer) => return Ok(*writer.take().expect("a run has one writer")),
+            NewStore::Empty(image) => {
+                let firmware_pages = firmware_bytes.div_ceil(PAGE_SIZE as u64);
+                let layout = Layout { firmware_pages, ..self.contents.parts().0[0].size };
+                Writer::create(dir, layout, Some(Arc::clone(image)))?
+            }
+            NewStore::Copied(viewed) => viewed.copy_boot(&mut self.contents.machines[0], dir)?,
         };
-        let firmware_pages = firmware_bytes.div_ceil(PAGE_SIZE as u64);
-        let layout = Layout { firmware_pages, ..self.contents.parts().0[0].size };
-        let writer = Writer::create(&self.directory.path, layout, Some(Arc::clone(image)))?;
-        self.contents.write(&self.directory.path)?;
+        self.contents.write(dir)?;
         Ok(writer)
     }
 
@@ -77,11 +113,16 @@ impl NewRun {
             std::fs::create_dir_all(&home).map_err(on("create", &home))?;
             machine.run.share_files(&mut task.description, &directory.path)?;
         }
+        let writer = Writer::fork(&start, &directory.path)?;
+        if let Some(view) = &mut tasks[0].description.host_view {
+            let is_own = guest.run.may_read_host_files();
+            *view = if is_own { HostView::signed(&directory.path) } else { HostView::default() };
+        }
         let descriptions = tasks.iter().map(|task| task.description.clone()).collect();
         let contents = Contents::group(guest.run.contents.networks.clone(), descriptions);
-        let writer = Writer::fork(&start, &directory.path)?;
         contents.write(&directory.path)?;
-        Ok(Self { contents, source: Source::Run(guest.run.clone().into()), tasks, writer: Some(writer), directory })
+        let source = Source::Run(guest.run.clone().into());
+        Ok(Self { contents, source, tasks, store: NewStore::Created(Some(writer.into())), directory })
     }
 
     /// A single machine that boots. `input` is left with what has not been read ahead.
@@ -96,23 +137,21 @@ impl NewRun {
         let mut candidate = Candidate::check(&options.guest, machine, network, options, context)?;
         let program = candidate.program.clone();
         let directory = NewDirectory::claim(&options.output)?;
-        // This file has to last until the guest is built.
-        let early_input;
+        // This file has to last until the guest has its content.
+        let mut early_input = None;
         if let candidate::Source::Command(spec) = &mut candidate.source {
             early_input = read_ahead(input, &directory.path, context)?;
             spec.stdin = early_input.as_ref().map(|file| file.path().to_owned());
             spec.stdin_continues = input.is_some();
         }
-        let Built { description, image, guest } = candidate.build(&directory.path, &directory.path, context)?;
+        if let Some(mut viewed) = ViewedRun::open(&candidate, options, context)? {
+            viewed.early_input = early_input;
+            return viewed.into_new_run(directory);
+        }
+        let Built { description, image, copy_out } = candidate.build(&directory.path, &directory.path, context)?;
         let config = VmConfig::for_new_run(&description, &directory.path, program)?;
-        let mut task = Task::booting(0, description.clone());
-        task.local.guest = guest;
-        Ok(Self {
-            contents: Contents::lone(description),
-            source: Source::Image { config: config.into(), image: Arc::new(image) },
-            tasks: vec![task],
-            writer: None,
-            directory,
-        })
+        let mut task = Task::booting(0, description);
+        task.local.copy_out = copy_out;
+        Ok(Self::lone(task, config, image, directory))
     }
 }

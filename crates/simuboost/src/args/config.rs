@@ -30,6 +30,7 @@ pub(super) struct Config {
     append: Option<String>,
     #[serde(deserialize_with = "command")]
     command: Vec<String>,
+    isolate: Option<Switch>,
     copy: Vec<PathBuf>,
     #[serde(alias = "copy_out")]
     copy_out: Vec<PathBuf>,
@@ -193,6 +194,10 @@ impl Config {
         args.duration = args.duration.or(config.duration);
         args.disk_bus = args.disk_bus.or(config.disk_bus);
         args.firmware = args.firmware.or(config.firmware);
+        if let (Some(Switch(isolate)), false) = (config.isolate, args.isolate || args.host_view) {
+            args.isolate = isolate;
+            args.host_view = !isolate;
+        }
         args.vga |= config.vga.0;
         args.keep_free_pages |= config.keep_free_pages.0;
         for (given, default) in
@@ -218,7 +223,7 @@ impl Config {
     pub(super) fn fill_machine(&self, args: &mut GuestArgs) {
         let mut shared = self.clone();
         if args.disk.is_some() {
-            (shared.command, shared.copy, shared.copy_out, shared.env) = Default::default();
+            (shared.command, shared.copy, shared.copy_out, shared.env, shared.isolate) = Default::default();
         } else if !args.command.is_empty() {
             (shared.disk, shared.initrd, shared.disk_bus, shared.firmware) = Default::default();
         }

@@ -1,8 +1,9 @@
 //! The options that describe one guest and its machine.
 
 use super::{units, usage};
-use simuboost_engine::{Arch, CommandGuest, DiskBus, DiskGuest, Error, Firmware, GuestSource, Machine};
+use simuboost_engine::{Arch, CommandGuest, DiskBus, DiskGuest, Error, Firmware, GuestSource, Machine, OutputKind};
 use std::ffi::{OsStr, OsString};
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -30,7 +31,7 @@ pub struct GuestArgs {
     /// vCPUs; exact mode has one
     #[arg(long, value_name = "N")]
     pub cpus: Option<u32>,
-    /// QEMU's CPU model, such as max for AVX2 [default: x86-64-v2, cortex-a72 or rv64]
+    /// QEMU's CPU model [default: x86-64-v3 for a command that sees the host, else x86-64-v2, cortex-a72 or rv64]
     #[arg(long, value_name = "MODEL")]
     pub cpu: Option<String>,
     /// The guest's architecture: x86_64, aarch64 or riscv64 [default: this host's]
@@ -45,7 +46,14 @@ pub struct GuestArgs {
     /// The kernel's command line; for a command, an addition to it
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub append: Option<String>,
-    /// A file or tree that the command needs
+    /// Give the command only copies of its program and of each --copy, and busybox, instead of a view of the host's
+    /// software and the current directory; the default with a network, and for another architecture
+    #[arg(long)]
+    pub isolate: bool,
+    /// Give the command that view although it has an uplink
+    #[arg(long, conflicts_with = "isolate")]
+    pub host_view: bool,
+    /// A further file or tree that the command needs
     #[arg(long, value_name = "PATH")]
     pub copy: Vec<PathBuf>,
     /// A file or tree to bring back when the command has ended
@@ -93,6 +101,7 @@ impl GuestArgs {
         let mut machine = Machine::new(arch);
         machine.memory_bytes = self.memory.unwrap_or(machine.memory_bytes);
         machine.cpus = self.cpus.unwrap_or(machine.cpus);
+        machine.adapts_cpu = self.cpu.is_none();
         machine.cpu = self.cpu.take().unwrap_or(machine.cpu);
         machine.adapts_shift = self.shift.is_none();
         machine.shift = self.shift.unwrap_or(machine.shift);
@@ -119,6 +128,8 @@ impl GuestArgs {
             guest.copy_out = self.copy_out;
             guest.kernel = self.kernel;
             guest.keep_free_pages = self.keep_free_pages;
+            guest.isolate = (self.isolate || self.host_view).then_some(self.isolate);
+            guest.output = if std::io::stdout().is_terminal() { OutputKind::Terminal } else { OutputKind::Pipe };
             return Ok(GuestSource::Command(guest));
         };
         let unused = [
@@ -126,6 +137,7 @@ impl GuestArgs {
             ("--copy", self.copy.is_empty()),
             ("--copy-out", self.copy_out.is_empty()),
             ("--env", self.env.is_empty()),
+            ("--host-view", !self.host_view),
         ];
         if let Some((name, _)) = unused.iter().find(|(_, unused)| !unused) {
             return Err(usage(format!("--disk boots the image as it is, so it cannot be combined with {name}")));

@@ -1,12 +1,12 @@
-//! `simuboost export`: writes a checkpoint's RAM or disk to a file.
+//! `simuboost export`: writes a checkpoint's RAM or disk to a file, or fetches its guest's files.
 
 use crate::Status;
-use crate::args::RunArg;
-use crate::show::Output;
+use crate::args::{QemuArg, RunArg};
+use crate::show::{Output, Progress, TerminalUse, tables};
 use indicatif::HumanBytes;
 use serde_json::json;
-use simuboost_engine::Export;
-use std::path::PathBuf;
+use simuboost_engine::{Export, GuestFile, GuestFiles};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum DiskFormat {
@@ -41,6 +41,14 @@ pub struct Args {
     /// Write the pages and disk blocks that differ from the checkpoint before it, end to end
     #[arg(long, value_name = "FILE", group = "parts")]
     dirty: Option<PathBuf>,
+    /// Write the files that the command had created or changed under its directory to DIR, or else those at PATHS
+    #[arg(long, value_name = "DIR", group = "parts")]
+    files: Option<PathBuf>,
+    /// For --files: files and trees in the guest
+    #[arg(requires = "files")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    qemu: QemuArg,
     /// Let a run that you did not record name files of this host
     #[arg(long)]
     trust: bool,
@@ -72,6 +80,21 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
             text += &format!("Wrote {} to {}\n", HumanBytes(bytes), path.display());
         }
     }
+    if let Some(into) = &args.files {
+        let progress = Progress::quiet(output, TerminalUse::Watching)?;
+        let files = simuboost_engine::files_at(run, checkpoint, args.qemu.qemu.as_deref(), &progress.context)?;
+        let saved = save(&files, &args.paths, into)?;
+        text += &format!("Wrote {} to {}\n", tables::file_names(&saved), into.display());
+        document["files"] = json!(saved);
+    }
     output.print(&document, || text)?;
     Ok(Status::Done)
+}
+
+fn save(files: &GuestFiles, paths: &[PathBuf], into: &Path) -> anyhow::Result<Vec<GuestFile>> {
+    std::fs::create_dir_all(into).map_err(|error| anyhow::anyhow!("cannot create {into:?}: {error}"))?;
+    if paths.is_empty() {
+        return Ok(files.save_changed(into)?);
+    }
+    Ok(paths.iter().map(|path| files.save(path, into)).collect::<Result<Vec<_>, _>>()?.concat())
 }

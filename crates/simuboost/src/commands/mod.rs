@@ -8,6 +8,7 @@ pub mod export;
 pub mod list;
 pub mod manual;
 pub mod node;
+mod outputs;
 pub mod plan;
 pub mod prune;
 pub mod record;

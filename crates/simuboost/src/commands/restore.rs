@@ -1,5 +1,6 @@
 //! `simuboost restore`: a checkpoint as a live guest, as the start of a new run, or under gdb.
 
+use super::outputs::Outputs;
 use crate::Status;
 use crate::args::{
     Accel, CheckpointingArgs, HostArgs, NetworkArgs, QemuArg, Restore, RunArg, standard_input, units, usage,
@@ -75,16 +76,19 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
         options.network = network;
         return live(options, output);
     };
-    let mut options = RecordOptions::continuing(guest, new_run);
+    let mut options = RecordOptions::continuing(guest, new_run.clone());
     options.qemu = args.qemu.qemu;
     options.duration = args.duration;
     options.input = standard_input();
     options.network = network;
     args.checkpointing.apply(&mut options)?;
     let progress = Progress::start(output, Some(&options))?;
-    let listing = simuboost_engine::record(options, &progress.context)?.list()?;
+    let run = simuboost_engine::record(options, &progress.context)?;
     drop(progress);
-    output.print(&listing, || format!("\n{}", tables::recording(&listing)))?;
+    let listing = run.list()?;
+    let outputs = Outputs::of(&run, &new_run);
+    let document = outputs.add_to(serde_json::json!(listing));
+    output.print(&document, || format!("\n{}{}", tables::recording(&listing), outputs.text()))?;
     Ok(super::recording_status(&listing))
 }
 

@@ -1,5 +1,6 @@
 //! `simuboost run`: records a guest and simulates it at the same time.
 
+use super::outputs::Outputs;
 use super::upload::RunUpload;
 use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, RecordingArgs, ReplayArgs, StoreArg};
@@ -27,6 +28,7 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let destination = args.cluster.destination(args.store)?;
     let mut simulate = args.replay.resolve(args.analyses, args.qemu.qemu.clone())?;
     let mut record = args.recording.resolve(args.qemu.qemu, None)?;
+    let named = record.output.clone();
     let progress = Progress::start(output, Some(&record))?;
     let mut upload = RunUpload::behind(&mut record, destination, &progress.context)?;
     args.cluster.apply(&mut simulate, workers, None, upload.running.as_ref())?;
@@ -34,13 +36,14 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     if !simulation.complete {
         upload.keep_all_checkpoints();
     }
+    let outputs = Outputs::of(&run, &named);
     let uploaded = upload.finish(&run, &progress.context)?;
     drop(progress);
     let listing = run.list()?;
     let mut document = serde_json::json!(simulation);
-    join(&mut document, serde_json::json!(listing));
+    join(&mut document, outputs.add_to(serde_json::json!(listing)));
     output.print(&document, || {
-        format!("\n{}{uploaded}{}", tables::recording(&listing), tables::simulation(&simulation))
+        format!("\n{}{}{uploaded}{}", tables::recording(&listing), outputs.text(), tables::simulation(&simulation))
     })?;
     Ok(if simulation.complete {
         super::recording_status(&listing)

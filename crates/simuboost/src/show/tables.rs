@@ -3,7 +3,8 @@
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
 use simuboost_analysis::Estimate;
-use simuboost_engine::{CheckpointId, Listing, MachineInfo, Problem, Simulation};
+use simuboost_engine::{CheckpointId, GuestFile, HostFile, Listing, MachineInfo, Problem, Simulation};
+use std::path::Path;
 
 /// 1234567 as "1.23 million".
 pub fn count(number: u64) -> String {
@@ -76,6 +77,46 @@ pub fn recording(listing: &Listing) -> String {
             pauses.get(pauses.len() / 2).unwrap_or(&0.0)
         ),
     ]) + &lines(listing.machines.iter().map(machine))
+}
+
+/// "3 files (a, b, c)", with only the first few of many names.
+pub fn file_names(files: &[GuestFile]) -> String {
+    const MOST_NAMES: usize = 10;
+    let mut names: Vec<_> = files.iter().take(MOST_NAMES).map(|file| file.path.replace('\n', "\\n")).collect();
+    if files.len() > MOST_NAMES {
+        names.push(format!("and {} more", files.len() - MOST_NAMES));
+    }
+    match files.len() {
+        0 => "no file".into(),
+        1 => format!("1 file ({})", names[0]),
+        count => format!("{count} files ({})", names.join(", ")),
+    }
+}
+
+/// What a command has written, and how to get it.
+pub fn changed_files(files: &[GuestFile], run: &Path) -> String {
+    if files.is_empty() {
+        return String::new();
+    }
+    let run = run.display().to_string();
+    let run = shlex::try_quote(&run).unwrap_or_default();
+    lines([
+        format!("In the guest's copy of this directory, the command created or changed {}.", file_names(files)),
+        format!("`simuboost export {run} last --files .` writes them here."),
+    ])
+}
+
+pub fn host_files(files: &[HostFile]) -> String {
+    let row = |held: String, size: String, path: &str| format!("{held:>12} {size:>12}  {}", path.replace('\n', "\\n"));
+    let text = |bytes| HumanBytes(bytes).to_string();
+    let rows = files.iter().map(|file| row(text(file.held_bytes), text(file.bytes), &file.path));
+    let total = text(files.iter().map(|file| file.held_bytes).fold(0, u64::saturating_add));
+    let summary = format!(
+        "The run holds {total} of these {} files, the names in the directories that the guest entered, and the \
+         command's environment.",
+        files.len()
+    );
+    lines([row("held".into(), "size".into(), "path")].into_iter().chain(rows).chain([summary]))
 }
 
 pub fn checkpoints(listing: &Listing) -> String {

@@ -139,7 +139,9 @@ impl JoinedInterval {
             }
             _ if missed == 0 => None,
             Stop::Idle => Some(NotJoined::WaitedForInput),
-            _ if findings.ended_early > 0 && finished.ending.is_some() => Some(NotJoined::DependsOnClock),
+            _ if findings.ended_early > 0 && (finished.ending.is_some() || finished.stop == Stop::Guest) => {
+                Some(NotJoined::DependsOnClock)
+            }
             _ => Some(NotJoined::MissedLandmark),
         };
         Ok(Join {

@@ -40,7 +40,7 @@ impl SearchReplay<'_> {
         let plugin_log = plugin_log(self.plugins, self.dir)?;
         let analyses = Some((self.library, self.dir));
         let role = Role::Replay { analyses, plugins: self.plugins, plugin_log: plugin_log.as_ref() };
-        let mut vm = self.launcher.spawn(replica, &self.interval.start, &log, role)?;
+        let mut vm = self.launcher.spawn(replica, [&self.interval.start, &self.interval.end], &log, role)?;
         let outcome = self.drive(&mut vm, replica, began);
         vm.finish(self.dir, outcome)
     }

@@ -1,0 +1,44 @@
+//! The command's standard output and error: the first serial port, or a pipe that leads there.
+
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
+use std::process::Command;
+use std::thread::{self, JoinHandle};
+
+use crate::system;
+
+pub struct Output {
+    forwarder: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Output {
+    pub fn connect(command: &mut Command, port: &File, through_pipe: bool) -> io::Result<Self> {
+        let port = port.try_clone()?;
+        if !through_pipe {
+            command.stdout(port.try_clone()?).stderr(port);
+            return Ok(Self { forwarder: None });
+        }
+        let (reader, writer) = io::pipe()?;
+        command.stdout(writer.try_clone()?).stderr(writer);
+        Ok(Self { forwarder: Some(thread::spawn(move || forward(reader, port))) })
+    }
+
+    /// Waits until all output has left the port. No process that could write more may be left.
+    pub fn drain(self, port: &File) -> io::Result<()> {
+        if let Some(forwarder) = self.forwarder {
+            forwarder.join().expect("a panic aborts this program")?;
+        }
+        system::drain(port)
+    }
+}
+
+/// `io::copy` would splice, which keeps the pipe locked for as long as the slow port takes.
+fn forward(mut pipe: PipeReader, mut port: File) -> io::Result<()> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        match pipe.read(&mut buffer)? {
+            0 => return Ok(()),
+            length => port.write_all(&buffer[..length])?,
+        }
+    }
+}
