@@ -56,7 +56,7 @@ pub use network::NetworkSpec;
 pub use prerequisites::{Prerequisite, prerequisites};
 use program::Program;
 use protocol::{BUSYBOX_ON_DISK, Job};
-pub use protocol::{CANNOT_VIEW, FLUSH, KERNEL_SAID, PROCEED, Signal, UPPER_DIRECTORY, frame_input};
+pub use protocol::{CANNOT_VIEW, FLUSH, JOB_PATH, KERNEL_SAID, PROCEED, Signal, UPPER_DIRECTORY, frame_input};
 pub use simuboost_arch::Arch;
 pub use sparse::copy as copy_sparse;
 use userland::Userland;

@@ -207,9 +207,9 @@ pub fn paths_in(text: &OsStr, directory: &Path) -> Vec<PathBuf> {
     let mut seen = HashSet::new();
     let mut paths = Vec::new();
     for word in words.chain([text.as_bytes()]) {
-        // An option such as -I/usr/include.
+        // An option such as -I/usr/include. Without a slash, it is more likely a row of letters, such as -la.
         let word = match word {
-            [b'-', letter, rest @ ..] if letter.is_ascii_alphabetic() => rest,
+            [b'-', letter, rest @ ..] if letter.is_ascii_alphabetic() && rest.contains(&b'/') => rest,
             _ => word,
         };
         // The part of a pattern before its first wildcard names a directory.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use simuboost_disk::Disk;
 use simuboost_guest::{CopyOut, ViewedCommand};
 use simuboost_memory::{Activation, RestoreKind};
+use simuboost_qemu::Program;
 use simuboost_run::{Description, Run};
 use simuboost_store::{BaseImage, CheckpointId};
 use simuboost_vm::VmConfig;
@@ -47,6 +48,8 @@ pub(crate) struct Local {
     pub copy_out: Option<CopyOut>,
     /// If the task's checkpoint is a cached boot: the command to start there.
     pub viewed_command: Option<Arc<ViewedCommand>>,
+    /// The QEMU, if it has been found already. Asking it for its version again would delay the start.
+    pub program: Option<Program>,
     /// Gets the guest's disk when the machine starts.
     pub disk: Arc<OnceLock<Disk>>,
     /// The command's standard input, or what is typed at a disk guest's console.

@@ -1,6 +1,7 @@
 //! Lists the host's files that a run holds, so that people know what they share.
 
 use crate::{Result, Run, View, on};
+use simuboost_guest::JOB_PATH;
 use simuboost_hostview::FileExtent;
 use simuboost_model::HostFile;
 use simuboost_store::{PAGE_SIZE, Plane};
@@ -20,6 +21,6 @@ impl Run {
             HostFile { path: file.path.display().to_string(), bytes: file.bytes(), held_bytes }
         };
         let extents = simuboost_hostview::files(&*View(last.clone()).whole_disk()).map_err(on("read", &self.dir))?;
-        Ok(extents.into_iter().map(describe).filter(|file| file.held_bytes > 0).collect())
+        Ok(extents.into_iter().map(describe).filter(|file| file.held_bytes > 0 && file.path != JOB_PATH).collect())
     }
 }

@@ -118,7 +118,10 @@ fn open_run(run: Run, task: &Task, outbox: &Outbox) -> Result<(VmConfig, FirstSt
     let run = if run.is_group() { run.machine(task.name())? } else { run }.with_trust(task.trusted);
     let machine = &task.description.machine;
     run.check_arguments(false)?;
-    let program = Program::find(task.qemu.as_ref().map(Path::new), machine.arch)?;
+    let program = match &task.local.program {
+        Some(program) => program.clone(),
+        None => Program::find(task.qemu.as_ref().map(Path::new), machine.arch)?,
+    };
     let mut config = VmConfig::for_run(&run, program)?;
     config.machine = machine.clone();
     let Some(id) = task.checkpoint else { return Ok((config, FirstState::Boot(run.own_base()?))) };

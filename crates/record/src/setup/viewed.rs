@@ -7,7 +7,7 @@ use crate::task::{Source, Task};
 use crate::{GuestSource, RecordOptions};
 use simuboost_guest::{CANNOT_VIEW, CommandSpec, OutputKind, ViewedCommand, copy_sparse};
 use simuboost_memory::{RestoreKind, TrackerKind};
-use simuboost_qemu::Version;
+use simuboost_qemu::Program;
 use simuboost_run::{Contents, Context, Description, Error, HostView, NeededFile, Result, Run, on};
 use simuboost_store::{CheckpointId, Writer};
 use std::fs::File;
@@ -21,7 +21,7 @@ pub(super) struct ViewedRun {
     spec: CommandSpec,
     output: OutputKind,
     tracker: TrackerKind,
-    qemu: Version,
+    program: Program,
     /// The file that `spec` names as the standard input.
     pub early_input: Option<NamedTempFile>,
 }
@@ -49,7 +49,7 @@ impl ViewedRun {
             // A pipe's buffer would hold the marks of a region back.
             output: if options.region { OutputKind::Terminal } else { command.output },
             tracker: candidate.tracker,
-            qemu: candidate.program.version,
+            program: candidate.program.clone(),
             early_input: None,
         }))
     }
@@ -60,7 +60,6 @@ impl ViewedRun {
             workload: workload(&self.spec),
             command: Some(command_details(&booted.machine)),
             tracker: self.tracker,
-            qemu: self.qemu,
             ..booted.clone()
         };
         let command = ViewedCommand::new(&self.spec, self.output, &directory.path)?;
@@ -68,6 +67,7 @@ impl ViewedRun {
         task.checkpoint = Some(CheckpointId(0));
         // A booted guest has few pages in use. Lazy restore would slow down its first touch of all the others.
         task.restore = Some(RestoreKind::Eager);
+        task.local.program = Some(self.program.clone());
         task.local.copy_out = Some(command.copy_out.clone());
         task.local.viewed_command = Some(Arc::new(command));
         Ok(NewRun {

@@ -28,7 +28,7 @@ fn terminal() -> (File, File) {
 fn typing_at_a_qcow2_guest_is_recorded() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    sandbox.json("record --memory 128M -o parts -- true", &[]);
+    sandbox.json("record --isolate --memory 128M -o parts -- true", &[]);
     std::fs::write(sandbox.path("shell"), INIT).unwrap();
     sandbox.sh("chmod +x shell; cp $(command -v busybox) .; cp parts/initrd .; truncate -s %512 initrd
          printf 'shell\\nbusybox\\n' | busybox cpio -o -H newc >> initrd

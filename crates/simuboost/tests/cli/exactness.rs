@@ -121,7 +121,7 @@ fn freed_pages_and_copies_of_disk_blocks_are_not_stored() {
     let sandbox = Sandbox::new();
     sandbox.sh("head -c 16M /dev/urandom > noise");
     let script = "cat noise > /dev/null; head -c 4194304 /dev/urandom > /dev/shm/x; sleep 1; rm /dev/shm/x";
-    let run = sandbox.json("record --memory 128M --interval 200ms --copy noise -o r -- sh -c", &[script]);
+    let run = sandbox.json("record --isolate --memory 128M --interval 200ms --copy noise -o r -- sh -c", &[script]);
     assert!(run["savings"]["disk_backed"].as_u64().unwrap() >= 16 << 20, "{}", run["savings"]);
     assert!(run["savings"]["free"].as_u64().unwrap() >= 3 << 20, "{}", run["savings"]);
     assert!(total(&run, "checkpoints", "stored_bytes") < 8 << 20);

@@ -4,11 +4,12 @@ use crate::sandbox::*;
 use serde_json::Value;
 use std::process::Command;
 
-/// A command that records `script` into `r`, with `tap.py` between simuboost and QEMU.
+/// A command that records `script` into `r`, with `tap.py` between simuboost and QEMU. The tap counts the cuts of one
+/// boot. A script whose last disk is compared has to sync, or the flush after the cut would add to it.
 fn tap_command(sandbox: &Sandbox, qemu: &str, words: &str, script: &str, variables: &[(&str, &str)]) -> Command {
     let tap = source("tap.py");
-    let mut command =
-        sandbox.command(words, &["--json", "-o", "r", "--qemu", tap.to_str().unwrap(), "--", "sh", "-c", script]);
+    let mut command = sandbox
+        .command(words, &["--json", "--isolate", "-o", "r", "--qemu", tap.to_str().unwrap(), "--", "sh", "-c", script]);
     command.env("TAP_QEMU", qemu).env("TAP_DIR", sandbox.path("")).envs(variables.iter().copied());
     command
 }
@@ -58,7 +59,7 @@ fn ram_on_both_sides_of_the_pci_hole() {
     let sandbox = Sandbox::new();
     let words = "record --memory 4G --keep-free-pages --interval never";
     let variables = [("TAP_DISK", "r/root.img"), ("TAP_FROM", "1")];
-    tapped(&sandbox, &qemus()[0], words, "head -c 1048576 /dev/urandom > /dev/shm/x", &variables);
+    tapped(&sandbox, &qemus()[0], words, "head -c 1048576 /dev/urandom > /dev/shm/x; sync", &variables);
     assert_eq!(sandbox.path("ram.1").metadata().unwrap().len(), 4 << 30);
     assert_exports_equal(&sandbox, [1]);
     let difference = sandbox.json("diff r 0 1", &[]);
@@ -82,7 +83,7 @@ fn discarded_ram_reads_as_zero() {
         &sandbox,
         &qemus()[0],
         "record --memory 128M --interval never",
-        "true",
+        "sync",
         &[("TAP_DISK", "r/root.img"), ("TAP_DISCARD", "1")],
     );
     sandbox.sh("! cmp -s -n 1M -i 16M:0 ram.0 /dev/zero && cmp -n 1M -i 16M:0 ram.1 /dev/zero");

@@ -132,7 +132,7 @@ fn a_full_disk_ends_the_recording_and_keeps_its_checkpoints() {
 fn damage_is_named_and_never_hangs_a_replay() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    sandbox.json("record --memory 128M -o whole -- true", &[]);
+    sandbox.json("record --isolate --memory 128M -o whole -- true", &[]);
     let pack = sandbox.sh("cd whole; ls -S packs/* | head -1");
     for file in ["kernel", "initrd", "root.img", pack.trim()] {
         sandbox.sh(&format!(

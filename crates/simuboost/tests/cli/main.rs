@@ -3,16 +3,20 @@
 //! `SIMUBOOST_TEST_QEMUS` lists the QEMU programs to test, separated by colons.
 
 mod analyses;
+mod cached_boot;
 mod commands;
+mod diagnoses;
 mod disk_guests;
 mod endings;
 mod exactness;
 mod exports;
 mod failures;
 mod full_disk;
+mod host_view;
 mod keeping;
 mod manual;
 mod named;
+mod outputs;
 mod packages;
 mod pages;
 mod permissions;

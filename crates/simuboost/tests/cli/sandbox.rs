@@ -50,6 +50,11 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+/// The cache that simuboost uses here, for a test that gives it another home directory.
+pub fn cache_directory() -> PathBuf {
+    simuboost_guest::cache_directory().unwrap()
+}
+
 /// A file in `tests/programs`.
 pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)

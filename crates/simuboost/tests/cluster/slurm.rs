@@ -12,7 +12,7 @@ use std::process::{Child, Command, Stdio};
 
 pub const ANALYSES: &str = "-a count -a cache -a bbv:window=500k";
 /// The test ends such a recording once it has [`INTERVALS`] intervals, however long the machine needs for them.
-pub const ENDLESS_RECORDING: &str = "--memory 128M --interval 60ms";
+pub const ENDLESS_RECORDING: &str = "--isolate --memory 128M --interval 60ms";
 pub const INTERVALS: u64 = 12;
 pub const WORKLOAD: [&str; 4] =
     ["--", "sh", "-c", "while :; do head -c 200k /dev/urandom >f$((i += 1)); seq 500 | sort -r >>g; sync; done"];

@@ -52,7 +52,7 @@ fn assert_all_finish(sandbox: &Sandbox, run: &str, options: &[&str]) {
 fn shell_guest(sandbox: &Sandbox) -> Vec<&'static str> {
     const INIT: &str = "#!/busybox sh\n/busybox --install -s /; export PATH=/; mount -t devtmpfs dev /dev\n\
                         exec setsid sh </dev/ttyS0 >/dev/ttyS0 2>&1";
-    sandbox.json("record --memory 128M -o parts -- true", &[]);
+    sandbox.json("record --isolate --memory 128M -o parts -- true", &[]);
     std::fs::write(sandbox.path("shell"), INIT).unwrap();
     sandbox.sh(
         "chmod +x shell; cp $(command -v busybox) .; printf 'shell\\nbusybox\\n' | busybox cpio -o -H newc > initrd
