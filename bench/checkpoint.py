@@ -99,7 +99,8 @@ class Benchmark:
         progress(" ".join(["recording", what, *options]))
         self.recordings += 1
         run = self.directory / f"{self.recordings}.run"
-        return Recording(run, record(run, guest, *options).document)
+        # The peers boot the files of an isolated guest, and the file reader needs its data in the base image.
+        return Recording(run, record(run, guest, "--isolate", *options).document)
 
     @cached_property
     def clock_speed(self) -> float:

@@ -148,7 +148,7 @@ def on_log(mib: int, *command: str) -> Callable[[Path], list[str]]:
 
 
 def pipeline(directory: Path, mib: int = 3) -> list[str]:
-    """Four of busybox's programs work on a log at once."""
+    """Four programs work on a log at once."""
     path = _log_file(directory, mib)
     return ["--copy", path, "--", "sh", "-c", f"cut -d' ' -f1,5 {path} | tr a-z A-Z | gzip | md5sum"]
 

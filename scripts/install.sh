@@ -158,6 +158,12 @@ for group; do
         need python3 python3
         need qemu-img qemu-utils
         need restic restic
+        if [[ ${B:-} == commands ]]; then
+            need java default-jre-headless
+            need javac default-jdk-headless
+            need node nodejs
+            python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+        fi
         need xz xz-utils
         need zstd zstd
         ;;

@@ -11,6 +11,7 @@ mod image;
 mod nbd;
 mod overlay;
 mod qcow2_writer;
+mod scratch;
 
 use std::io;
 use std::os::unix::net::UnixStream;

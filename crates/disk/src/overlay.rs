@@ -4,13 +4,13 @@
 //! that took such a set. It is overwritten only while no `Frozen` refers to it, and reused once nothing does.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{io, mem};
 
 use simuboost_store::{BaseImage, PAGE_SIZE, Page, PageIndex};
+
+use crate::scratch::Scratch;
 
 pub const SECTOR_BYTES: u32 = 512;
 const BLOCK_BYTES: u64 = PAGE_SIZE as u64;
@@ -123,19 +123,13 @@ fn offset_in_block(offset: u64) -> usize {
 
 pub struct Overlay {
     base: Arc<dyn BaseImage>,
-    scratch: File,
-    scratch_dir: PathBuf,
+    scratch: Scratch,
     state: Mutex<State>,
-}
-
-fn scratch_error(directory: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot keep the guest's disk writes in {}: {error}", directory.display()))
 }
 
 impl Overlay {
     pub fn new(base: Arc<dyn BaseImage>, scratch_dir: &Path) -> io::Result<Self> {
-        let scratch = tempfile::tempfile_in(scratch_dir).map_err(|error| scratch_error(scratch_dir, &error))?;
-        Ok(Self { base, scratch, scratch_dir: scratch_dir.into(), state: Mutex::default() })
+        Ok(Self { base, scratch: Scratch::new(scratch_dir)?, state: Mutex::default() })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -176,9 +170,7 @@ impl Overlay {
         match place {
             Place::Base(offset) => self.base.read_at(offset, buffer)?,
             Place::Zeros => buffer.fill(0),
-            Place::Scratch(offset) => {
-                self.scratch.read_exact_at(buffer, offset).map_err(|error| scratch_error(&self.scratch_dir, &error))?;
-            }
+            Place::Scratch(offset) => self.scratch.read(offset, buffer)?,
         }
         Ok(())
     }
@@ -212,8 +204,7 @@ impl Overlay {
         for adjacent in slots.chunk_by(|a, b| a.0 + 1 == b.0) {
             let run;
             (run, bytes) = bytes.split_at(adjacent.len() * PAGE_SIZE);
-            let written = self.scratch.write_all_at(run, adjacent[0].offset());
-            written.map_err(|error| scratch_error(&self.scratch_dir, &error))?;
+            self.scratch.write(adjacent[0].offset(), run)?;
         }
         Ok(())
     }
@@ -353,7 +344,7 @@ mod tests {
                 assert!(seen == model[from..], "seed {seed}");
             }
             assert!(stored > 5);
-            assert!(overlay.scratch.metadata().unwrap().len() <= 2 * model.len() as u64, "slots are reused");
+            assert!(overlay.scratch.file.metadata().unwrap().len() <= 2 * model.len() as u64, "slots are reused");
         }
     }
 

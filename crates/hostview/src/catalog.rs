@@ -19,7 +19,7 @@ use crate::host::Identity;
 use crate::layout::{BLOCK_BYTES, CATALOG, DATA_BLOCKS, INODE_BLOCKS};
 use crate::{Rules, blocks};
 
-const LENGTH_BYTES: u64 = 4;
+const LENGTH_BYTES: u64 = size_of::<u32>() as u64;
 const MAX_RECORD_BYTES: u32 = 1 << 30;
 const MAX_NAME_BYTES: usize = 1024;
 
@@ -115,7 +115,7 @@ impl Catalog {
     pub fn load(disk: &dyn BaseImage) -> io::Result<Self> {
         let mut catalog = Self::empty();
         loop {
-            let mut length = [0; LENGTH_BYTES as usize];
+            let mut length = [0; size_of::<u32>()];
             disk.read_at(catalog.end, &mut length)?;
             let length = u32::from_le_bytes(length);
             if length == 0 {

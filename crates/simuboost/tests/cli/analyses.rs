@@ -1,10 +1,11 @@
 //! The built-in analyses give the serial run's answers however a recording is cut, and the answers are right.
 
 use crate::sandbox::*;
+use rustc_hash::FxHasher;
 use serde_json::Value;
 use simuboost_analysis::trace::Trace;
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 const ANALYSES: &str =
@@ -27,7 +28,7 @@ fn results_dir(sandbox: &Sandbox, simulation: &Value) -> PathBuf {
 
 /// The number of records, and a hash of every field of all of them.
 fn digest(dir: &Path) -> (u64, u64) {
-    let (mut records, mut hasher) = (0, DefaultHasher::new());
+    let (mut records, mut hasher) = (0, FxHasher::default());
     let read = Trace::open(dir).unwrap().read(0..u64::MAX, |record| {
         records += 1;
         record.hash(&mut hasher);

@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 
-/// Prints its numbers after one line of input, and ends after another.
-const PRINT_ON_REQUEST: &str = "echo ready; read line; seq 5000; read line";
+/// Prints its numbers after one line of input, and ends after another. They go through the guest's disk.
+const PRINT_ON_REQUEST: &str =
+    "echo ready; read line; seq 5000 > f; sync; echo 1 > /proc/sys/vm/drop_caches; cat f; read line";
 
 /// A recorder whose run is on a small filesystem. When it ends, the run is copied to `r` in the sandbox.
 struct SmallDisk<'a> {
@@ -72,6 +73,7 @@ fn output_that_meets_a_full_disk_arrives_later() {
     let printed = sandbox.sh("echo ready; seq 5000");
     assert!(shown.starts_with(&printed), "{shown}");
     assert_eq!(sandbox.read("r/console.log"), printed);
+    assert_exact(&sandbox.json("verify r --replay", &[]), 1);
 }
 
 #[test]
