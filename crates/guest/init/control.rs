@@ -1,29 +1,29 @@
 //! The second serial port, on which the guest announces its steps and the host answers.
 
 use std::fs;
-use std::io::{self, BufReader, Read, Write};
-use std::sync::mpsc::{self, Receiver};
+use std::io::{self, BufReader, PipeReader, Read, Write};
 use std::thread;
 
 use crate::protocol::{FLUSH, PROCEED, Signal};
-use crate::system;
+use crate::{Doing, system};
 
 pub struct Control {
-    proceed: Receiver<()>,
+    /// It is a pipe and no channel, so that waiting is always the same system call, which a joined interval can find.
+    proceed: PipeReader,
 }
 
 impl Control {
     /// A thread waits for the host all the time, because a request to flush can come while the command runs.
     pub fn listen() -> io::Result<Self> {
         let port = system::open_raw_serial("/dev/ttyS1")?;
-        let (sender, proceed) = mpsc::channel();
+        let (proceed, mut sender) = io::pipe()?;
         thread::spawn(move || {
             for byte in BufReader::new(port).bytes().map_while(Result::ok) {
                 if [byte] == FLUSH {
                     system::stop_all_others();
                     system::sync();
                     announce(&Signal::Finished);
-                } else if [byte] == PROCEED && sender.send(()).is_err() {
+                } else if [byte] == PROCEED && sender.write_all(PROCEED).is_err() {
                     return;
                 }
             }
@@ -34,7 +34,7 @@ impl Control {
     /// Announces a step, and waits until the host lets the guest proceed.
     pub fn ask(&self, signal: &Signal) -> Result<(), String> {
         announce(signal);
-        self.proceed.recv().map_err(|_| "cannot hear from the host".into())
+        (&self.proceed).read_exact(&mut [0]).doing("hear from the host")
     }
 }
 

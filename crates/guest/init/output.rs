@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 use std::process::Command;
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use crate::system;
 
 pub struct Output {
-    forwarder: Option<JoinHandle<io::Result<()>>>,
+    /// It gets a byte once all output has been forwarded. Joining the thread would make a system call only now and then,
+    /// and a joined interval could not find its end there.
+    forwarded: Option<PipeReader>,
 }
 
 impl Output {
@@ -16,18 +18,18 @@ impl Output {
         let port = port.try_clone()?;
         if !through_pipe {
             command.stdout(port.try_clone()?).stderr(port);
-            return Ok(Self { forwarder: None });
+            return Ok(Self { forwarded: None });
         }
         let (reader, writer) = io::pipe()?;
         command.stdout(writer.try_clone()?).stderr(writer);
-        Ok(Self { forwarder: Some(thread::spawn(move || forward(reader, port))) })
+        let (forwarded, mut done) = io::pipe()?;
+        thread::spawn(move || forward(reader, port).and_then(|()| done.write_all(&[0])));
+        Ok(Self { forwarded: Some(forwarded) })
     }
 
     /// Waits until all output has left the port. No process that could write more may be left.
     pub fn drain(self, port: &File) -> io::Result<()> {
-        if let Some(forwarder) = self.forwarder {
-            forwarder.join().expect("a panic aborts this program")?;
-        }
+        self.forwarded.into_iter().try_for_each(|mut forwarded| forwarded.read_exact(&mut [0]))?;
         system::drain(port)
     }
 }

@@ -121,7 +121,7 @@ pub fn build(spec: &CommandSpec, run_dir: &Path) -> Result<Guest> {
     fs::create_dir_all(run_dir).at("create", run_dir)?;
     let cache = Cache::open()?;
     let busybox = Busybox::find(spec.arch, &cache)?;
-    let userland = Userland::gather(spec, &busybox, &cache, run_dir)?;
+    let userland = Userland::gather(spec, &busybox, run_dir)?;
     let kernel = Kernel::of(spec, &cache)?;
 
     let disk = run_dir.join("root.img");

@@ -31,7 +31,7 @@ pub struct Userland {
 }
 
 impl Userland {
-    pub fn gather(spec: &CommandSpec, busybox: &Busybox, cache: &Cache, run_dir: &Path) -> Result<Self> {
+    pub fn gather(spec: &CommandSpec, busybox: &Busybox, run_dir: &Path) -> Result<Self> {
         let program = Program::find(spec)?;
         if let Some(missing) = program.applets.iter().find(|name| !busybox.applets.contains(name)) {
             return Err(Error::ForeignProgramNotFound { program: missing.clone(), arch: spec.arch });
@@ -40,15 +40,7 @@ impl Userland {
         let mut resolver = Resolver::new(spec.arch, library_path.as_deref());
         let mut tree = Tree::default();
 
-        let run_dir = run_dir.canonicalize().at("resolve", run_dir)?;
-        spec.copy.iter().try_for_each(|path| tree.mirror_recursively(path, &[&run_dir, cache.root()]))?;
-        for file in tree.host_files() {
-            // A tree may well hold programs that would not start on the host either.
-            match resolver.add_needs_of(&file, &mut tree) {
-                Ok(()) | Err(Error::LibraryNotFound { .. }) => {}
-                Err(error) => return Err(error),
-            }
-        }
+        add_copies(spec, run_dir, &mut tree, &mut resolver)?;
         add_program(&program, &mut tree, &mut resolver)?;
         add_system(&mut tree, &mut resolver, busybox)?;
 
@@ -82,6 +74,29 @@ pub fn needed_to_start(spec: &CommandSpec, program: &Program) -> Result<Tree> {
     let mut tree = Tree::default();
     add_program(program, &mut tree, &mut Resolver::new(spec.arch, library_path(spec).as_deref()))?;
     Ok(tree)
+}
+
+/// What `--copy` names, the files that its links point to, and the libraries of its programs.
+pub fn copied(spec: &CommandSpec, run_dir: &Path) -> Result<Tree> {
+    let mut tree = Tree::default();
+    if !spec.copy.is_empty() {
+        add_copies(spec, run_dir, &mut tree, &mut Resolver::new(spec.arch, library_path(spec).as_deref()))?;
+    }
+    Ok(tree)
+}
+
+fn add_copies(spec: &CommandSpec, run_dir: &Path, tree: &mut Tree, resolver: &mut Resolver) -> Result<()> {
+    let run_dir = run_dir.canonicalize().at("resolve", run_dir)?;
+    let cache = Cache::open()?;
+    spec.copy.iter().try_for_each(|path| tree.mirror_recursively(path, &[&run_dir, cache.root()]))?;
+    for file in tree.host_files() {
+        // A tree may well hold programs that would not start on the host either.
+        match resolver.add_needs_of(&file, tree) {
+            Ok(()) | Err(Error::LibraryNotFound { .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 fn library_path(spec: &CommandSpec) -> Option<OsString> {

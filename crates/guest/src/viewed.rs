@@ -17,7 +17,7 @@ use crate::error::At;
 use crate::program::Program;
 use crate::protocol::{BUSYBOX_IN_VIEW, JOB_PATH, Job, STDIN_PATH, VIEW_PARTITION};
 use crate::tool::STANDARD_PATH;
-use crate::userland::{hash_seeds, needed_to_start, working_directory};
+use crate::userland::{copied, hash_seeds, needed_to_start, working_directory};
 use crate::{CommandSpec, CopyOut, Result};
 
 // The first process is compiled without any other crate, so it has this place a second time.
@@ -103,6 +103,9 @@ fn rules(spec: &CommandSpec, program: &Program, job: &Job, run_dir: &Path) -> Re
     needed_to_start(spec, program)?.leaves().for_each(|file| discovery.add_named(file));
     spec.argv[1..].iter().for_each(|argument| discovery.add_argument(argument));
     spec.copy.iter().for_each(|path| discovery.add_named(path));
+    let tops: Vec<_> = spec.copy.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_elsewhere = |file: &&Path| !tops.iter().any(|top| file.starts_with(top));
+    copied(spec, run_dir)?.leaves().filter(is_elsewhere).for_each(|file| discovery.add_named(file));
     discovery.hide(run_dir);
     discovery.hide(&cache_directory()?);
     Ok(discovery.finish())

@@ -155,6 +155,11 @@ impl Candidate {
         self.is_exact() || self.is_near(landmark) && self.ties <= self.moment.total / 200
     }
 
+    /// Whether more than the registers speaks for it: most of the memory that changed, or the call that it makes.
+    pub fn is_borne_out(&self, landmark: &Landmark) -> bool {
+        landmark.in_call || 2 * self.words <= landmark.witnesses.count()
+    }
+
     /// Whether it meets the landmark at the same place in the thread's input too, so that the bytes can tell no more.
     pub fn settles(&self, landmark: &Landmark) -> bool {
         self.meets(landmark) && (self.bytes == 0 || self.is_start)

@@ -47,12 +47,19 @@ impl Candidate {
             machine.shift = 0;
         }
         let wants_view = wants_view(guest, &machine, network.is_some(), options)?;
+        let is_named = !machine.adapts_cpu;
         if wants_view {
             machine.widen_cpu_model();
         }
         machine.check().map_err(|error| Error::Usage(error.to_string()))?;
         let program = Program::find(options.qemu.as_deref(), machine.arch)?;
-        choose_cpu_model(&mut machine, &program, context)?;
+        let missing = choose_cpu_model(&mut machine, &program)?;
+        if is_named && !missing.is_empty() {
+            context.note(format!(
+                "the guest's CPU goes without what TCG or this host's KVM lacks: {}",
+                missing.join(", ")
+            ));
+        }
         let tracker = choose_tracker(options.tracker, &machine, context)?;
         let source = match guest {
             GuestSource::Command(command) => {

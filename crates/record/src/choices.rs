@@ -23,17 +23,13 @@ pub(super) fn choose_accelerator(mode: Mode, arch: Arch, context: &Context) -> R
     }
 }
 
-/// Under KVM, leaves out the features that would keep a checkpoint from going on under TCG.
-pub(super) fn choose_cpu_model(machine: &mut Machine, program: &Program, context: &Context) -> Result<()> {
+/// Under KVM, leaves out the features that would keep a checkpoint from going on under TCG, and returns them.
+pub(super) fn choose_cpu_model(machine: &mut Machine, program: &Program) -> Result<Vec<String>> {
     let missing = machine.narrow_cpu_model(program).map_err(|error| match error {
         simuboost_qemu::Error::Refused(reason) => Error::Usage(reason),
         error => error.into(),
     })?;
-    if !missing.is_empty() {
-        let features = Vec::from_iter(missing).join(", ");
-        context.note(format!("the guest's CPU goes without what TCG or this host's KVM lacks: {features}"));
-    }
-    Ok(())
+    Ok(missing.into_iter().collect())
 }
 
 pub(super) fn choose_tracker(wanted: Option<TrackerKind>, machine: &Machine, context: &Context) -> Result<TrackerKind> {

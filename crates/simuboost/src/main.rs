@@ -6,6 +6,7 @@ mod commands;
 mod show;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use show::Output;
 use std::process::ExitCode;
 
@@ -79,6 +80,7 @@ enum Status {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output { json: cli.json };
+    raise_limit_of_open_files();
     let outcome = show::log::start(&cli.verbose).and_then(|()| run(cli.verb, output));
     let mut status = outcome.unwrap_or_else(|error| report_failure(&error, output));
     if let Err(error) = show::check_guest_output() {
@@ -87,6 +89,13 @@ fn main() -> ExitCode {
     }
     show::flush_messages();
     ExitCode::from(status as u8)
+}
+
+/// Each worker takes about twenty, so the usual soft limit of 1,024 would not do for a large machine.
+fn raise_limit_of_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    // If this fails and the limit then binds, the error names it.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 fn run(verb: Verb, output: Output) -> anyhow::Result<Status> {

@@ -36,7 +36,13 @@ impl Executor for SampledWindows {
         for (position, Planned { window, weight }) in self.sampling.plan(span.start.0, &numbers).into_iter().enumerate()
         {
             let dir = window_dir(dir, position);
-            let finished = self.run_window(&interval, numbers.start, window, &dir)?;
+            let (mut finished, reached) = self.run_window(&interval, numbers.start, window, &dir)?;
+            if let Some(earlier) = self.sampling.move_before_end(span.start.0, window, reached) {
+                times.add(&finished.times);
+                ending = ending.or(finished.ending);
+                std::fs::remove_dir_all(&dir).map_err(on("remove", &dir))?;
+                (finished, _) = self.run_window(&interval, numbers.start, earlier, &dir)?;
+            }
             times.add(&finished.times);
             ending = ending.or(finished.ending);
             windows.push(Sample { weight, phases: Phases::read(&dir)?, results: serde_json::Map::new() });
@@ -60,8 +66,15 @@ impl SampledWindows {
         }
     }
 
-    /// `first` is the number of the interval's first instruction.
-    fn run_window(&mut self, whole: &Interval, first: u64, window: Window, dir: &Path) -> Result<Finished> {
+    /// `first` is the number of the interval's first instruction. If the window is not complete, this also returns
+    /// how many instructions of the interval the guest ran.
+    fn run_window(
+        &mut self,
+        whole: &Interval,
+        first: u64,
+        window: Window,
+        dir: &Path,
+    ) -> Result<(Finished, Option<u64>)> {
         let (rest, passed) = self.nearest_start(whole, window.skip)?;
         let window = Window { skip: window.skip - passed, ..window };
         let JoinedInterval { replica, launcher, instruments, control, .. } = &mut self.joiner;
@@ -88,7 +101,8 @@ impl SampledWindows {
         if notes_changes {
             ram_changes::after_window(machine, &rest, dir)?;
         }
-        Ok(finished)
+        let Phases { skipped, warmed, measured, complete } = Phases::read(dir)?;
+        Ok((finished, (!complete).then_some(passed + skipped + warmed + measured)))
     }
 
     /// Of a span of several intervals: the part from the last checkpoint before instruction `skip`, and the

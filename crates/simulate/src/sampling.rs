@@ -91,6 +91,14 @@ impl Sampling {
         })
     }
 
+    /// Another place for a window that the guest did not get through, because it ended after `reached` instructions.
+    /// That is common in a last interval, since a recording under TCG also counts the time that vCPUs spin.
+    pub(crate) fn move_before_end(&self, interval: u32, window: Window, reached: Option<u64>) -> Option<Window> {
+        let room = reached?.saturating_sub(window.warm + window.measure);
+        let can_move = matches!(self, Self::Windows { .. }) && window.skip > 0;
+        can_move.then(|| Window { skip: scatter(interval, room), ..window })
+    }
+
     /// The windows in the interval with this number and these instructions. Each skips from the interval's start.
     pub(crate) fn plan(&self, interval: u32, counts: &Range<u64>) -> Vec<Planned> {
         let length = counts.end.saturating_sub(counts.start);

@@ -115,7 +115,9 @@ impl<R: PhysicalMemory> Search<R> {
             (false, false) => End::Before { instructions: user, pc },
         };
         let is_met = nearest.meets(landmark);
-        let is_nearest = nearest.is_exact() || has_passed || is_met && self.has_waited_after(nearest.moment);
+        // A loop with few variables comes near its landmark in every round, so only the search's end settles that.
+        let has_waited = nearest.is_borne_out(landmark) && self.has_waited_after(nearest.moment);
+        let is_nearest = nearest.is_exact() || has_passed || is_met && has_waited;
         let is_final = is_nearest && has_ended(thread, end);
         Decision { end, moment: nearest.moment, is_met, is_final, nearest: Some(nearest) }
     }

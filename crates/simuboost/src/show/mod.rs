@@ -11,6 +11,7 @@ pub use progress::{Progress, TerminalUse, check_guest_output};
 
 use serde::Serialize;
 use std::io::{self, Write};
+use std::sync::Once;
 use streams::{STDERR, STDOUT};
 
 /// Standard output.
@@ -39,6 +40,11 @@ impl Output {
 /// Tells the user something on standard error, without waiting for its reader.
 pub fn say(text: &str) {
     progress::print_line(&format!("simuboost: {}", text.trim_end()));
+    // Any step of any worker can meet this limit, so it is explained here, once.
+    static OPEN_FILES: Once = Once::new();
+    if text.contains("Too many open files") {
+        OPEN_FILES.call_once(|| say("that is the hard limit of `ulimit -n`; have it raised, or use fewer --jobs"));
+    }
 }
 
 /// Waits until all that was said has been written. This has to come before the process exits.

@@ -58,6 +58,7 @@ fn secrets_earlier_runs_and_files_elsewhere_stay_out_of_the_guest() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     sandbox.sh("mkdir -p home/.ssh other named; touch home/notes home/.ssh/key home/.profile other/file named/file");
+    sandbox.sh("touch other/linked; ln -s ../other/linked named/link");
     let record = |words: &str, script: &str| {
         let mut command = sandbox.command(&format!("record --memory 128M {words} -- sh -c"), &[script]);
         command.current_dir(sandbox.path("home")).env("SIMUBOOST_CACHE", cache_directory());
@@ -68,7 +69,10 @@ fn secrets_earlier_runs_and_files_elsewhere_stay_out_of_the_guest() {
     // The script must not name what it looks for, or that would be shown.
     let script = "echo \"$MY_TOKEN|$DISPLAY|$MY_SETTING\"; ls -A; cd \"${PWD%/*}\"; echo */*; cd /etc; echo shado?";
     record("--copy ../named -o r", script);
-    assert_eq!(sandbox.read("home/r/console.log"), "||kept\nnotes\nhome/notes named/file\nshado?\n");
+    assert_eq!(
+        sandbox.read("home/r/console.log"),
+        "||kept\nnotes\nhome/notes named/file named/link other/linked\nshado?\n"
+    );
 
     record("--isolate --copy . -o isolated", "ls; ls /usr/share || true");
     assert!(sandbox.read("home/isolated/console.log").starts_with("notes\nls: /usr/share: No such"));
@@ -114,10 +118,10 @@ fn a_guest_with_an_uplink_is_isolated_unless_the_user_says_otherwise() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     sandbox.sh("touch here");
-    let script = "ls; cat /sys/class/net/eth0/operstate";
+    let script = "ls; grep -c ^eth0.00000000 /proc/net/route";
     sandbox.json("record --memory 128M --network user -o usual -- sh -c", &[script]);
-    assert_eq!(sandbox.read("usual/console.log"), "up\n");
+    assert_eq!(sandbox.read("usual/console.log"), "1\n");
     assert_exact(&sandbox.json("run --memory 128M --network user --host-view -o viewing -- sh -c", &[script]), 1);
-    assert_eq!(sandbox.read("viewing/console.log"), "here\nup\n");
+    assert_eq!(sandbox.read("viewing/console.log"), "here\n1\n");
     sandbox.simuboost("record --arch riscv64 --host-view -o r -- true", &[]).status(2).says(&["--host-view"]);
 }

@@ -1,4 +1,4 @@
-//! Without userfaultfd it works, and says which slower path it took.
+//! Without userfaultfd or with few open files it works, or says what it lacks.
 
 use crate::sandbox::*;
 
@@ -24,4 +24,17 @@ fn a_container_without_userfaultfd_and_with_little_dev_shm() {
     Outcome::of(sandbox.program("./confine").args([BINARY, "record", "--tracker", "log", "-o", "x", "--", "true"]))
         .status(1)
         .says(&["the log tracker is not available"]);
+}
+
+#[test]
+fn a_low_soft_limit_of_open_files_is_raised_and_a_hard_one_is_named() {
+    needs_x86_64!();
+    let sandbox = crate::keeping::churn();
+    crate::keeping::recorded(&sandbox, 8);
+    let simulate = |limit: &str| {
+        let script = format!("ulimit {limit} 48; exec \"$0\" simulate r --json --fresh --jobs 8 --intervals 0..8");
+        Outcome::of(sandbox.program("sh").args(["-c", &script, BINARY]))
+    };
+    assert_exact(&simulate("-Sn").status(0).json(), 8);
+    simulate("-n").status(1).says(&["ulimit -n", "--jobs"]);
 }

@@ -73,6 +73,18 @@ fn one_process_adds_up_to_an_uncut_run_and_every_analysis_sees_the_same_executio
     }
 }
 
+/// Its outer loop passes the same place with all but two variables the same, and its first intervals are the slowest.
+#[test]
+fn a_program_with_few_variables_is_not_joined_a_round_too_early() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    sandbox.compile(&source("landmarks.c"), "landmarks", "-static");
+    let words = "run -a count --mode fast --accel tcg --memory 128M --interval 80ms --jobs 1 -o r -- sh -c";
+    let joined = sandbox.json(words, &["for i in 1 2 3 4 5; do sleep 0.1; done; exec ./landmarks"]);
+    let serial = sandbox.json("simulate r -a count --serial", &[]);
+    assert!(error(&joined, &serial, "/count/user/instructions") < 0.01, "{}", joined["intervals"]);
+}
+
 #[test]
 fn a_damaged_join_fails_verification_and_is_searched_for_again() {
     needs_x86_64!();
@@ -138,11 +150,11 @@ fn a_guest_that_waits_for_recorded_input_is_estimated_and_does_not_hang() {
 #[test]
 fn an_ending_that_the_recording_did_not_have_fails_the_simulation() {
     needs_x86_64!();
-    // The loop takes a moment in the recording, but over 20 seconds at 256 ns for each instruction.
+    // The work takes a moment in the recording, but over 20 seconds at 256 ns for each instruction.
     for (trouble, said) in [("echo c > /proc/sysrq-trigger", "panicked"), ("exit 7", "status 7")] {
         let sandbox = Sandbox::new();
         let script = format!(
-            "read before _ < /proc/uptime; seq 100000 > /dev/null; read after _ < /proc/uptime
+            "read before _ < /proc/uptime; head -c 12M /dev/zero | md5sum; read after _ < /proc/uptime
              [ $((${{after%.*}} - ${{before%.*}})) -lt 20 ] || {trouble}"
         );
         let words = "record --mode fast --accel tcg --memory 128M --interval never --shift 8 -o r -- sh -c";

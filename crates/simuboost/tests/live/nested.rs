@@ -52,7 +52,7 @@ fn linux_is_recorded_under_svm_and_goes_on_under_tcg() {
     let sandbox = Sandbox::new();
     let qemu = qemus().pop().unwrap();
     sandbox.compile(&source("keeps_time.c"), "keeps_time", "-mavx2");
-    sandbox.sh("seq 150000 > numbers");
+    sandbox.sh("seq 400000 > numbers");
     let pipeline = "gzip -9 < numbers | gunzip | md5sum";
     // The emulated machine has no network, so this fetches the guests' kernel for it.
     sandbox.json("record --memory 128M -o cached -- true", &[]);
@@ -62,10 +62,10 @@ fn linux_is_recorded_under_svm_and_goes_on_under_tcg() {
              '{BINARY}' record --json --mode fast --memory 128M --qemu '{qemu}' -o $TMPDIR/$name \"$@\" >$name.json 2>$name.log
              mv $TMPDIR/$name .
          }}
-         record one --interval 100ms --copy numbers -- gzip -9 -k numbers
+         record one --interval 50ms -- gzip -9 -k numbers
          record clock --interval 100ms --cpu Haswell-noTSX -- ./keeps_time
          export {CHECK_TRACKER}
-         record two --interval 300ms --cpus 2 --cpu Haswell-noTSX --tracker kvm --copy numbers -- sh -c '{pipeline}'"
+         record two --interval 50ms --cpus 2 --cpu Haswell-noTSX --tracker kvm -- sh -c '{pipeline}'"
     );
     if !run_in("nested-kvm.sh", &sandbox, &script) {
         return;
@@ -76,7 +76,8 @@ fn linux_is_recorded_under_svm_and_goes_on_under_tcg() {
     }
     assert_eq!(document(&sandbox, "one.json")["tracker"], "log");
     assert_eq!(sandbox.read("two/console.log"), sandbox.sh(pipeline));
-    assert_eq!(confirmed_pages(&sandbox.read("two.log")).len(), sandbox.checkpoints("two"));
+    // The cached boot has a checkpoint too.
+    assert_eq!(confirmed_pages(&sandbox.read("two.log")).len(), 1 + sandbox.checkpoints("two"));
     assert_keeps_time_and_avx2(&sandbox, &qemu);
 
     let simulate = |words| sandbox.json(&format!("simulate {words} -a count -a cache --qemu"), &[&qemu]);
