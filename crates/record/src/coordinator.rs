@@ -47,6 +47,7 @@ pub(crate) struct Coordinator {
     pub is_group: bool,
     /// The marks that the guest has printed, until someone takes them.
     pub marks: Vec<Mark>,
+    has_ordered_boot: bool,
     detached: bool,
     context: Context,
 }
@@ -99,6 +100,7 @@ impl Coordinator {
             machines,
             is_group: group.is_some(),
             marks: Vec::new(),
+            has_ordered_boot: false,
             detached: false,
             context: context.clone(),
         };
@@ -106,9 +108,16 @@ impl Coordinator {
         Ok(coordinator)
     }
 
+    /// Lets the machines boot, unless they have been told to.
+    pub(crate) fn start_booting(&mut self) {
+        if !std::mem::replace(&mut self.has_ordered_boot, true) {
+            self.send_to_all(Order::Boot);
+        }
+    }
+
     /// Waits until all machines are ready to start their workloads.
     pub(crate) fn boot(&mut self) -> Result<()> {
-        self.send_to_all(Order::Boot);
+        self.start_booting();
         self.await_start()
     }
 

@@ -61,7 +61,7 @@ impl Recorder {
     pub(crate) fn start_run(mut new: NewRun, options: RecordOptions, context: Context) -> Result<Self> {
         context.report(Event::Preparing("starting QEMU"));
         let queue = Queue::new();
-        let machines = match start_machines(&new, &options, &queue, &context) {
+        let mut machines = match start_machines(&new, &options, &queue, &context) {
             Err(error) if !context.interrupted() && new.renew_boot(&context)? => {
                 tracing::debug!("the cached boot was made again: {error}");
                 start_machines(&new, &options, &queue, &context)?
@@ -69,6 +69,10 @@ impl Recorder {
             started => started?,
         };
         let visible_files = new.tasks[0].local.viewed_command.as_ref().map(|command| command.rules.clone());
+        if visible_files.is_some() {
+            // The guest mounts its view while the cached boot is copied.
+            machines.start_booting();
+        }
         // The tasks hold the user's input and temporary files, which are now the machines' alone.
         new.tasks.clear();
         let firmware_bytes = machines.machines[&0].ready.firmware_bytes;

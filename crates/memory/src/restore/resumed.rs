@@ -8,6 +8,9 @@ use fixedbitset::FixedBitSet;
 use simuboost_store::{Checkpoint, Plane};
 use std::sync::{Arc, Mutex};
 
+/// More threads than this would only wait for the store's caches.
+const MOST_THREADS: usize = 4;
+
 /// Fills one QEMU's RAM from a checkpoint. It must live as long as that QEMU.
 pub struct Resumed {
     ram: Arc<MemoryFile>,
@@ -21,7 +24,7 @@ impl Resumed {
     /// `ram` is empty, and QEMU may be starting on it. What differs in `next` is fetched first.
     pub fn new(ram: Arc<MemoryFile>, start: Checkpoint, next: Checkpoint, kind: RestoreKind) -> Result<Self, Error> {
         if kind == RestoreKind::Eager {
-            start.read_pages(Plane::Ram, &start.occupied(Plane::Ram)?, |page, content| ram.write(page, content))?;
+            fill_eagerly(&ram, &start)?;
         }
         Ok(Self { ram, start, next, kind, loader: None })
     }
@@ -61,4 +64,19 @@ impl Resumed {
     pub fn check(&self) -> Result<(), Error> {
         self.loader.as_ref().map_or(Ok(()), LazyLoader::check)
     }
+}
+
+/// The guest waits for this, so several threads share the decompression.
+fn fill_eagerly(ram: &MemoryFile, start: &Checkpoint) -> Result<(), Error> {
+    let pages = start.occupied(Plane::Ram)?;
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+    let fill = |share| start.read_pages(Plane::Ram, share, |page, content| ram.write(page, content));
+    std::thread::scope(|scope| {
+        let shares = pages.chunks(pages.len().div_ceil(threads).max(1));
+        let fillers: Vec<_> = shares.map(|share| scope.spawn(move || fill(share))).collect();
+        fillers
+            .into_iter()
+            .try_for_each(|filler| filler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })?;
+    Ok(())
 }

@@ -53,8 +53,9 @@ fn await_text(sandbox: &Sandbox, stream: &str, text: &str) {
 }
 
 /// Returns once the command has printed something that could not be written.
-fn print_on_full_disk(sandbox: &Sandbox) -> Option<SmallDisk<'_>> {
-    let mut disk = SmallDisk::record(sandbox, "--memory 128M --interval never -- sh -c", &[PRINT_ON_REQUEST])?;
+fn print_on_full_disk<'a>(sandbox: &'a Sandbox, options: &str) -> Option<SmallDisk<'a>> {
+    let words = format!("{options} --memory 128M --interval never -- sh -c");
+    let mut disk = SmallDisk::record(sandbox, &words, &[PRINT_ON_REQUEST])?;
     await_text(sandbox, "stdout", "ready");
     disk.fill();
     disk.type_line();
@@ -66,7 +67,7 @@ fn print_on_full_disk(sandbox: &Sandbox) -> Option<SmallDisk<'_>> {
 fn output_that_meets_a_full_disk_arrives_later() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    let Some(mut disk) = print_on_full_disk(&sandbox) else { return };
+    let Some(mut disk) = print_on_full_disk(&sandbox, "") else { return };
     disk.free();
     disk.type_line();
     let shown = disk.recorder.finish().status(0).stdout;
@@ -80,7 +81,8 @@ fn output_that_meets_a_full_disk_arrives_later() {
 fn output_that_can_never_be_written_is_reported_as_lost() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    let Some(mut disk) = print_on_full_disk(&sandbox) else { return };
+    // The host files that a guest has read would make room when it ends.
+    let Some(mut disk) = print_on_full_disk(&sandbox, "--isolate") else { return };
     disk.type_line();
     let outcome = disk.recorder.finish().status(1);
     let lost = sandbox.sh("echo ready; seq 5000").len() - sandbox.read("r/console.log").len();
