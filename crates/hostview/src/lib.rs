@@ -27,6 +27,6 @@ mod tests;
 pub use discovery::{Discovery, paths_in};
 pub use environment::guest_environment;
 pub use extents::{FileExtent, files};
-pub use live::{ExtraFile, HostAccess, LiveView, Miss, MissListener};
+pub use live::{ExtraFile, Fetching, HostAccess, LiveView, Miss, MissListener};
 pub use rules::{Rules, is_run, is_virtual};
 pub use stored::StoredView;

@@ -3,17 +3,18 @@
 //! A replay must get the same answers from the next checkpoint. Two rules see to that: a block that was given is on
 //! the disk before the guest has it, and a block that was once refused is never fetched later.
 
+mod read_ahead;
+
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use object::ReadCache;
 use simuboost_disk::{Availability, Disk, ReadOnlyArea};
 use simuboost_store::{BaseImage, Page};
 
@@ -21,8 +22,7 @@ use crate::blocks::{self, ZEROS};
 use crate::catalog::{self, Catalog, Meaning, Record};
 use crate::erofs::{self, Content, DirectoryInodes, Entry, Inode, Kind, MAX_INLINE_BYTES, ROOT_INODE};
 use crate::host::{Identity, OpenFiles};
-use crate::layout::{self, BLOCK_BYTES, offset_of};
-use crate::{Rules, symbol_tables};
+use crate::{Rules, layout};
 
 /// A file in the view's root directory that the host does not have there. The run holds all of it from the start.
 #[derive(Clone, Debug)]
@@ -40,6 +40,17 @@ pub enum HostAccess {
     Allowed,
     /// It gets I/O errors.
     Denied,
+}
+
+/// How much of a file is fetched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fetching {
+    /// The blocks that the guest reads. An exact replay reads just those again.
+    #[default]
+    AsRead,
+    /// Also the rest of a file that the guest reads out of order, unless it is very large. The simulation of a fast
+    /// recording is another execution, which may touch other pages of a library or a database.
+    WholeIfScattered,
 }
 
 /// A file that the guest could not read.
@@ -62,6 +73,9 @@ struct Fetcher {
     /// For a restored guest, the disk of its run's last checkpoint. It is asked before the host is.
     recorded: Option<Arc<dyn BaseImage>>,
     access: HostAccess,
+    fetching: Fetching,
+    /// The first blocks of the files that have been fetched whole.
+    whole_files: HashSet<u64>,
     open_files: OpenFiles,
     refused: HashSet<u64>,
     reported: HashSet<PathBuf>,
@@ -89,6 +103,12 @@ impl LiveView {
         catalog.copy(&*recorded, disk)?;
         Ok(Self(Mutex::new(Fetcher::new(catalog, Some(recorded), access, listener))))
     }
+
+    /// Sets how much it fetches from now on.
+    #[must_use]
+    pub fn with_fetching(self, fetching: Fetching) -> Self {
+        Self(Mutex::new(Fetcher { fetching, ..self.0.into_inner().unwrap_or_else(PoisonError::into_inner) }))
+    }
 }
 
 impl ReadOnlyArea for LiveView {
@@ -108,6 +128,8 @@ impl Fetcher {
             catalog,
             recorded,
             access,
+            fetching: Fetching::default(),
+            whole_files: HashSet::new(),
             open_files: OpenFiles::default(),
             refused: HashSet::new(),
             reported: HashSet::new(),
@@ -154,6 +176,9 @@ impl Fetcher {
         }
         if page.starts_with(&object::elf::ELFMAG) {
             self.fetch_symbols(block, disk)?;
+        }
+        if self.fetching == Fetching::WholeIfScattered {
+            self.fetch_rest_if_scattered(block, disk)?;
         }
         Ok(Availability::Present)
     }
@@ -257,56 +282,6 @@ impl Fetcher {
             (self.listener)(Miss { path, cause });
         }
     }
-
-    /// If a program or a library starts at `block`, fetches what names its functions, also from its debug file.
-    fn fetch_symbols(&mut self, block: u64, disk: &Disk) -> io::Result<()> {
-        let Some(debug_file) = self.fetch_symbol_tables(block, disk)? else { return Ok(()) };
-        if let Some(first_block) = self.look_up(&debug_file, disk)? {
-            self.fetch_symbol_tables(first_block, disk)?;
-        }
-        Ok(())
-    }
-
-    /// Returns where the file's debug file would be.
-    fn fetch_symbol_tables(&mut self, first_block: u64, disk: &Disk) -> io::Result<Option<PathBuf>> {
-        let bytes = match self.catalog.meaning(first_block) {
-            Some(Meaning::FileData(file)) if file.first_block == first_block => file.identity.bytes,
-            _ => return Ok(None),
-        };
-        let reader = ReadCache::new(FileReader { fetcher: self, disk, first_block, bytes, position: 0 });
-        let tables = symbol_tables::find(&reader).unwrap_or_default();
-        drop(reader);
-        let mut page = ZEROS;
-        for range in tables.ranges {
-            for index in range.start / BLOCK_BYTES..range.end.min(bytes).div_ceil(BLOCK_BYTES) {
-                if self.read_ahead(first_block + index, &mut page, disk)? == Availability::Missing {
-                    return Ok(None);
-                }
-            }
-        }
-        Ok(tables.debug_file)
-    }
-
-    /// Reads a block that the guest has not asked for, so a failure is neither reported nor remembered.
-    fn read_ahead(&mut self, block: u64, page: &mut Page, disk: &Disk) -> io::Result<Availability> {
-        let is_present =
-            blocks::read(disk, block, page)? == Availability::Present || self.fetch(block, page, disk)?.is_ok();
-        Ok(if is_present { Availability::Present } else { Availability::Missing })
-    }
-
-    /// The first block of a file that the guest may not have looked up, which is then entered in the catalog.
-    fn look_up(&mut self, path: &Path, disk: &Disk) -> io::Result<Option<u64>> {
-        if let Some(first_block) = self.catalog.first_block_of(path) {
-            return Ok(Some(first_block));
-        }
-        if self.access == HostAccess::Denied || !self.catalog.rules.shows(path) {
-            return Ok(None);
-        }
-        let Some(metadata) = self.catalog.rules.inspect(path, Kind::File) else { return Ok(None) };
-        let data = self.catalog.free_data(metadata.len());
-        self.add_file(path, &metadata, disk)?;
-        Ok(data.map(|data| data.start))
-    }
 }
 
 fn inode(kind: Kind, metadata: &fs::Metadata, content: Content<'_>) -> Page {
@@ -317,38 +292,4 @@ fn no_room(path: &Path) -> io::Error {
     io::Error::other(format!(
         "there is no room for {path:?} in the guest's view of the host, which takes 16 million names and 7 TiB"
     ))
-}
-
-/// Reads a file of the view, and fetches what it reads.
-struct FileReader<'a> {
-    fetcher: &'a mut Fetcher,
-    disk: &'a Disk,
-    first_block: u64,
-    bytes: u64,
-    position: u64,
-}
-
-impl Read for FileReader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = usize::try_from(self.bytes.saturating_sub(self.position)).unwrap_or(usize::MAX);
-        let length = buffer.len().min(left);
-        let offset = offset_of(self.first_block) + self.position.min(self.bytes);
-        let read_block = |block, page: &mut Page| self.fetcher.read_ahead(block, page, self.disk);
-        if blocks::read_range(offset, &mut buffer[..length], read_block)? == Availability::Missing {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        self.position += length as u64;
-        Ok(length)
-    }
-}
-
-impl Seek for FileReader<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = match to {
-            SeekFrom::Start(offset) => offset,
-            SeekFrom::End(distance) => self.bytes.saturating_add_signed(distance),
-            SeekFrom::Current(distance) => self.position.saturating_add_signed(distance),
-        };
-        Ok(self.position)
-    }
 }

@@ -13,7 +13,7 @@ use simuboost_store::BaseImage;
 
 use crate::layout::{IMAGE, VIEW};
 use crate::rules::Scope;
-use crate::{Discovery, HostAccess, LiveView, Rules, StoredView};
+use crate::{Discovery, Fetching, HostAccess, LiveView, Rules, StoredView};
 
 struct Zeros;
 
@@ -117,6 +117,25 @@ fn a_stored_view_gives_what_was_read_and_nothing_else() {
     assert_eq!(view.failed_reads(), 1);
     let held: Vec<_> = crate::files(&disk).unwrap().into_iter().map(|file| file.path).collect();
     assert_eq!(held, [root.join(&names[699]), odd_name]);
+}
+
+#[test]
+fn for_fast_mode_a_file_is_fetched_whole_once_it_is_read_out_of_order() {
+    let (_directory, root) = tree(&["file"]);
+    fs::write(root.join("file"), [7; 10 * 4096]).unwrap();
+    for (fetching, second_block, is_whole) in
+        [(Fetching::AsRead, 5, false), (Fetching::WholeIfScattered, 1, false), (Fetching::WholeIfScattered, 5, true)]
+    {
+        let disk = empty_disk();
+        let view = LiveView::create(showing(&root), &[], &disk, Box::new(drop)).unwrap().with_fetching(fetching);
+        let reader = Reader { view: &view, disk: &disk };
+        let inode = reader.bytes(reader.look_up(&root.join("file")).unwrap() * 32, 64).unwrap();
+        for block in [0, second_block] {
+            reader.bytes((number(&inode[16..20]) + block) * 4096, 4096).unwrap();
+        }
+        let file = crate::files(&disk).unwrap().remove(0);
+        assert_eq!(io::read_to_string(file.content(&disk)).is_ok(), is_whole);
+    }
 }
 
 #[test]

@@ -163,6 +163,12 @@ impl FreeRun<'_> {
         // nothing about how it would have ended.
         let ran_out_of_files = vm.disk.has_lacked_host_files() && guest_ending(&self.interval.end_cut).is_none();
         let ending = watch.ending(vm.qemu.qmp.shutdown()).filter(|&it| it != Ending::Exited || !ran_out_of_files);
+        if ending.is_some() && vm.disk.has_lacked_host_files() {
+            self.control.context.note(
+                "a simulation got an I/O error for a host file that the recording had not read; if that makes it fail, \
+                 record in exact mode, or with --isolate and --copy",
+            );
+        }
         let ending = ending.map(|ending| GuestEnding { ending, command_status: watch.command_status() });
         let distance = self.keeps.distance.then(|| distance(self.interval, &mut ram, vm)).transpose()?;
         let times = Replayed {

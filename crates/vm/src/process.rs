@@ -3,6 +3,7 @@
 use crate::VmConfig;
 use crate::recorded_log::RecordedLog;
 use crate::served_disk::{HostFiles, ServedDisk};
+use simuboost_hostview::Fetching;
 use simuboost_memory::{MemoryFile, Resumed};
 use simuboost_qemu::{Launch, Qemu, Role};
 use simuboost_run::{Error, Result, View, on};
@@ -62,8 +63,9 @@ impl Vm {
             Start::Boot(image) => image,
             Start::Checkpoint(checkpoint) => Arc::new(View(checkpoint.clone()).into_disk(config.disk_bytes)),
         };
-        let host_files = config.has_host_view.then_some(setup.host_files);
-        let (disk, disk_socket) = ServedDisk::start(image, host_files, setup.scratch_dir)?;
+        let fetching = if config.machine.is_exact() { Fetching::AsRead } else { Fetching::WholeIfScattered };
+        let view = config.has_host_view.then_some((setup.host_files, fetching));
+        let (disk, disk_socket) = ServedDisk::start(image, view, setup.scratch_dir)?;
         let writes_log = setup.role.writes_log(&config.machine);
         let log = writes_log.then(|| RecordedLog::new(setup.log)).transpose()?;
         let qemu = Qemu::spawn(Launch {

@@ -1,7 +1,7 @@
 //! A disk and the thread that serves it to one QEMU.
 
 use simuboost_disk::Disk;
-use simuboost_hostview::{ExtraFile, HostAccess, LiveView, MissListener, Rules, StoredView};
+use simuboost_hostview::{ExtraFile, Fetching, HostAccess, LiveView, MissListener, Rules, StoredView};
 use simuboost_run::{Result, View, on};
 use simuboost_store::{BaseImage, Checkpoint};
 use std::os::unix::net::UnixStream;
@@ -27,7 +27,7 @@ pub enum HostFiles<'a> {
 
 impl HostFiles<'_> {
     /// Returns the disk with the view, and the view itself if it is a stored one.
-    fn add_to(self, disk: Disk) -> std::io::Result<(Disk, Option<Arc<StoredView>>)> {
+    fn add_to(self, disk: Disk, fetching: Fetching) -> std::io::Result<(Disk, Option<Arc<StoredView>>)> {
         let stored = |disk: Disk, view| {
             let view = Arc::new(view);
             Ok((disk.with_area(Arc::<StoredView>::clone(&view)), Some(view)))
@@ -40,7 +40,7 @@ impl HostFiles<'_> {
                 LiveView::resume(View(last.clone()).whole_disk(), access, &disk, listener)?
             }
         };
-        Ok((disk.with_area(Arc::new(live)), None))
+        Ok((disk.with_area(Arc::new(live.with_fetching(fetching))), None))
     }
 }
 
@@ -57,13 +57,13 @@ impl ServedDisk {
     /// Also returns the socket for QEMU. The thread ends when that is closed.
     pub fn start(
         base: Arc<dyn BaseImage>,
-        host_files: Option<HostFiles<'_>>,
+        view: Option<(HostFiles<'_>, Fetching)>,
         scratch_dir: &Path,
     ) -> Result<(Self, UnixStream)> {
         let failed = || on("set up the guest's disk in", scratch_dir);
         let disk = Disk::new(base, scratch_dir).map_err(failed())?;
-        let (disk, stored_view) = match host_files {
-            Some(host_files) => host_files.add_to(disk).map_err(failed())?,
+        let (disk, stored_view) = match view {
+            Some((host_files, fetching)) => host_files.add_to(disk, fetching).map_err(failed())?,
             None => (disk, None),
         };
         let (server, client) = UnixStream::pair().map_err(failed())?;
