@@ -27,7 +27,11 @@ impl<'a> SmallDisk<'a> {
         let script = "mkdir small; mount -t tmpfs -o size=200M none small
             setpriv --pdeathsig KILL \"$0\" record -o small/r \"$@\"; status=$?; cp -r small/r r; exit $status";
         let mut command = sandbox.program("unshare");
-        command.args(["-rm", "sh", "-c", script, BINARY]).args(words.split(' ')).args(more).stdin(Stdio::piped());
+        command
+            .args(["-rm", "sh", "-c", script, BINARY])
+            .args(words.split_whitespace())
+            .args(more)
+            .stdin(Stdio::piped());
         let recorder = sandbox.spawn(command);
         let mount = format!("/proc/{}/cwd/small", recorder.child.id()).into();
         Some(Self { recorder, mount })
