@@ -2,11 +2,12 @@
 
 use crate::guest_ram::GuestRam;
 use crate::protocol::{
-    CONTROL_FD, COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER, READ_RAM, RELEASE_CLOCK, TAKE_KVM_LOG,
-    UNDO_SHUTDOWN, WRITE_RAM,
+    CONTROL_FD, COUNT_INPUT, FINISH_JOB, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER, READ_RAM, RELEASE_CLOCK,
+    START_JOB, TAKE_KVM_LOG, UNDO_SHUTDOWN, WRITE_RAM,
 };
-use crate::{clock, counter, create, die, kvm, log, shutdown};
+use crate::{clock, counter, create, die, kvm, log, next_interval, shutdown};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, IoSlice, Read, Write};
 use std::mem::MaybeUninit;
@@ -50,6 +51,12 @@ fn argument(mut socket: &UnixStream) -> io::Result<u64> {
     Ok(u64::from_ne_bytes(bytes))
 }
 
+fn path_argument(socket: &UnixStream) -> io::Result<CString> {
+    let mut bytes = Vec::new();
+    socket.take(argument(socket)?).read_to_end(&mut bytes)?;
+    Ok(CString::new(bytes)?)
+}
+
 fn serve(mut socket: &UnixStream, ram: GuestRam) -> io::Result<std::convert::Infallible> {
     loop {
         let mut request = [0];
@@ -61,6 +68,8 @@ fn serve(mut socket: &UnixStream, ram: GuestRam) -> io::Result<std::convert::Inf
             RELEASE_CLOCK => clock::release(),
             COUNT_INPUT => answer = log::inputs(),
             UNDO_SHUTDOWN => answer = shutdown::undo().into(),
+            FINISH_JOB => answer = next_interval::finish_job().into(),
+            START_JOB => next_interval::start_job(&path_argument(socket)?)?,
             READ_RAM => answer = ram.read(argument(socket)?)?,
             WRITE_RAM => {
                 let offset = argument(socket)?;

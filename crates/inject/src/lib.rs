@@ -1,7 +1,7 @@
 //! The library that is preloaded into QEMU, so that the supervisor can do what QMP cannot.
 //!
-//! It hooks a few libc functions, so one build serves every QEMU; only [`riscv`] and [`shutdown`] use symbols of
-//! QEMU's. Nothing happens until QEMU allocates guest RAM, which keeps it harmless in wrapper scripts.
+//! It hooks a few libc functions, so one build serves every QEMU; only [`next_interval`], [`riscv`] and [`shutdown`] use
+//! symbols of QEMU's. Nothing happens until QEMU allocates guest RAM, which keeps it harmless in wrapper scripts.
 
 mod clock;
 mod control;
@@ -12,6 +12,7 @@ mod guest_ram;
 mod idle;
 mod kvm;
 mod log;
+mod next_interval;
 mod protocol;
 mod ram;
 mod riscv;

@@ -18,6 +18,8 @@ pub const FLASH_BYTES_VARIABLE: &str = "SIMUBOOST_FLASH_BYTES";
 pub const RISCV_STATE_VARIABLE: &str = "SIMUBOOST_RISCV_STATE";
 /// The name under which QEMU opens the replay log.
 pub const LOG_PATH: &str = "/proc/self/fd/102";
+/// How many end events close that log. QEMU reads ahead, and must not meet the end of the file.
+pub const LOG_END_EVENTS: usize = 3;
 
 /// Writes out the buffered end of the replay log. Answers 0 or an `errno`.
 pub const FLUSH_LOG: u8 = b'f';
@@ -29,6 +31,10 @@ pub const RELEASE_CLOCK: u8 = b'r';
 pub const COUNT_INPUT: u8 = b'i';
 /// Makes a machine that has shut down a paused one. Answers 1 if it could.
 pub const UNDO_SHUTDOWN: u8 = b'u';
+/// Makes our plugin write its results, if the stopped replay can go on into the next interval. Answers 1 if so.
+pub const FINISH_JOB: u8 = b'e';
+/// Prepares for that interval. Takes a length, which the name of its directory follows.
+pub const START_JOB: u8 = b'j';
 /// Answers where the mapping of guest RAM that KVM uses starts.
 pub const KVM_ALIAS: u8 = b'a';
 /// Reads and clears KVM's dirty log. Answers a length, which a bitmap of that many bytes follows.

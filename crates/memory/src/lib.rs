@@ -15,7 +15,7 @@ mod userfault;
 pub use abilities::Abilities;
 pub use file::MemoryFile;
 pub use pool::Batch;
-pub use restore::{Replica, RestoreKind, Resumed, Watch};
+pub use restore::{PausedWatch, Replica, RestoreKind, Resumed, Watch};
 pub use track::{Activation, CopyCounts, KvmLog, Sink, Tracker, TrackerKind, Tracking, start_tracker};
 pub use userfault::RemoteRam;
 

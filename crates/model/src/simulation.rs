@@ -62,6 +62,9 @@ pub struct IntervalReport {
     pub attempts: u32,
     /// Whether it was left by an earlier, unfinished simulation.
     pub resumed: bool,
+    /// Whether its QEMU went on from the interval before it, and so loaded no checkpoint.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub continued: bool,
     /// Which worker replayed it.
     pub worker: u32,
     /// On which host, in a cluster.

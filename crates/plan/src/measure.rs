@@ -40,8 +40,6 @@ impl Measurements {
         let serial: f64 = costs.iter().sum();
         let simulated: f64 = whole(simulation).map(work_seconds).sum();
         let searched: f64 = whole(simulation).map(search_seconds).sum();
-        let loads: f64 = whole(simulation).map(|interval| interval.load_seconds + interval.verify_seconds).sum();
-        let loads = loads - searched;
         let paused: f64 = checkpoints[1..].iter().map(|checkpoint| checkpoint.cut.pause_ms / 1e3).sum();
         // A document that does not give the sequential part is taken to have no other.
         let sequential_merge = Some(simulation.merge_sequential_seconds).filter(|&seconds| seconds > 0.0);
@@ -50,7 +48,7 @@ impl Measurements {
             logging_slowdown: running / workload_seconds,
             simulation_slowdown: serial / workload_seconds,
             pause_seconds: paused / samples.len() as f64,
-            load_seconds: loads / whole(simulation).count() as f64 + turnaround_seconds(simulation),
+            load_seconds: load_seconds(simulation) + turnaround_seconds(simulation),
             merge_fraction: (sequential_merge.unwrap_or(simulation.merge_seconds) / simulated).clamp(0.0, 1.0),
         };
         figures.check()?;
@@ -71,6 +69,16 @@ impl Measurements {
 /// The intervals whose times hold for the whole interval. A sampled window's do not.
 fn whole(simulation: &Simulation) -> impl Iterator<Item = &IntervalReport> {
     simulation.intervals.iter().filter(|interval| interval.verified || interval.joined.is_some())
+}
+
+/// The mean time to load and verify an interval. Those that needed no load are left out, since many workers have few
+/// of them.
+fn load_seconds(simulation: &Simulation) -> f64 {
+    let loaded = whole(simulation).filter(|interval| !interval.continued);
+    let overhead =
+        |interval: &IntervalReport| interval.load_seconds + interval.verify_seconds - search_seconds(interval);
+    let seconds: Vec<f64> = loaded.map(overhead).collect();
+    seconds.iter().sum::<f64>() / seconds.len().max(1) as f64
 }
 
 /// The part of an interval's load time that grows with its length: the search for its landmarks, less the start of

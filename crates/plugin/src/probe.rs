@@ -1,8 +1,9 @@
 //! The callbacks that QEMU makes while the guest runs.
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint};
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -24,7 +25,8 @@ use crate::targets::Targets;
 use crate::turns::Turns;
 
 /// The one probe. QEMU makes the running callbacks from its one CPU thread, none inside another, and the exit callback
-/// from that thread or after it has stopped it; so each callback has the probe to itself.
+/// from that thread or after it has stopped it. Jobs change only while the guest is stopped. So each callback has the
+/// probe to itself.
 static PROBE: AtomicPtr<Probe> = AtomicPtr::new(null_mut());
 
 struct Probe {
@@ -122,12 +124,24 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
     // SAFETY: `id` is this plugin's, and the probe that the callbacks use is in place.
     unsafe {
         on_translation(id, if skip_until > 0 { translated_to_skip } else { translated }, 0);
-        on_exit(id, exiting, 0);
+        on_exit(id, finish_job, 0);
     }
+    offer_further_jobs();
     Ok(())
 }
 
-/// Only for use at the start of a running callback; see [`PROBE`].
+/// Tells the library that is preloaded into QEMU, if there is one, how to end a job and start the next.
+fn offer_further_jobs() {
+    type Register = unsafe extern "C" fn(unsafe extern "C" fn(), unsafe extern "C" fn(*const c_char));
+    // SAFETY: the signature is that of the library, which is built together with this plugin.
+    unsafe {
+        if let Ok(register) = api::find::<Register>(c"simuboost_register_jobs") {
+            register(finish_job, start_job);
+        }
+    }
+}
+
+/// Only for use at the start of a callback; see [`PROBE`].
 #[inline(always)]
 unsafe fn probe<'a>() -> &'a mut Probe {
     // SAFETY: callbacks are registered after the probe is stored, and have it to themselves.
@@ -191,7 +205,7 @@ unsafe extern "C" fn skipped() {
         let Probe { qemu, id, dir, .. } = probe();
         pause_if_asked(dir);
         (qemu.on_translation)(*id, translated, 0);
-        (qemu.on_exit)(*id, exiting, 0);
+        (qemu.on_exit)(*id, finish_job, 0);
     }
 }
 
@@ -400,9 +414,18 @@ unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const V
     }
 }
 
-unsafe extern "C" fn exiting() {
-    // SAFETY: QEMU makes this callback once and last; the pointer came from a box.
-    let probe = unsafe { Box::from_raw(PROBE.swap(null_mut(), Ordering::Acquire)) };
+/// Starts on the interval that follows the finished one. Its job has the same analyses, and no window.
+unsafe extern "C" fn start_job(dir: *const c_char) {
+    // SAFETY: the guest is stopped, and the caller passes a C string.
+    let (probe, dir) = unsafe { (probe(), CStr::from_ptr(dir)) };
+    probe.dir = OsStr::from_bytes(dir.to_bytes()).into();
+    let job = Job::open(&probe.dir, probe.arch, probe.cpus).unwrap_or_else(|cause| fail(&cause));
+    probe.stream.start_next(job);
+}
+
+unsafe extern "C" fn finish_job() {
+    // SAFETY: the guest is stopped, or QEMU is exiting.
+    let probe = unsafe { probe() };
     let count = probe.started::<true>();
     let progress = probe.stream.finish(count, probe.skipped).unwrap_or_else(|cause| fail(&cause));
     let path = probe.dir.join(files::PROGRESS);

@@ -18,6 +18,7 @@ use simuboost_analysis::{Error, Observer, Part};
 use simuboost_arch::Arch;
 use simuboost_landmark::{Progress, Selection};
 
+use crate::renumber::Renumbered;
 use crate::x86;
 
 /// A batch ends at about this size, so that it stays in the host's first-level cache.
@@ -67,9 +68,10 @@ fn distance(from: u64, to: u64) -> u32 {
     u32::try_from(to.wrapping_sub(from)).unwrap_or(u32::MAX)
 }
 
-/// The events of one interval, on their way to an observer.
+/// The events of an interval, on their way to its observer.
 pub struct Stream {
-    observer: Box<dyn Observer>,
+    /// There is none between two intervals.
+    observer: Option<Box<dyn Observer>>,
     /// In a joined interval, it decides what the observer sees.
     pub selection: Option<Selection>,
     arch: Arch,
@@ -102,7 +104,7 @@ pub struct Stream {
 impl Stream {
     pub fn new(observer: Box<dyn Observer>, arch: Arch, drop_interrupt_delivery: bool) -> Stream {
         Stream {
-            observer,
+            observer: Some(observer),
             selection: None,
             arch,
             drop_interrupt_delivery,
@@ -150,7 +152,9 @@ impl Stream {
         });
         let restart_pc = |it: &Instruction| if (code.can_follow_itself)(it.bytes()) { NO_PC } else { it.pc };
         self.restart_pcs.extend(block.instructions.iter().map(restart_pc));
-        self.observer.block(id, &block, page);
+        if let Some(observer) = &mut self.observer {
+            observer.block(id, &block, page);
+        }
         self.blocks.push(block);
         id
     }
@@ -256,14 +260,24 @@ impl Stream {
 
     /// Ends the interval after `counter` instructions have started, and `skipped` ran before those. Says how far the
     /// selection got, if there is one.
-    pub fn finish(mut self, counter: u64, skipped: u64) -> Result<Option<Progress>, Error> {
+    pub fn finish(&mut self, counter: u64, skipped: u64) -> Result<Option<Progress>, Error> {
         self.leave(counter, ELSEWHERE);
         if let Err(Stop::Failed(error)) = self.flush() {
             return Err(*error);
         }
-        self.observer.skipped(skipped);
-        self.observer.finish(&self.blocks)?;
-        Ok(self.selection.map(|selection| selection.progress()))
+        if let Some(mut observer) = self.observer.take() {
+            observer.skipped(skipped);
+            observer.finish(&self.blocks)?;
+        }
+        Ok(self.selection.as_ref().map(Selection::progress))
+    }
+
+    /// Starts the interval after the one that has finished. QEMU's translations stay valid.
+    pub fn start_next(&mut self, observer: impl Observer + 'static) {
+        self.observer = Some(Box::new(Renumbered::new(observer)));
+        self.running = Translation(0);
+        self.running_outline.may_switch_address_space = true;
+        self.first = 0;
     }
 
     #[inline]
@@ -339,9 +353,7 @@ impl Stream {
 
     #[inline(never)]
     fn flush(&mut self) -> Result<(), Stop> {
-        if self.steps.is_empty() {
-            return Ok(());
-        }
+        let Some(observer) = self.observer.as_mut().filter(|_| !self.steps.is_empty()) else { return Ok(()) };
         let batch = Batch {
             blocks: &self.blocks,
             cpu: self.cpu,
@@ -358,15 +370,15 @@ impl Stream {
             selection.select(&batch, batch.steps.iter().map(in_user_code).sum::<u32>().into())
         });
         let observed = match selected {
-            _ if selected == all => self.observer.batch(&batch),
+            _ if selected == all => observer.batch(&batch),
             (_, 0) => Ok(()),
-            (first_step, instructions) => self.observer.batch(&Part::of(&batch, first_step, instructions).batch()),
+            (first_step, instructions) => observer.batch(&Part::of(&batch, first_step, instructions).batch()),
         };
         observed.map_err(|error| Stop::Failed(error.into()))?;
+        let is_over = observer.has_seen_enough() || self.selection.as_ref().is_some_and(Selection::is_over);
         self.first += u64::from(std::mem::take(&mut self.instructions));
         self.steps.clear();
         self.keep_accesses(0);
-        let is_over = self.observer.has_seen_enough() || self.selection.as_ref().is_some_and(Selection::is_over);
         if is_over { Err(Stop::SeenEnough) } else { Ok(()) }
     }
 }

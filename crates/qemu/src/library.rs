@@ -1,15 +1,17 @@
 //! The supervisor's end of the socket to the library inside QEMU.
 
 use crate::protocol::{
-    COUNT_INPUT, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER, READ_RAM, RELEASE_CLOCK, TAKE_KVM_LOG,
-    UNDO_SHUTDOWN, WRITE_RAM,
+    COUNT_INPUT, FINISH_JOB, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER, READ_RAM, RELEASE_CLOCK, START_JOB,
+    TAKE_KVM_LOG, UNDO_SHUTDOWN, WRITE_RAM,
 };
 use crate::{Error, failed};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use simuboost_memory::{Activation, KvmLog, RemoteRam};
 use std::io::{self, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// Requests to the preloaded library. QEMU ends when the last clone is dropped, also if the supervisor is killed.
@@ -42,9 +44,13 @@ impl Library {
     fn ask_with(&self, request: u8, arguments: &[u64]) -> Result<u64, Error> {
         let mut message = vec![request];
         message.extend(arguments.iter().flat_map(|argument| argument.to_ne_bytes()));
+        self.exchange(&message)
+    }
+
+    fn exchange(&self, message: &[u8]) -> Result<u64, Error> {
         let mut socket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut answer = [0; 8];
-        socket.write_all(&message).and_then(|()| socket.read_exact(&mut answer)).map_err(|_| Error::Gone)?;
+        socket.write_all(message).and_then(|()| socket.read_exact(&mut answer)).map_err(|_| Error::Gone)?;
         Ok(u64::from_ne_bytes(answer))
     }
 
@@ -68,6 +74,19 @@ impl Library {
 
     pub(crate) fn undo_shutdown(&self) -> Result<bool, Error> {
         Ok(self.ask(UNDO_SHUTDOWN)? == 1)
+    }
+
+    /// With the guest stopped: makes our plugin write its results, as it otherwise does when QEMU exits. It does nothing,
+    /// and returns false, if this QEMU could not go on afterwards.
+    pub fn finish_job(&self) -> Result<bool, Error> {
+        Ok(self.ask(FINISH_JOB)? == 1)
+    }
+
+    /// After that: starts our plugin on the job in `dir`, and QEMU on what was [appended](crate::ReplayLog::extend) to
+    /// its log.
+    pub fn start_job(&self, dir: &Path) -> Result<(), Error> {
+        let name = dir.as_os_str().as_bytes();
+        self.exchange(&[&[START_JOB][..], &(name.len() as u64).to_ne_bytes(), name].concat()).map(drop)
     }
 
     /// Eight bytes of guest RAM, as a little-endian number.

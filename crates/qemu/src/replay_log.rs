@@ -1,5 +1,6 @@
 //! QEMU's replay log: cutting it into pieces that stand alone, and joining pieces into a log to replay.
 
+use crate::protocol::LOG_END_EVENTS;
 use crate::{Error, Program, failed};
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -143,10 +144,21 @@ impl ReplayLog {
         let mut log = Self { file: BufWriter::new(file), omits_due_timers: reader.version.fires_timers_on_load() };
         log.write(&reader.log_version)?;
         log.write(&[0; 13])?;
-        // A paused QEMU reads on in the log, and drops a clock warp that falls due there. Only a running one takes
-        // this event, which does nothing.
-        log.write(&[INPUT_SYNC])?;
+        log.hold_paused_reader()?;
         Ok(log)
+    }
+
+    /// Goes on in a file that [`ReplayLog::finish`] has returned, for a QEMU that has reached its end.
+    pub fn extend(file: File) -> Result<Self, Error> {
+        let mut log = Self { file: BufWriter::new(file), omits_due_timers: false };
+        log.hold_paused_reader()?;
+        Ok(log)
+    }
+
+    /// A paused QEMU reads on in the log, and drops a clock warp that falls due there. Only a running one takes this
+    /// event, which does nothing.
+    fn hold_paused_reader(&mut self) -> Result<(), Error> {
+        self.write(&[INPUT_SYNC])
     }
 
     /// Adds the next interval.
@@ -161,7 +173,8 @@ impl ReplayLog {
     /// Ends it with a shutdown, which pauses the machine exactly there. `replay-break` would race with an
     /// interrupt at the same instruction.
     pub fn finish(mut self) -> Result<File, Error> {
-        self.write(&[GUEST_SHUTDOWN, END, END, END])?;
+        self.write(&[GUEST_SHUTDOWN])?;
+        self.write(&[END; LOG_END_EVENTS])?;
         self.file.into_inner().map_err(|error| failed("write a replay log in TMPDIR")(error.into_error()))
     }
 

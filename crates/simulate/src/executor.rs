@@ -26,6 +26,8 @@ pub(crate) struct Outcome {
 pub(crate) enum Verdict {
     /// It repeated the recording.
     Verified,
+    /// It did so in the QEMU that had just replayed the span before it.
+    Continued,
     /// It ran from a fast recording's checkpoint to the landmarks of the next.
     Joined(Joined),
     /// It ran windows without a replay log.

@@ -7,6 +7,7 @@ use crate::instruments::Instruments;
 use crate::joined::JoinedInterval;
 use crate::launcher::Launcher;
 use crate::options::SimulateOptions;
+use crate::queue::Assignment;
 use crate::replay::{ExactReplay, ReplaySettings};
 use crate::sampling::Sampling;
 use crate::tools::Tools;
@@ -85,8 +86,15 @@ impl LocalExecutors {
         })
     }
 
+    /// Whether a QEMU can go on from one interval into the next. Another's plugin writes its results only when QEMU exits,
+    /// and a replay without analyses is there to show that each checkpoint loads.
+    pub(crate) fn can_continue(&self) -> bool {
+        let has_only_analyses = !self.instruments.analyses.is_empty() && self.instruments.plugins.is_empty();
+        has_only_analyses && matches!(self.method, Method::Exact(ReplaySettings { warmup: 0, .. }))
+    }
+
     /// An executor with guest RAM of its own.
-    pub(crate) fn create(&self) -> Result<Box<dyn Executor>> {
+    pub(crate) fn create(&self, assignment: Assignment) -> Result<Box<dyn Executor>> {
         // The log of written pages ends with QEMU, and a window ends QEMU.
         let logs_writes = self.can_log_writes && self.method.is_exact();
         let replica = Replica::new(self.launcher.run.description.machine.memory_bytes, self.restore, logs_writes)?;
@@ -95,9 +103,15 @@ impl LocalExecutors {
         let control = self.control.clone();
         let stall_timeout = self.stall_timeout;
         Ok(match &self.method {
-            Method::Exact(settings) => {
-                Box::new(ExactReplay { settings: *settings, replica, launcher, instruments, control })
-            }
+            Method::Exact(settings) => Box::new(ExactReplay {
+                settings: *settings,
+                assignment,
+                idle: None,
+                replica,
+                launcher,
+                instruments,
+                control,
+            }),
             Method::Joined => Box::new(JoinedInterval { replica, launcher, instruments, control, stall_timeout }),
             Method::Sampled(sampling) => {
                 let joiner = JoinedInterval { replica, launcher, instruments, control, stall_timeout };

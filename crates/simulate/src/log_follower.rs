@@ -17,7 +17,11 @@ const POLL: Duration = Duration::from_millis(200);
 /// Puts pieces of a log together to one that QEMU can replay.
 pub(crate) fn log_file(launcher: &Launcher, pieces: impl IntoIterator<Item = Result<LogPiece>>) -> Result<File> {
     let file = tempfile::tempfile().map_err(on("create a file in", std::env::temp_dir()))?;
-    let mut log = ReplayLog::new(file, &launcher.config.program)?;
+    complete_log(ReplayLog::new(file, &launcher.config.program)?, pieces)
+}
+
+/// Adds pieces to a log, and ends it.
+pub(crate) fn complete_log(mut log: ReplayLog, pieces: impl IntoIterator<Item = Result<LogPiece>>) -> Result<File> {
     for piece in pieces {
         log.push(&piece?)?;
     }

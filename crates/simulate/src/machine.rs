@@ -9,7 +9,7 @@ use crate::local::{LocalExecutors, Method};
 use crate::merger::Merger;
 use crate::options::{Pieces, SimulateOptions};
 use crate::order::InOrder;
-use crate::queue::Semaphore;
+use crate::queue::{Assignment, Semaphore};
 use crate::remote::{RemoteExecutor, RemoteWorkers};
 use crate::results::{Request, ResultsDir};
 use crate::scheduler::Scheduler;
@@ -53,10 +53,12 @@ impl MachineSimulation<'_> {
         let results = &open_results(run, options, local, context)?;
         let remote_workers = remote.as_deref();
         let joins = &Joins::new(&local.launcher, context, options.keep);
+        let may_continue = remote.is_none() && options.pieces == Pieces::Intervals && local.can_continue();
+        let assignment = if may_continue { Assignment::Stretches } else { Assignment::Single };
         let create_executor = || -> Result<Box<dyn Executor + '_>> {
             let inner: Box<dyn Executor + '_> = match remote_workers {
                 Some(workers) => Box::new(RemoteExecutor { workers, run, control }),
-                None => local.create()?,
+                None => local.create(assignment)?,
             };
             Ok(match (&local.method, &joined_numbers) {
                 (_, Some(firsts)) => Box::new(WithNumbers { firsts, inner }),
@@ -66,8 +68,17 @@ impl MachineSimulation<'_> {
             })
         };
         let plugins = &local.instruments.plugins;
-        let scheduler =
-            Scheduler { run, results, create_executor: &create_executor, workers, limit, plugins, control, began };
+        let scheduler = Scheduler {
+            run,
+            results,
+            create_executor: &create_executor,
+            workers,
+            assignment,
+            limit,
+            plugins,
+            control,
+            began,
+        };
         let mut order = InOrder::new(CheckpointId(options.from), local.method.is_exact().then_some(&scheduler));
         let mut merger = Merger::new(options, results, control)?;
 

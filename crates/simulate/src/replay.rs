@@ -1,15 +1,19 @@
 //! The executor for exact recordings: it loads a checkpoint into a fresh QEMU, replays the log, and verifies the end.
+//!
+//! A new QEMU has to translate all the guest's code again. So where it can, a QEMU that has verified stays, and goes on
+//! if the worker's next span starts there.
 
 use crate::control::Control;
 use crate::executor::{Executor, Outcome, Replayed, Verdict};
 use crate::instruments::{Instruments, plugin_log};
 use crate::launcher::Launcher;
-use crate::log_follower::{LogFollower, log_file};
+use crate::log_follower::{LogFollower, complete_log, log_file};
+use crate::queue::Assignment;
 use crate::verification;
 use serde_json::json;
-use simuboost_memory::{Replica, Watch};
+use simuboost_memory::{PausedWatch, Replica, Watch};
 use simuboost_model::{CheckpointId, Span};
-use simuboost_qemu::{Arch, DeviceState, LogPiece, Plugin, Role};
+use simuboost_qemu::{Arch, DeviceState, LogPiece, Plugin, ReplayLog, Role};
 use simuboost_run::{DEVICES, Event, LOG, Mismatch, Result, on};
 use simuboost_store::{Checkpoint, Store};
 use simuboost_vm::Vm;
@@ -30,10 +34,20 @@ pub(crate) struct ReplaySettings {
 
 pub(crate) struct ExactReplay {
     pub settings: ReplaySettings,
+    pub assignment: Assignment,
+    pub idle: Option<IdleQemu>,
     pub replica: Replica,
     pub launcher: Arc<Launcher>,
     pub instruments: Arc<Instruments>,
     pub control: Control,
+}
+
+/// A QEMU that has verified against a checkpoint, and is stopped there.
+pub(crate) struct IdleQemu {
+    reached: CheckpointId,
+    vm: Vm,
+    ram: PausedWatch,
+    log: File,
 }
 
 impl Executor for ExactReplay {
@@ -51,22 +65,22 @@ impl Executor for ExactReplay {
         self.control.context.report(Event::Queued(warmup.0));
 
         // A warm-up would count twice in the built-in analyses, so they then get a replay of their own.
-        let times = if analyses.is_some() && with_warmup != span {
+        if analyses.is_some() && with_warmup != span {
             self.control.context.report(Event::Queued(run.instructions(span)?.0));
-            let mut times = self.replay(with_warmup, None, &plugins, dir)?;
-            times.add(&self.replay(span, analyses, &[], dir)?);
-            times
+            let mut outcome = self.replay(with_warmup, None, &plugins, dir)?;
+            outcome.times.add(&self.replay(span, analyses, &[], dir)?.times);
+            Ok(outcome)
         } else {
-            self.replay(with_warmup, analyses, &plugins, dir)?
-        };
-        Ok(Outcome { verdict: Verdict::Verified, times })
+            self.replay(with_warmup, analyses, &plugins, dir)
+        }
     }
 }
 
 impl ExactReplay {
     /// Replays `span` in one QEMU, and fails unless that repeats the recording.
-    fn replay(&mut self, span: Span, analyses: Option<&File>, plugins: &[Plugin], dir: &Path) -> Result<Replayed> {
+    fn replay(&mut self, span: Span, analyses: Option<&File>, plugins: &[Plugin], dir: &Path) -> Result<Outcome> {
         let began = Instant::now();
+        let idle = self.idle.take().filter(|idle| idle.reached == span.start);
         let start = self.launcher.store.checkpoint(span.start)?;
         let devices = DeviceState::parse(start.attachment(DEVICES)?)?;
         let run = &self.launcher.run;
@@ -79,19 +93,35 @@ impl ExactReplay {
         };
         let end = self.launcher.store.checkpoint(span.end)?;
         let store = &self.launcher.store;
-        let mut replay = Replay { follower, store, arch: run.description.machine.arch, start, end, progress: 0 };
+        let arch = run.description.machine.arch;
+        let keeps_qemu = self.assignment == Assignment::Stretches && follower.ending.is_none();
+        let mut replay = Replay { follower, store, arch, start, end, dir, keeps_qemu, began, progress: 0 };
         let piece = |interval: Span| {
             let events = self.launcher.store.checkpoint(interval.end)?.attachment(LOG)?;
             Ok(LogPiece::parse(events, run.instructions(interval)?.0)?)
         };
-        let log = log_file(&self.launcher, span.interval_ends().filter_map(Span::ending_at).map(piece))?;
-        let plugin_log = plugin_log(plugins, dir)?;
-        let analyses = analyses.map(|library| (library, dir));
-        let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
-        let mut vm = self.launcher.spawn(&self.replica, [&replay.start, &replay.end], &log, role)?;
-        let times = replay.drive(&mut vm, &mut self.replica, began);
+        let pieces = span.interval_ends().filter_map(Span::ending_at).map(piece);
+
+        let verdict = if idle.is_some() { Verdict::Continued } else { Verdict::Verified };
+        let (mut vm, log, paused) = if let Some(idle) = idle {
+            (idle.vm, complete_log(ReplayLog::extend(idle.log)?, pieces)?, Some(idle.ram))
+        } else {
+            let log = log_file(&self.launcher, pieces)?;
+            let plugin_log = plugin_log(plugins, dir)?;
+            let analyses = analyses.map(|library| (library, dir));
+            let role = Role::Replay { analyses, plugins, plugin_log: plugin_log.as_ref() };
+            (self.launcher.spawn(&self.replica, [&replay.start, &replay.end], &log, role)?, log, None)
+        };
+        let times = match replay.drive(&mut vm, &mut self.replica, paused) {
+            Ok((times, Some(ram))) => {
+                let idle = self.idle.insert(IdleQemu { reached: span.end, vm, ram, log });
+                idle.vm.save_output(dir).map(|()| times)
+            }
+            ended => vm.finish(dir, ended.map(|(times, _)| times)),
+        };
         // The instructions of a failed replay await simulation again.
-        vm.finish(dir, times).inspect_err(|_| self.control.context.report(Event::Queued(replay.progress)))
+        let times = times.inspect_err(|_| self.control.context.report(Event::Queued(replay.progress)))?;
+        Ok(Outcome { verdict, times })
     }
 }
 
@@ -102,15 +132,25 @@ struct Replay<'a> {
     arch: Arch,
     start: Checkpoint,
     end: Checkpoint,
+    /// Where the analyses write.
+    dir: &'a Path,
+    /// Whether QEMU is to stay afterwards, if it can.
+    keeps_qemu: bool,
+    began: Instant,
     /// How many instructions have been announced as simulated.
     progress: u64,
 }
 
 impl Replay<'_> {
-    fn drive(&mut self, vm: &mut Vm, replica: &mut Replica, began: Instant) -> Result<Replayed> {
-        let mut ram = vm.load_replica(replica, &self.start, &self.end, self.follower.devices.bytes())?;
-        vm.qemu.qmp.call([("cont", json!({}))])?;
-        let load = began.elapsed();
+    /// A QEMU that is at `start` already comes with its `paused` RAM. One that stays at `end` returns that.
+    fn drive(
+        &mut self,
+        vm: &mut Vm,
+        replica: &mut Replica,
+        paused: Option<PausedWatch>,
+    ) -> Result<(Replayed, Option<PausedWatch>)> {
+        let mut ram = self.start_guest(vm, replica, paused)?;
+        let load = self.began.elapsed();
 
         ram.prefetch()?;
         let mut announce = |done: u64| {
@@ -126,15 +166,32 @@ impl Replay<'_> {
         let verifying = Instant::now();
         self.verify(vm, &mut ram)?;
         let verify = verifying.elapsed();
-        drop(ram);
 
-        vm.exit(&|| self.follower.control.is_stopping())?;
-        Ok(Replayed {
+        let paused = if self.keeps_qemu && vm.qemu.library.finish_job()? {
+            Some(ram.pause())
+        } else {
+            drop(ram);
+            vm.exit(&|| self.follower.control.is_stopping())?;
+            None
+        };
+        let times = Replayed {
             load_seconds: load.as_secs_f64(),
-            simulate_seconds: (began.elapsed() - load - verify).as_secs_f64(),
+            simulate_seconds: (self.began.elapsed() - load - verify).as_secs_f64(),
             verify_seconds: verify.as_secs_f64(),
             by: None,
-        })
+        };
+        Ok((times, paused))
+    }
+
+    fn start_guest<'r>(&self, vm: &mut Vm, replica: &'r mut Replica, paused: Option<PausedWatch>) -> Result<Watch<'r>> {
+        if let Some(paused) = paused {
+            let ram = replica.resume_watch(paused, &self.end);
+            vm.continue_replay(&self.start, &self.end, self.dir)?;
+            return Ok(ram);
+        }
+        let ram = vm.load_replica(replica, &self.start, &self.end, self.follower.devices.bytes())?;
+        vm.qemu.qmp.call([("cont", json!({}))])?;
+        Ok(ram)
     }
 
     fn verify(&self, vm: &mut Vm, ram: &mut Watch<'_>) -> Result<()> {

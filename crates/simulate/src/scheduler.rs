@@ -5,7 +5,7 @@
 
 use crate::control::Control;
 use crate::executor::{Executor, Outcome, Verdict};
-use crate::queue::{Job, Queue, Semaphore};
+use crate::queue::{Assignment, Job, Queue, Semaphore};
 use crate::results::{Earlier, ResultsDir};
 use serde_json::Map;
 use simuboost_analysis::Phases;
@@ -25,6 +25,7 @@ pub(crate) struct Scheduler<'a> {
     /// Called once by each worker.
     pub create_executor: &'a (dyn Fn() -> Result<Box<dyn Executor + 'a>> + Sync),
     pub workers: u32,
+    pub assignment: Assignment,
     /// Shared with the other machines of a group.
     pub limit: Option<&'a Semaphore>,
     /// The user's, which are named with each failure because they are its likeliest cause.
@@ -46,7 +47,7 @@ impl Scheduler<'_> {
     ) -> Result<Option<CheckpointId>> {
         let (job_sender, jobs) = channel();
         let (report_sender, reports) = channel();
-        let queue = &Mutex::new(Queue::new(jobs, self.workers));
+        let queue = &Mutex::new(Queue::new(jobs, self.workers, self.assignment));
         std::thread::scope(|scope| {
             for number in 0..self.workers {
                 let reports = report_sender.clone();
@@ -95,7 +96,7 @@ impl Scheduler<'_> {
 
     fn work(&self, worker: u32, queue: &Mutex<Queue>, reports: &Sender<Result<IntervalReport>>) -> Result<()> {
         let mut executor = (self.create_executor)()?;
-        let next_job = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next_job = || queue.lock().unwrap_or_else(PoisonError::into_inner).take(worker);
         while let Some(job) = next_job() {
             let _permit = self.limit.map(Semaphore::acquire);
             if self.control.is_stopping() {
@@ -169,6 +170,10 @@ impl Scheduler<'_> {
         }
         match verdict {
             Verdict::Verified => report.verified = true,
+            Verdict::Continued => {
+                report.verified = true;
+                report.continued = true;
+            }
             Verdict::Joined(joined) => {
                 let phases = Phases { measured: joined.instructions.0, complete: true, ..Phases::default() };
                 report.estimated = true;

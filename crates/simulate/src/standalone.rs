@@ -5,6 +5,7 @@ use crate::executor::{Executor, Replayed};
 use crate::launcher::Priority;
 use crate::local::LocalExecutors;
 use crate::options::SimulateOptions;
+use crate::queue::Assignment;
 use crate::remote::put_verdict;
 use crate::tools::Tools;
 use simuboost_memory::RestoreKind;
@@ -40,7 +41,7 @@ impl StandaloneWorker {
         let executors = LocalExecutors::new(run, options, tools, CheckpointId(oldest), Control::new(context))?;
         // Checkpoints arrive over the network meanwhile, and replays give way to that as they do to a recorder.
         executors.launcher.set_priority(Priority::Low);
-        Ok(Self { executor: executors.create()? })
+        Ok(Self { executor: executors.create(Assignment::Single)? })
     }
 
     /// Makes one attempt. The caller sends every file that it leaves in `dir` to the host that schedules.

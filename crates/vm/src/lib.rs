@@ -13,6 +13,7 @@ pub mod embedded;
 mod load;
 mod process;
 mod recorded_log;
+mod replaceable_image;
 mod served_disk;
 mod watch;
 

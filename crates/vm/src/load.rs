@@ -7,6 +7,7 @@ use simuboost_qemu::{Accelerator, Qemu, translate};
 use simuboost_run::{Context, Cut, DEVICES, Result, Run, Unusable, on};
 use simuboost_store::{Checkpoint, CheckpointId, PAGE_SIZE, Plane, Store};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 /// The way to restore RAM that the user wants, or else the best that works on this host.
@@ -80,6 +81,14 @@ impl Vm {
         self.load_firmware(start)?;
         self.qemu.load_devices(devices)?;
         Ok(ram)
+    }
+
+    /// Lets a replay that has verified against `start` run on to `end`, with the job in `dir`. Its last job must be
+    /// [finished](simuboost_qemu::Library::finish_job), and its log extended.
+    pub fn continue_replay(&mut self, start: &Checkpoint, end: &Checkpoint, dir: &Path) -> Result<()> {
+        self.disk.move_to(start, end);
+        self.qemu.library.start_job(dir)?;
+        if self.qemu.resume_after_shutdown()? { Ok(()) } else { Err(simuboost_qemu::Error::Gone.into()) }
     }
 
     /// The size of the BIOS, the option ROMs and video RAM together, once QEMU is ready.

@@ -54,6 +54,8 @@ pub struct Vm {
     pub(crate) log: Option<RecordedLog>,
     /// QEMU's own instruction count at the first cut.
     pub(crate) count_at_first_cut: Option<u64>,
+    /// How much of QEMU's output is in a `qemu.log` already.
+    saved_output_bytes: usize,
 }
 
 impl Vm {
@@ -79,7 +81,7 @@ impl Vm {
             disk: disk_socket,
             role: setup.role,
         })?;
-        Ok(Self { qemu, disk, restored_ram: None, log, count_at_first_cut: None })
+        Ok(Self { qemu, disk, restored_ram: None, log, count_at_first_cut: None, saved_output_bytes: 0 })
     }
 
     /// Fails if a disk request, or a page of RAM after [`Vm::load`], could not be served.
@@ -111,14 +113,22 @@ impl Vm {
         }
     }
 
-    /// Appends what QEMU printed to `qemu.log` in `dir`, and [explains](Vm::explain) the `outcome` if it is a failure.
-    pub fn finish<T>(mut self, dir: &Path, outcome: Result<T>) -> Result<T> {
+    /// Appends what QEMU has printed since the last call to `qemu.log` in `dir`.
+    pub fn save_output(&mut self, dir: &Path) -> Result<()> {
         let output = self.qemu.output();
-        if !output.is_empty() {
+        let new = output.get(self.saved_output_bytes..).unwrap_or_default();
+        if !new.is_empty() {
             let path = dir.join("qemu.log");
             let file = File::options().create(true).append(true).open(&path);
-            file.and_then(|mut file| file.write_all(&output)).map_err(on("write", &path))?;
+            file.and_then(|mut file| file.write_all(new)).map_err(on("write", &path))?;
+            self.saved_output_bytes = output.len();
         }
+        Ok(())
+    }
+
+    /// [Saves QEMU's output](Vm::save_output), and [explains](Vm::explain) the `outcome` if it is a failure.
+    pub fn finish<T>(mut self, dir: &Path, outcome: Result<T>) -> Result<T> {
+        self.save_output(dir)?;
         outcome.map_err(|error| self.explain(error))
     }
 }

@@ -1,5 +1,6 @@
 //! A disk and the thread that serves it to one QEMU.
 
+use crate::replaceable_image::ReplaceableImage;
 use simuboost_disk::Disk;
 use simuboost_hostview::{ExtraFile, Fetching, HostAccess, LiveView, MissListener, Rules, StoredView};
 use simuboost_run::{Result, View, on};
@@ -25,16 +26,23 @@ pub enum HostFiles<'a> {
     Recorded(&'a Checkpoint),
 }
 
+/// The host's files as a run holds them.
+struct RecordedFiles {
+    /// The whole disk of a checkpoint.
+    image: Arc<ReplaceableImage>,
+    view: Arc<StoredView>,
+}
+
 impl HostFiles<'_> {
-    /// Returns the disk with the view, and the view itself if it is a stored one.
-    fn add_to(self, disk: Disk, fetching: Fetching) -> std::io::Result<(Disk, Option<Arc<StoredView>>)> {
-        let stored = |disk: Disk, view| {
-            let view = Arc::new(view);
-            Ok((disk.with_area(Arc::<StoredView>::clone(&view)), Some(view)))
-        };
+    /// Returns the disk with the view, and the files if they are recorded ones.
+    fn add_to(self, disk: Disk, fetching: Fetching) -> std::io::Result<(Disk, Option<RecordedFiles>)> {
         let live = match self {
-            Self::NotYet => return stored(disk, StoredView::default()),
-            Self::Recorded(end) => return stored(disk, StoredView::new(View(end.clone()).whole_disk())),
+            Self::NotYet => return Ok((disk.with_area(Arc::new(StoredView::default())), None)),
+            Self::Recorded(end) => {
+                let image = ReplaceableImage::new(View(end.clone()).whole_disk());
+                let view = Arc::new(StoredView::new(image.clone()));
+                return Ok((disk.with_area(view.clone()), Some(RecordedFiles { image, view })));
+            }
             Self::New { rules, extra_files, listener } => LiveView::create(rules, extra_files, &disk, listener)?,
             Self::Continued { last, access, listener } => {
                 LiveView::resume(View(last.clone()).whole_disk(), access, &disk, listener)?
@@ -48,7 +56,8 @@ impl HostFiles<'_> {
 pub struct ServedDisk {
     /// Its content.
     pub disk: Disk,
-    stored_view: Option<Arc<StoredView>>,
+    base: Arc<ReplaceableImage>,
+    recorded_files: Option<RecordedFiles>,
     scratch_dir: PathBuf,
     failure: Receiver<std::io::Error>,
 }
@@ -61,8 +70,9 @@ impl ServedDisk {
         scratch_dir: &Path,
     ) -> Result<(Self, UnixStream)> {
         let failed = || on("set up the guest's disk in", scratch_dir);
-        let disk = Disk::new(base, scratch_dir).map_err(failed())?;
-        let (disk, stored_view) = match view {
+        let base = ReplaceableImage::new(base);
+        let disk = Disk::new(base.clone(), scratch_dir).map_err(failed())?;
+        let (disk, recorded_files) = match view {
             Some((host_files, fetching)) => host_files.add_to(disk, fetching).map_err(failed())?,
             None => (disk, None),
         };
@@ -79,12 +89,20 @@ impl ServedDisk {
             drop(held_open);
         };
         std::thread::Builder::new().name("disk".into()).spawn(serve).map_err(failed())?;
-        Ok((Self { disk, stored_view, scratch_dir: scratch_dir.to_owned(), failure }, client))
+        Ok((Self { disk, base, recorded_files, scratch_dir: scratch_dir.to_owned(), failure }, client))
     }
 
     /// Whether the guest has asked for a part of a host file that was not [recorded](HostFiles::Recorded).
     pub fn has_lacked_host_files(&self) -> bool {
-        self.stored_view.as_ref().is_some_and(|view| view.failed_reads() > 0)
+        self.recorded_files.as_ref().is_some_and(|files| files.view.failed_reads() > 0)
+    }
+
+    /// Serves a replay's next interval. The disk must equal that of `start`. Older checkpoints may then be pruned.
+    pub(crate) fn move_to(&self, start: &Checkpoint, end: &Checkpoint) {
+        self.base.replace(Arc::new(View(start.clone()).into_disk(self.base.size())));
+        if let Some(files) = &self.recorded_files {
+            files.image.replace(View(end.clone()).whole_disk());
+        }
     }
 
     /// Waits for the requests that have reached the server.

@@ -20,8 +20,8 @@ pub(super) struct LazyLoader {
 
 struct Shared {
     ram: Arc<Registration>,
-    start: Checkpoint,
-    end: Checkpoint,
+    /// The checkpoints at which the interval starts and ends.
+    ends: Mutex<[Checkpoint; 2]>,
     filled: Arc<Mutex<FixedBitSet>>,
     protected: bool,
     ending: AtomicBool,
@@ -35,15 +35,21 @@ impl LazyLoader {
         filled: &Arc<Mutex<FixedBitSet>>,
         protected: bool,
     ) -> Result<Self, Error> {
-        let start = start.clone();
-        let end = end.clone();
+        let ends = Mutex::new([start.clone(), end.clone()]);
         let filled = Arc::clone(filled);
-        let shared = Arc::new(Shared { ram: Arc::clone(ram), start, end, filled, protected, ending: false.into() });
+        let shared = Arc::new(Shared { ram: Arc::clone(ram), ends, filled, protected, ending: false.into() });
         let handler = Handler::spawn(Arc::clone(ram), {
             let shared = Arc::clone(&shared);
             move |page| shared.answer(page)
         })?;
         Ok(Self { shared, handler, prefetcher: None })
+    }
+
+    /// Serves a later interval. No page that is still missing may differ in its `start`.
+    pub(super) fn move_to(&mut self, start: &Checkpoint, end: &Checkpoint) {
+        self.end_prefetch();
+        *lock(&self.shared.ends) = [start.clone(), end.clone()];
+        self.shared.ending.store(false, Relaxed);
     }
 
     pub(super) fn prefetch(&mut self) -> Result<(), Error> {
@@ -91,13 +97,14 @@ impl Shared {
             // Either the prefetcher won the race, and this only wakes the guest, or the page was discarded since.
             return self.ram.fill(page, &ZERO, false).map(drop).map_err(failed("refill a discarded page"));
         }
+        let start = lock(&self.ends)[0].clone();
         let mut content = ZERO;
-        self.start.read_page(Plane::Ram, page_at(page), &mut content)?;
+        start.read_page(Plane::Ram, page_at(page), &mut content)?;
         self.fill(page, &content).map_err(failed("restore a page"))?;
         let first = page - page % GROUP_PAGES;
         let end = (first + GROUP_PAGES).min(lock(&self.filled).len());
         for other in first..end {
-            if !self.is_filled(other) && self.start.is_zero(Plane::Ram, page_at(other))? {
+            if !self.is_filled(other) && start.is_zero(Plane::Ram, page_at(other))? {
                 self.fill(other, &ZERO).map_err(failed("restore a page"))?;
             }
         }
@@ -106,9 +113,10 @@ impl Shared {
 
     /// The pages that differ in the next checkpoint are certain to be touched.
     fn prefetch(&self) -> Result<(), Error> {
-        let mut pages = self.start.diff(&self.end, Plane::Ram)?;
+        let [start, end] = lock(&self.ends).clone();
+        let mut pages = start.diff(&end, Plane::Ram)?;
         pages.retain(|&page| !self.is_filled(slot(page)));
-        Ok(self.start.read_pages(Plane::Ram, &pages, |page, content| {
+        Ok(start.read_pages(Plane::Ram, &pages, |page, content| {
             if self.ending.load(Relaxed) {
                 return Err(std::io::ErrorKind::Interrupted.into());
             }

@@ -88,6 +88,23 @@ impl Replica {
         };
         Ok(Watch { replica: self, registration, loader, start: start.clone(), end: end.clone() })
     }
+
+    /// Goes on serving and watching the same QEMU, from the checkpoint that it has reached to `end`.
+    pub fn resume_watch(&mut self, paused: PausedWatch, end: &Checkpoint) -> Watch<'_> {
+        let PausedWatch { registration, mut loader, reached } = paused;
+        self.holds = None;
+        if let Some(loader) = &mut loader {
+            loader.move_to(&reached, end);
+        }
+        Watch { replica: self, registration, loader, start: reached, end: end.clone() }
+    }
+}
+
+/// A replica whose QEMU has stopped at a checkpoint, and may go on.
+pub struct PausedWatch {
+    registration: Option<Arc<Registration>>,
+    loader: Option<LazyLoader>,
+    reached: Checkpoint,
 }
 
 /// A replica in use by one QEMU.
@@ -147,5 +164,10 @@ impl Watch<'_> {
         wrong.sort_unstable();
         self.replica.holds = wrong.is_empty().then(|| self.end.clone());
         Ok(wrong)
+    }
+
+    /// Ends an interval that has no [differences](Watch::differences), but keeps QEMU's RAM registered.
+    pub fn pause(self) -> PausedWatch {
+        PausedWatch { registration: self.registration, loader: self.loader, reached: self.end }
     }
 }
