@@ -2,10 +2,10 @@
 
 use crate::guest_ram::GuestRam;
 use crate::protocol::{
-    CONTROL_FD, COUNT_INPUT, FINISH_JOB, FLUSH_LOG, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER, READ_RAM, RELEASE_CLOCK,
-    START_JOB, TAKE_KVM_LOG, UNDO_SHUTDOWN, WRITE_RAM,
+    CONTROL_FD, COUNT_INPUT, FINISH_JOB, FLUSH_LOG, GROW_TLB_VARIABLE, HOLD_CLOCK, KVM_ALIAS, MEASURE_COUNTER,
+    READ_RAM, RELEASE_CLOCK, START_JOB, TAKE_KVM_LOG, UNDO_SHUTDOWN, WRITE_RAM,
 };
-use crate::{clock, counter, create, die, kvm, log, next_interval, shutdown};
+use crate::{clock, counter, create, die, kvm, log, next_interval, shutdown, tlb};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use std::ffi::CString;
 use std::fs::File;
@@ -32,6 +32,12 @@ pub fn start(ram: GuestRam) -> io::Result<()> {
         let Err(error) = serve(&socket, ram);
         die("go on without its supervisor", error)
     })?;
+    if std::env::var_os(GROW_TLB_VARIABLE).is_some() {
+        std::thread::Builder::new().name("simuboost-tlb".into()).spawn(|| {
+            block_signals();
+            tlb::flush_regularly();
+        })?;
+    }
     Ok(())
 }
 

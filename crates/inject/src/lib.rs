@@ -1,7 +1,7 @@
 //! The library that is preloaded into QEMU, so that the supervisor can do what QMP cannot.
 //!
-//! It hooks a few libc functions, so one build serves every QEMU; only [`next_interval`], [`riscv`] and [`shutdown`] use
-//! symbols of QEMU's. Nothing happens until QEMU allocates guest RAM, which keeps it harmless in wrapper scripts.
+//! It hooks a few libc functions, so one build serves every QEMU. What needs [`symbols`] of QEMU's is left undone where
+//! those are missing. Nothing happens until QEMU allocates guest RAM, which keeps it harmless in wrapper scripts.
 
 mod clock;
 mod control;
@@ -17,6 +17,8 @@ mod protocol;
 mod ram;
 mod riscv;
 mod shutdown;
+mod symbols;
+mod tlb;
 
 use std::io::Write;
 

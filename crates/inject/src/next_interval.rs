@@ -5,6 +5,7 @@
 
 use crate::log;
 use crate::protocol::LOG_END_EVENTS;
+use crate::symbols::function;
 use std::ffi::{CStr, c_char};
 use std::io;
 use std::sync::OnceLock;
@@ -27,12 +28,9 @@ static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
 /// Our plugin calls this. QEMU keeps a plugin's symbols private, so they cannot be looked up from here.
 #[unsafe(no_mangle)]
 extern "C" fn simuboost_register_jobs(finish_job: Function, start_job: StartJob) {
-    // SAFETY: the name is a C string. Each of these functions has this signature, and a null pointer is `None`.
-    let find = |name: &CStr| unsafe {
-        std::mem::transmute::<*mut libc::c_void, Option<Function>>(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()))
-    };
     let names = [c"replay_mutex_lock", c"replay_finish_event", c"replay_mutex_unlock"];
-    if let [Some(lock_log), Some(skip_event), Some(unlock_log)] = names.map(find) {
+    // SAFETY: each of these has the signature of a `Function`.
+    if let [Some(lock_log), Some(skip_event), Some(unlock_log)] = names.map(|name| unsafe { function(name) }) {
         FUNCTIONS.get_or_init(|| Functions { finish_job, start_job, lock_log, skip_event, unlock_log });
     }
 }

@@ -8,6 +8,8 @@
 pub const RAM_BYTES_VARIABLE: &str = "SIMUBOOST_RAM_BYTES";
 /// If set, the library takes KVM's dirty log for itself.
 pub const KVM_LOG_VARIABLE: &str = "SIMUBOOST_KVM_LOG";
+/// If set, the library flushes TCG's software TLB at regular times.
+pub const GROW_TLB_VARIABLE: &str = "SIMUBOOST_GROW_TLB";
 /// The socket to the supervisor. QEMU ends when it closes.
 pub const CONTROL_FD: i32 = 100;
 /// The file that receives every RAM block but the main one.

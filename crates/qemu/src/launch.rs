@@ -1,7 +1,7 @@
 //! QEMU's command line. Files are passed as descriptors, so no path of the user's is ever parsed as options.
 
 use crate::child::{Inherited, Process};
-use crate::protocol::{CONTROL_FD, FIRMWARE_FD, KVM_LOG_VARIABLE, LOG_PATH};
+use crate::protocol::{CONTROL_FD, FIRMWARE_FD, GROW_TLB_VARIABLE, KVM_LOG_VARIABLE, LOG_PATH};
 use crate::{Accelerator, Error, Machine, Plugin, Program, arch, card, devices, failed};
 use std::fs::File;
 use std::os::fd::BorrowedFd;
@@ -137,6 +137,10 @@ impl Launch<'_> {
         self.add_cards(&mut command, &mut files, channels.cards)?;
         command.args(&self.machine.qemu_args);
         command.envs(arch::environment(self.machine.arch));
+        // A debugger runs too few instructions at a time to gain from it.
+        if self.accelerator() != Accelerator::Kvm && !matches!(self.role, Role::Debug { .. }) {
+            command.env(GROW_TLB_VARIABLE, "1");
+        }
         Process::spawn(command, files, self.preload, self.machine.memory_bytes)
     }
 
