@@ -1,7 +1,5 @@
 //! Simulates one interval without knowing the caches' initial contents.
 
-use std::hint::select_unpredictable;
-
 use super::cores::Cores;
 use super::geometry::{Hierarchy, Level, Policy};
 use super::journal::{Counts, Record, Writer};
@@ -9,6 +7,9 @@ use super::sets::{Outcome, Sets, Tag, line_tag, translation_tag};
 use super::sieve::{CAPACITY, Sieve};
 use crate::event::{Access, Batch, Block, BlockId, PAGE_SIZE, Step};
 use crate::{Error, Observer, Place, Setting};
+
+/// Ends a list of fetches.
+const NO_FETCH: Fetch = Fetch { line: 0, position: u32::MAX };
 
 /// A block's first use of a line.
 #[derive(Clone, Copy)]
@@ -18,13 +19,15 @@ struct Fetch {
     position: u32,
 }
 
-/// What running a block asks of the instruction side.
+/// What running a block asks of the instruction side. Two of these share a line of the host's cache.
+#[repr(align(32))]
 struct Code {
     translation: Tag,
-    first_line: Tag,
-    /// Few blocks have more than two, and following the pointer misses in the host's cache.
-    second_line: Fetch,
-    further_lines: Box<[Fetch]>,
+    /// The second is the same as the first if it has only one.
+    lines: [Tag; 2],
+    second_position: u32,
+    /// Where its other lines start in [`Simulator::further_fetches`]. Few blocks have any, and the rest have 0 here.
+    further: u32,
 }
 
 /// An access that a first level could not call a hit.
@@ -37,6 +40,27 @@ struct NoHit {
     outcome: Outcome,
 }
 
+/// Those of one batch, each in order.
+#[derive(Default)]
+struct NoHits {
+    instructions: Vec<NoHit>,
+    data: Vec<NoHit>,
+    /// Of both TLBs, which have nothing below them.
+    translations: Vec<NoHit>,
+}
+
+impl NoHits {
+    /// The L2 sees those of both first levels in the order of their times.
+    fn drain(&mut self, mut visit: impl FnMut(NoHit)) {
+        let mut data = self.data.drain(..).peekable();
+        for fetch in self.instructions.drain(..) {
+            std::iter::from_fn(|| data.next_if(|access| access.time < fetch.time)).for_each(&mut visit);
+            visit(fetch);
+        }
+        data.chain(self.translations.drain(..)).for_each(visit);
+    }
+}
+
 pub struct Simulator {
     hierarchy: Hierarchy,
     /// For each level under LRU, the ways that this interval knows; an empty way is an unknown one.
@@ -47,7 +71,8 @@ pub struct Simulator {
     /// With several vCPUs, `levels` are those of the one that is running.
     cores: Option<Cores>,
     code: Vec<Code>,
-    no_hits: Vec<NoHit>,
+    further_fetches: Vec<Fetch>,
+    no_hits: NoHits,
     counts: Counts,
     journal: Writer,
 }
@@ -64,7 +89,8 @@ impl Simulator {
             stands_alone: setting.stands_alone,
             cores: (setting.cpus > 1).then(|| Cores::new(hierarchy, setting.cpus)),
             code: Vec::new(),
-            no_hits: Vec::new(),
+            further_fetches: vec![NO_FETCH],
+            no_hits: NoHits::default(),
             counts: Counts::default(),
             journal: Writer::create(place)?,
         })
@@ -80,11 +106,10 @@ impl Simulator {
         self.fetch(batch.steps);
         self.load_and_store(batch.accesses);
         let mut no_hits = std::mem::take(&mut self.no_hits);
-        no_hits.sort_by_key(|no_hit| no_hit.time);
         if self.stands_alone {
-            no_hits.drain(..).for_each(|no_hit| self.descend_alone(no_hit));
+            no_hits.drain(|no_hit| self.descend_alone(no_hit));
         } else {
-            no_hits.drain(..).for_each(|no_hit| self.descend(no_hit));
+            no_hits.drain(|no_hit| self.descend(no_hit));
         }
         self.no_hits = no_hits;
     }
@@ -94,21 +119,31 @@ impl Simulator {
     fn fetch(&mut self, steps: &[Step]) {
         let ([l1i, _, _, _, itlb, _], [lines, _, pages, _]) = (&mut self.levels, &mut *self.sieves);
         let (mut instruction, mut kept_lines, mut kept_pages) = (0, 0, 0);
+        let blocks = &self.code[..];
         for chunk in steps.chunks(CAPACITY / 2) {
             for step in chunk {
-                let Code { translation, first_line, second_line, further_lines } = &self.code[step.block.index()];
-                pages.offer(&mut kept_pages, *translation, 2 * instruction);
-                lines.offer(&mut kept_lines, *first_line, 2 * instruction);
-                let line = select_unpredictable(second_line.position < step.executed, second_line.line, *first_line);
-                lines.offer(&mut kept_lines, line, instruction.wrapping_add(second_line.position).wrapping_mul(2));
-                for fetch in further_lines.iter().take_while(|fetch| fetch.position < step.executed) {
-                    lines.offer(&mut kept_lines, fetch.line, 2 * (instruction + fetch.position));
-                    look_up(l1i, Level::L1i, lines.take(&mut kept_lines), &mut self.no_hits);
-                }
+                let code = &blocks[step.block.index()];
+                let start = instruction;
                 instruction += step.executed;
+                if !pages.is_latest(code.translation) {
+                    pages.offer(&mut kept_pages, code.translation, 0);
+                }
+                if lines.is_latest(code.lines[0]) & lines.is_latest(code.lines[1]) & (code.further == 0) {
+                    continue;
+                }
+                lines.offer(&mut kept_lines, code.lines[0], 2 * start);
+                let line = code.lines[usize::from(code.second_position < step.executed)];
+                lines.offer(&mut kept_lines, line, start.wrapping_add(code.second_position).wrapping_mul(2));
+                if code.further != 0 {
+                    let further = &self.further_fetches[code.further as usize..];
+                    for fetch in further.iter().take_while(|fetch| fetch.position < step.executed) {
+                        lines.offer(&mut kept_lines, fetch.line, 2 * (start + fetch.position));
+                        look_up(l1i, Level::L1i, lines.take(&mut kept_lines), &mut self.no_hits.instructions);
+                    }
+                }
             }
-            look_up(itlb, Level::Itlb, pages.take(&mut kept_pages), &mut self.no_hits);
-            look_up(l1i, Level::L1i, lines.take(&mut kept_lines), &mut self.no_hits);
+            look_up(itlb, Level::Itlb, pages.take(&mut kept_pages), &mut self.no_hits.translations);
+            look_up(l1i, Level::L1i, lines.take(&mut kept_lines), &mut self.no_hits.instructions);
         }
         self.counts.fetches += u64::from(instruction);
     }
@@ -124,14 +159,14 @@ impl Simulator {
                     continue;
                 }
                 let (time, first) = (2 * data.instruction + 1, data.paddr >> shift);
-                pages.offer(&mut kept_pages, translation_tag(data.vaddr, data.paddr), time);
+                pages.offer(&mut kept_pages, translation_tag(data.vaddr, data.paddr), 0);
                 lines.offer(&mut kept_lines, line_tag(first), time);
                 if data.paddr.wrapping_add(data.size.into()).wrapping_sub(1) >> shift != first {
                     lines.offer(&mut kept_lines, line_tag(self.hierarchy.lines(data.paddr, data.size).1), time);
                 }
             }
-            look_up(dtlb, Level::Dtlb, pages.take(&mut kept_pages), &mut self.no_hits);
-            look_up(l1d, Level::L1d, lines.take(&mut kept_lines), &mut self.no_hits);
+            look_up(dtlb, Level::Dtlb, pages.take(&mut kept_pages), &mut self.no_hits.translations);
+            look_up(l1d, Level::L1d, lines.take(&mut kept_lines), &mut self.no_hits.data);
         }
         self.counts.data_accesses += accesses.len() as u64 - to_devices;
     }
@@ -192,17 +227,27 @@ fn look_up(sets: &mut Sets, level: Level, accesses: &[(Tag, u32)], no_hits: &mut
 
 impl Observer for Simulator {
     fn block(&mut self, _: BlockId, block: &Block, _: Option<&[u8; PAGE_SIZE]>) {
-        let mut fetches = Vec::new();
+        let first = self.further_fetches.len();
         for (instruction, position) in block.instructions.iter().zip(0..) {
-            let (first, last) = self.hierarchy.lines(instruction.paddr, instruction.len);
-            fetches.extend([first, last].map(|line| Fetch { line: line_tag(line), position }));
+            let (low, high) = self.hierarchy.lines(instruction.paddr, instruction.len);
+            for line in [low, high].map(line_tag) {
+                if self.further_fetches.last().is_none_or(|last| last.line != line) {
+                    self.further_fetches.push(Fetch { line, position });
+                }
+            }
         }
-        fetches.dedup_by_key(|fetch| fetch.line);
+        let mut fetches = self.further_fetches.drain(first..self.further_fetches.len().min(first + 2));
+        let line = fetches.next().expect("a block has an instruction").line;
+        let second = fetches.next().unwrap_or(Fetch { line, ..NO_FETCH });
+        drop(fetches);
+        let mut further = 0;
+        if self.further_fetches.len() > first {
+            further = u32::try_from(first).expect("the tables of 2^32 lines exceed any memory");
+            self.further_fetches.push(NO_FETCH);
+        }
         let start = block.instructions[0];
         let translation = translation_tag(start.pc, start.paddr);
-        let second_line = fetches.get(1).copied().unwrap_or(Fetch { line: 0, position: u32::MAX });
-        let further_lines = fetches.get(2..).unwrap_or_default().into();
-        self.code.push(Code { translation, first_line: fetches[0].line, second_line, further_lines });
+        self.code.push(Code { translation, lines: [line, second.line], second_position: second.position, further });
     }
 
     fn warm(&mut self, batch: &Batch) {

@@ -29,6 +29,12 @@ impl Sieve {
         self.latest.fill(0);
     }
 
+    /// Whether an access would be dropped.
+    #[inline(always)]
+    pub fn is_latest(&self, tag: Tag) -> bool {
+        self.latest[usize::from(tag.to_le_bytes()[0] & self.mask)] == tag
+    }
+
     /// `count` is of those kept so far. The caller holds it, so that it can stay in a register.
     #[inline(always)]
     pub fn offer(&mut self, count: &mut u8, tag: Tag, time: u32) {
