@@ -119,7 +119,16 @@ fn work_that_depends_on_the_clock_is_flagged_and_its_bounds_hold_an_uncut_run() 
     for (shift, milliseconds) in [(6, "1500"), (2, "600")] {
         let sandbox = Sandbox::new();
         sandbox.compile(&source("until_deadline.c"), "work", "");
-        let joined = sandbox.json(&format!("run -a count {RECORD} --shift {shift} -o r -- ./work"), &[milliseconds]);
+        // Spare time shows only in the last interval, so a cut must not fall just at the program's end.
+        let record_and_join = || {
+            sandbox.sh("rm -rf r");
+            sandbox.json(&format!("run -a count {RECORD} --shift {shift} -o r -- ./work"), &[milliseconds])
+        };
+        let can_show = |joined: &Value| {
+            let last = items(joined, "intervals").last().unwrap();
+            shift == 6 || number(&last["results"]["count"]["user"]["instructions"]) > 1_000_000
+        };
+        let joined = std::iter::repeat_with(record_and_join).take(4).find(can_show).expect("no last interval had work");
         let flagged = |interval: &&Value| interval["joined"] == false && interval["not_joined"] == "depends_on_clock";
         assert!(items(&joined, "intervals").iter().any(|interval| flagged(&interval)), "{}", joined["intervals"]);
         assert!(joined["joined_fraction"].as_f64().unwrap() < 1.0);

@@ -49,10 +49,9 @@ impl Speed {
         };
         #[expect(clippy::cast_possible_truncation, reason = "it saturates, as wanted")]
         let at = |speed: f64| (speed * (duration + SLACK).as_secs_f64()) as u64;
-        // A program's phases differ widely: one interval has been seen to hold 13 times the mean.
-        let most = (40.0 * high).clamp(limit / 16.0, limit);
-        // The intervals so far may all have been slow ones, such as those in which a program starts.
+        // The intervals so far may all have been slow ones, such as those in which a program starts. So they can make a
+        // search more patient, but never make it give up sooner.
         let patience = (3.0 * high).max(limit / 8.0);
-        Limits { expected: at(usual), patience: at(patience), most: at(most) }
+        Limits { expected: at(usual), patience: at(patience), most: at(limit) }
     }
 }
