@@ -56,8 +56,3 @@ impl IntervalAdvisor {
         Duration::try_from_secs_f64(seconds).unwrap_or(Duration::from_secs(1))
     }
 }
-
-/// The processors that this process may use, which is the default number of workers.
-pub fn processors() -> u32 {
-    std::thread::available_parallelism().map_or(1, |count| u32::try_from(count.get()).unwrap_or(u32::MAX))
-}

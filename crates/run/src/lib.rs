@@ -32,8 +32,9 @@ mod share;
 mod trust;
 mod verify;
 mod view;
+mod workers;
 
-pub use advisor::{IntervalAdvisor, processors};
+pub use advisor::IntervalAdvisor;
 pub use contents::MAX_MACHINES;
 pub use contents::{Contents, DESCRIPTION_FILE, lone_network};
 pub use context::{Context, Event};
@@ -57,6 +58,7 @@ pub use simuboost_model::{
 pub use simuboost_store::Repair;
 pub use verify::Problem;
 pub use view::View;
+pub use workers::{default_workers, processors, worker_bytes};
 
 use files::Check;
 use simuboost_model::{InstructionCount, Span, unbroken_start};

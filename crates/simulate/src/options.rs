@@ -111,6 +111,11 @@ impl SimulateOptions {
         }
     }
 
+    /// One job for each processor, as far as guests with so much RAM fit in this process's control group.
+    pub fn default_jobs(guest_bytes: u64) -> u32 {
+        simuboost_run::default_workers(guest_bytes)
+    }
+
     /// The workers for one machine, unless the simulation runs on this host.
     pub(crate) fn start_remote_workers(
         &self,

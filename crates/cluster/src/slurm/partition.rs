@@ -2,6 +2,7 @@
 
 use super::commands;
 use crate::error::ClusterError;
+use simuboost_run::worker_bytes;
 use std::collections::BTreeSet;
 use std::io;
 use std::process::Command;
@@ -9,8 +10,6 @@ use std::process::Command;
 const DEFAULT_WORKERS: u32 = 32;
 /// Smaller jobs start sooner, and fewer of them take less of the network.
 const MAX_DEFAULT_WORKERS_PER_JOB: u32 = 16;
-/// QEMU's own memory, with its translated code, and the reader's caches.
-const WORKER_OVERHEAD_BYTES: u64 = 512 << 20;
 
 /// What one job asks Slurm for: a processor for each worker, and memory if the cluster counts that.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,14 +72,14 @@ impl Partition {
         let mut bytes = cache_bytes;
         for (own_cpus, own_bytes) in machines {
             cpus = cpus.saturating_add(own_cpus);
-            bytes = bytes.saturating_add(own_bytes).saturating_add(WORKER_OVERHEAD_BYTES);
+            bytes = bytes.saturating_add(worker_bytes(own_bytes));
         }
         JobSize { workers: cpus.min(self.processors), mebibytes: self.mebibytes.map(|memory| memory.min(bytes >> 20)) }
     }
 
     /// Divides the workers among as many jobs as `nodes` says, or else among as few as hold them.
     pub fn job_sizes(&self, workers: u32, nodes: Option<u32>, guest_bytes: u64, cache_bytes: u64) -> Vec<JobSize> {
-        let each = guest_bytes.saturating_add(WORKER_OVERHEAD_BYTES) >> 20;
+        let each = worker_bytes(guest_bytes) >> 20;
         let shared = cache_bytes >> 20;
         let fitting = self.mebibytes.and_then(|memory| u32::try_from(memory.saturating_sub(shared) / each).ok());
         let per_job = self.processors.min(MAX_DEFAULT_WORKERS_PER_JOB).min(fitting.unwrap_or(u32::MAX)).max(1);

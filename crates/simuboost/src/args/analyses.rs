@@ -32,7 +32,7 @@ impl Restore {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replay")]
 pub struct ReplayArgs {
-    /// Replays at a time [default: one for each processor; on Slurm, up to 32]
+    /// Replays at a time [default: one for each processor, as far as memory allows; on Slurm, up to 32]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     pub jobs: Option<u32>,
     /// How a worker gets a checkpoint's RAM
@@ -50,7 +50,6 @@ impl ReplayArgs {
         options.warmup = analyses.warmup;
         options.merge = analyses.merge;
         options.qemu = qemu;
-        options.jobs = self.jobs.unwrap_or(options.jobs);
         options.stall_timeout = self.stall_timeout.unwrap_or(options.stall_timeout);
         options.restore = self.restore.kind();
         options.sampling = analyses.sampling.resolve()?;

@@ -6,6 +6,7 @@ use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, RecordingArgs, ReplayArgs, StoreArg};
 use crate::show::{Output, Progress, tables};
 use serde_json::Value;
+use simuboost_engine::SimulateOptions;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +29,7 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let destination = args.cluster.destination(args.store)?;
     let mut simulate = args.replay.resolve(args.analyses, args.qemu.qemu.clone())?;
     let mut record = args.recording.resolve(args.qemu.qemu, None)?;
+    simulate.jobs = workers.unwrap_or_else(|| SimulateOptions::default_jobs(record.machine.memory_bytes));
     let named = record.output.clone();
     let progress = Progress::start(output, Some(&record))?;
     let mut upload = RunUpload::behind(&mut record, destination, &progress.context)?;

@@ -4,7 +4,7 @@ use super::upload::RunUpload;
 use crate::Status;
 use crate::args::{AnalysisArgs, ClusterArgs, QemuArg, ReplayArgs, RunArg, StoreArg, units};
 use crate::show::{Output, Progress, tables};
-use simuboost_engine::{Pieces, Simulation};
+use simuboost_engine::{Pieces, SimulateOptions, Simulation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,6 +52,8 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
     let progress = Progress::start(output, None)?;
     let run = &source.run;
     let context = &progress.context;
+    let guest_bytes = run.machines().iter().map(|machine| machine.inputs().memory_bytes).max().unwrap_or(0);
+    options.jobs = workers.unwrap_or_else(|| SimulateOptions::default_jobs(guest_bytes));
     let upload = RunUpload::of(&source, destination, context)?;
     args.cluster.apply(&mut options, workers, Some(&source.location), upload.running.as_ref())?;
     let simulation = simuboost_engine::simulate(run, &options, context)?;
