@@ -1,5 +1,6 @@
 """Whether 1,000 intervals verify at the first try on each QEMU, over four kinds of guest on a quiet and a loaded host.
 
+Each is replayed twice: from its own checkpoint, and under an analysis, where a QEMU goes on from the interval before.
 Naming loads or guests runs only their share of the 1,000. Runs with a failure are kept under target/bench/.
 """
 
@@ -13,7 +14,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import workloads
-from product import MIB, QEMUS, qemu_version, simuboost, workspace
+from product import MIB, QEMUS, Document, qemu_version, simuboost, workspace
 from scorecard import Cell, Scorecard, chosen_parts, progress
 
 LOADS = ["quiet", "loaded"]
@@ -51,6 +52,10 @@ def load(directory: Path) -> Iterator[None]:
             process.join()
 
 
+def verified_at_first_try(simulation: Document) -> int:
+    return sum(interval["verified"] and interval["attempts"] == 1 for interval in simulation.get("intervals", []))
+
+
 def soak(directory: Path, qemu: str, guest: str) -> Counter[str]:
     """Records and replays until the guest has had its share of intervals, or a run fails."""
     tally: Counter[str] = Counter()
@@ -61,7 +66,8 @@ def soak(directory: Path, qemu: str, guest: str) -> Counter[str]:
         options = ("--interval", f"{INTERVAL_MS}ms", "--duration", f"{duration}ms", "--jobs", "2", "-o", str(run))
         outcome = simuboost("run", *options, *workloads.soak(guest), qemu=qemu, check=False)
         intervals = outcome.document.get("intervals", [])
-        first_try = sum(interval["verified"] and interval["attempts"] == 1 for interval in intervals)
+        analysed = simuboost("simulate", run, "-a", "count", "--jobs", 2, qemu=qemu, check=False).document
+        first_try = min(verified_at_first_try(outcome.document), verified_at_first_try(analysed))
         # An interval that had to be joined with its neighbour is missing from the list.
         recorded = len(simuboost("list", run, check=False).document.get("checkpoints", [])) - 1
         failed = outcome.status != 0 or not intervals

@@ -55,7 +55,7 @@ def main() -> None:
     )
     card.target("serial time / parallel time", serial.wall_seconds / parallel.wall_seconds, ">=", 1.7)
     ideal_seconds = (recording.wall_seconds + serial.wall_seconds) / JOBS
-    card.target("run / ((record + serial) / 2)", overlapped.wall_seconds / ideal_seconds, "<=", 1.2)
+    card.target("run / ((record + serial) / 2)", overlapped.wall_seconds / ideal_seconds, "<=", 1.15)
     peak = max(outcome.peak_anonymous_bytes for outcome in outcomes.values())
     card.target("supervisor's own memory, MiB", peak / MIB, "<=", GUEST_MIB + 256)
     card.finish()

@@ -164,6 +164,7 @@ for group; do
             need node nodejs
             python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
         fi
+        [[ ${B:-} != peers ]] || need valgrind valgrind
         need xz xz-utils
         need zstd zstd
         ;;

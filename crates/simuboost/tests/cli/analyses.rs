@@ -39,7 +39,7 @@ fn digest(dir: &Path) -> (u64, u64) {
 }
 
 #[test]
-fn every_analysis_equals_the_serial_run_in_1_2_and_7_pieces_on_each_qemu() {
+fn every_analysis_equals_the_serial_run_in_pieces_and_in_stretches_on_each_qemu() {
     needs_x86_64!();
     for qemu in qemus() {
         let sandbox = Sandbox::new();
@@ -56,10 +56,13 @@ fn every_analysis_equals_the_serial_run_in_1_2_and_7_pieces_on_each_qemu() {
         let csv = |dir: &Path, range: &str| {
             sandbox.simuboost("trace --format csv --range", &[range, dir.to_str().unwrap()]).status(0).stdout
         };
-        for pieces in [1, 2, 7] {
-            let parallel = simulate(&format!("--pieces {pieces}"));
+        let intervals = sandbox.checkpoints("r") - 1;
+        for (how, pieces) in [("--pieces 1", 1), ("--pieces 2", 2), ("--pieces 7", 7), ("--jobs 2", intervals)] {
+            let parallel = simulate(how);
             assert_exact(&parallel, pieces);
-            let (dir, case) = (results_dir(&sandbox, &parallel), format!("in {pieces} pieces on {qemu}"));
+            let has_continued = items(&parallel, "intervals").iter().any(|interval| interval["continued"] == true);
+            assert_eq!(has_continued, how == "--jobs 2");
+            let (dir, case) = (results_dir(&sandbox, &parallel), format!("with {how} on {qemu}"));
             for (analysis, expected) in results.as_object().unwrap() {
                 assert!(parallel["results"][analysis] == *expected, "{analysis} differs {case}");
             }

@@ -2,6 +2,16 @@
 
 use crate::sandbox::*;
 
+/// Simulates the run `r` with one worker, whose QEMU must go on through all of at least so many intervals.
+fn simulate_in_one_qemu(sandbox: &Sandbox, qemu: &str, intervals: usize) -> serde_json::Value {
+    let simulation = sandbox.json("simulate r -a count --jobs 1 --stall-timeout 10s --qemu", &[qemu]);
+    assert_exact(&simulation, intervals);
+    for interval in items(&simulation, "intervals") {
+        assert_eq!(interval["continued"] == true, interval["index"] != 0, "{interval}");
+    }
+    simulation
+}
+
 #[test]
 fn intervals_add_up_to_the_serial_run_on_each_qemu() {
     needs_x86_64!();
@@ -17,6 +27,7 @@ fn intervals_add_up_to_the_serial_run_on_each_qemu() {
         assert_eq!(items(&serial, "intervals").len(), 1);
         assert_eq!(total(&parallel, "intervals", "instructions"), total(&serial, "intervals", "instructions"));
         assert_eq!(parallel["results"], serial["results"], "on {qemu}");
+        assert_eq!(simulate_in_one_qemu(&sandbox, &qemu, 12)["results"], serial["results"], "on {qemu}");
     }
 }
 
@@ -34,6 +45,7 @@ fn cuts_during_heavy_disk_io_verify_on_each_qemu() {
             (has_written && total(&listing, "checkpoints", "rejected_stops") > 0).then_some(())
         });
         assert_exact(&run.end_after("r", 30).status(0).json(), 31);
+        simulate_in_one_qemu(&sandbox, &qemu, 31);
     }
 }
 
@@ -52,6 +64,7 @@ fn cuts_while_the_guest_is_idle_verify_on_each_qemu() {
         assert!(busy_seconds < run["record_seconds"].as_f64().unwrap() / 10.0, "the guest was not idle");
         assert_exact(&sandbox.json("simulate r --pieces 2 --stall-timeout 10s --qemu", &[&qemu]), 2);
         assert_exact(&sandbox.json("simulate r --intervals 10..16 --stall-timeout 10s --qemu", &[&qemu]), 6);
+        simulate_in_one_qemu(&sandbox, &qemu, 150);
     }
 }
 
