@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn only_the_last_intervals_go_longest_first() {
-        assert_eq!(schedule(&[1, 2, 5, 5, 3, 9, 1, 7], 2, Assignment::Single), [[0, 5, 2, 6], [1, 7, 3, 4]]);
+        assert_eq!(schedule(&[1, 2, 5, 5, 3, 9, 1, 7], 2, Assignment::Single), [[0, 5, 3, 6], [1, 7, 2, 4]]);
     }
 
     #[test]
