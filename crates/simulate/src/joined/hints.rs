@@ -55,3 +55,20 @@ impl Speed {
         Limits { expected: at(usual), patience: at(patience), most: at(limit) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use simuboost_qemu::Arch;
+
+    #[test]
+    fn a_slow_start_does_not_cut_the_search_of_a_fast_interval_short() {
+        let mut machine = Machine::new(Arch::X86_64);
+        machine.accelerator = Accelerator::Kvm;
+        let duration = Duration::from_millis(50);
+        let mut speed = Speed::default();
+        (0..8).for_each(|_| speed.observe(200_000, duration));
+        // A processor at 4 GHz that finishes three instructions in each cycle.
+        assert!(speed.limits(&machine, duration).most >= 600_000_000);
+    }
+}
