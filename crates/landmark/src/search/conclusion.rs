@@ -155,7 +155,24 @@ impl<R: PhysicalMemory> Search<R> {
                 None => unowned += 1,
             }
         }
+        if unowned == 0 {
+            self.leave_out_unfinished_births(&mut decisions, &has_landmark);
+        }
         (decisions, unowned)
+    }
+
+    /// A checkpoint can fall inside a `fork`, before the child exists. That child has no landmark although it has not
+    /// ended. It is born again in the next interval, and belongs there.
+    fn leave_out_unfinished_births(&self, decisions: &mut [Option<Decision>], has_landmark: &[bool]) {
+        for (at, thread) in self.threads.iter().enumerate().filter(|&(at, _)| !has_landmark[at]) {
+            if let Origin::Child { parent: Some(parent), .. } = thread.origin
+                && let Some(Decision { end: End::InCall { instructions, .. }, is_met: true, .. }) = decisions[parent]
+                && thread.born_after == instructions
+            {
+                decisions[at] = None;
+            }
+        }
+        self.leave_out_late_births(decisions);
     }
 
     /// A thread belongs to the interval only if it was born within its parent's share.
