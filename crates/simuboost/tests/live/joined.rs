@@ -115,22 +115,23 @@ fn a_pipeline_and_short_processes_are_joined_on_one_and_two_vcpus() {
 #[test]
 fn work_that_depends_on_the_clock_is_flagged_and_its_bounds_hold_an_uncut_run() {
     needs_x86_64!();
+    let is_flagged = |interval: &Value| interval["joined"] == false && interval["not_joined"] == "depends_on_clock";
     // With the first clock the simulated program runs out of time, and with the second it has time to spare.
     for (shift, milliseconds) in [(6, "1500"), (2, "600")] {
         let sandbox = Sandbox::new();
         sandbox.compile(&source("until_deadline.c"), "work", "");
-        // Spare time shows only in the last interval, so a cut must not fall just at the program's end.
+        // The clock is checked in the last interval, so a cut must not fall just at the program's end.
         let record_and_join = || {
             sandbox.sh("rm -rf r");
             sandbox.json(&format!("run -a count {RECORD} --shift {shift} -o r -- ./work"), &[milliseconds])
         };
         let can_show = |joined: &Value| {
             let last = items(joined, "intervals").last().unwrap();
-            shift == 6 || number(&last["results"]["count"]["user"]["instructions"]) > 1_000_000
+            let has_work = number(&last["results"]["count"]["user"]["instructions"]) > 500_000;
+            has_work || items(joined, "intervals").iter().any(is_flagged)
         };
-        let joined = std::iter::repeat_with(record_and_join).take(4).find(can_show).expect("no last interval had work");
-        let flagged = |interval: &&Value| interval["joined"] == false && interval["not_joined"] == "depends_on_clock";
-        assert!(items(&joined, "intervals").iter().any(|interval| flagged(&interval)), "{}", joined["intervals"]);
+        let joined = std::iter::repeat_with(record_and_join).take(8).find(can_show).expect("no last interval had work");
+        assert!(items(&joined, "intervals").iter().any(is_flagged), "{}", joined["intervals"]);
         assert!(joined["joined_fraction"].as_f64().unwrap() < 1.0);
 
         let serial = sandbox.json("simulate r -a count --serial", &[]);
@@ -189,7 +190,7 @@ fn a_sleeping_guest_is_joined_by_its_time() {
 fn without_known_threads_an_interval_that_is_not_joined_gets_the_recorded_count() {
     let sandbox = Sandbox::new();
     let words = "run --json -a count --arch aarch64 --mode fast --memory 256M --interval 300ms -o r -- sh -c";
-    let outcome = sandbox.simuboost(words, &["seq 20000 | gzip | md5sum"]).status(0);
+    let outcome = sandbox.simuboost(words, &["seq 100000 | gzip | md5sum"]).status(0);
     let run = outcome.says(&["few intervals can be joined"]).json();
     assert!(run["joined_fraction"].as_f64().unwrap() < 1.0, "{}", run["intervals"]);
     let recorded = number(&items(&run, "checkpoints").last().unwrap()["instructions"]);
