@@ -100,8 +100,10 @@ fn a_damaged_join_fails_verification_and_is_searched_for_again() {
 #[test]
 fn a_pipeline_and_short_processes_are_joined_on_one_and_two_vcpus() {
     needs_x86_64!();
+    // On two vCPUs, `tail` now and then reads in other pieces and misses its landmark. The loop is long enough that
+    // no single interval decides the joined fraction.
     let script =
-        "seq 60000 > f; gzip -9 < f | md5sum; for i in $(seq 12); do head -n 4000 f | sort -r | tail -n $i; done";
+        "seq 60000 > f; gzip -9 < f | md5sum; for i in $(seq 36); do head -n 4000 f | sort -r | tail -n $i; done";
     for cpus in [1, 2] {
         let sandbox = Sandbox::new();
         let joined = sandbox.json(&format!("run -a count -a cache {RECORD} --cpus {cpus} -o r -- sh -c"), &[script]);
