@@ -1,9 +1,9 @@
 //! The TCG plugin that runs the built-in analyses inside QEMU: `-plugin file=LIBRARY,out=DIR`.
 //!
 //! It reads the job file in `DIR`, feeds the guest's execution to the analyses, and leaves their files there when QEMU
-//! exits, or when the supervisor has the same QEMU go on with the next interval's job. At the end of a job's window, or of a joined interval, it ends QEMU itself with status 0. On any failure it
-//! prints the cause and ends QEMU with status 1. Several vCPUs must share one thread, as they do under `-icount` or
-//! `-accel tcg,thread=single`.
+//! exits, or when the supervisor has the same QEMU go on with the next interval's job. At the end of a job's window, or
+//! of a joined interval, it ends QEMU itself with status 0. On any failure it prints the cause and ends QEMU with
+//! status 1. Several vCPUs must share one thread, as they do under `-icount` or `-accel tcg,thread=single`.
 //!
 //! The same library also counts instructions for a recorder ([`counter`]), and finds the landmarks of a fast recording
 //! ([`search`]).

@@ -6,6 +6,7 @@ mod power;
 mod state;
 
 use crate::die;
+use crate::symbols::function;
 use libc::{c_char, c_int, c_void};
 use std::ffi::CStr;
 
@@ -18,19 +19,10 @@ fn fail(cause: &str) -> ! {
     die("checkpoint a RISC-V machine", format!("{cause}; {advice}"))
 }
 
-fn address_of(name: &CStr) -> Handle {
-    // SAFETY: `name` is a C string.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
-}
-
 /// `T` must be a pointer of the symbol's real type.
 unsafe fn find<T: Copy>(name: &CStr) -> T {
-    let address = address_of(name);
-    if address.is_null() {
-        fail(&format!("this QEMU does not export {}", name.to_string_lossy()));
-    }
     // SAFETY: the caller vouches for `T`.
-    unsafe { std::mem::transmute_copy(&address) }
+    unsafe { function(name) }.unwrap_or_else(|| fail(&format!("this QEMU does not export {}", name.to_string_lossy())))
 }
 
 /// The memory region with the registers of the machine's one device of a type. Only for use under QEMU's big lock.

@@ -1,7 +1,8 @@
 //! Makes a power-off pause the machine. Before 8.2, the board's device for that ends QEMU on the spot, which leaves no
 //! last checkpoint. Its register is covered with one that does what later versions do.
 
-use super::{Handle, address_of, find, registers_of};
+use super::{Handle, find, registers_of};
+use crate::symbols::function;
 use libc::{c_char, c_int, c_uint};
 use std::ptr::null_mut;
 
@@ -38,7 +39,8 @@ extern "C" fn write(_: Handle, _offset: u64, value: u64, _size: c_uint) {
 
 /// Only for use once, under QEMU's big lock.
 pub(super) unsafe fn cover() {
-    if !address_of(c"qemu_system_shutdown_request_with_code").is_null() {
+    // SAFETY: the pointer is only tested for presence.
+    if unsafe { function::<Handle>(c"qemu_system_shutdown_request_with_code") }.is_some() {
         return;
     }
     // SAFETY: the signatures are those of the versions that get here. The region and its operations are never freed.
