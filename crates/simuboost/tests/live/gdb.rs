@@ -17,7 +17,8 @@ fn debug(sandbox: &Sandbox, qemu: &str, start: &str, script: &str) -> String {
     if rustix::process::geteuid().is_root() {
         let call = format!("exec 3<>/dev/tcp/127.0.0.1/{}; cat <&3", connect.rsplit(':').next().unwrap());
         Outcome::of(sandbox.program("bash").args(["-c", &call]).uid(NOBODY)).status(0);
-        assert!(sandbox.read("stderr").contains("not this user's"));
+        // Another thread writes the message, so it may follow the end of the connection.
+        wait_for("the refusal", || sandbox.read("stderr").contains("not this user's").then_some(()));
     }
     let mut gdb = sandbox.program("gdb");
     gdb.args(["-batch", "-nx", "landmarks", "-ex", &connect]);
