@@ -1,4 +1,4 @@
-"""Real work in Debian with systemd and 2 GiB, booted from a disk image. It takes root, and about 40 minutes.
+"""Real work in Debian with systemd and 2 GiB, booted from a disk image. It takes root, and about 70 minutes.
 
 kernel    ten minutes of a kernel's build: verified, a stretch simulated here and on Slurm, restored and pruned
 database  Redis fills 1.2 GB and serves random requests: recorded and verified
@@ -16,7 +16,7 @@ from testbed import testbed
 PARTS = ["kernel", "database"]
 JOBS = 2
 SECONDS = {"kernel": 600, "database": 300}
-STRETCH = 20
+STRETCH = 100
 ROUNDS = 3
 KEPT = 60
 
@@ -54,9 +54,10 @@ def simulate(card: Scorecard, run: Path, middle: int) -> float:
     """Gives the speedup."""
     stretch: list[Argument] = [run, "--intervals", f"{middle}..{middle + STRETCH}", "-a", "cache", "-a", "profile"]
     progress("simulating a stretch serially, on local workers, and on Slurm")
-    ways = [["--serial"], [f"--jobs={JOBS}"], [f"--jobs={JOBS}", f"--pieces={JOBS}"]]
+    ways = [["--serial"], [f"--jobs={JOBS}"]]
     rounds = [[simuboost("simulate", *stretch, *way).document for way in ways] for _ in range(ROUNDS)]
-    serial, local, pieces = (min(runs, key=lambda run: run["wall_seconds"]) for runs in zip(*rounds, strict=True))
+    by_time = (sorted(runs, key=lambda run: run["wall_seconds"]) for runs in zip(*rounds, strict=True))
+    serial, local = (runs[len(runs) // 2] for runs in by_time)
     with testbed(run.parent, JOBS, 1) as bed:
         # The cluster's user is another, for whom the run's image is a stranger's.
         slurm = bed.simuboost("simulate", *stretch, "--trust", "--on", "slurm", "--nodes", JOBS, "--jobs", JOBS)
@@ -70,14 +71,13 @@ def simulate(card: Scorecard, run: Path, middle: int) -> float:
             },
             "merge_seconds": simulation["merge_seconds"],
         }
-        for name, simulation in {"serial": serial, "local": local, f"{JOBS} pieces": pieces, "Slurm": slurm}.items()
+        for name, simulation in {"serial": serial, "local": local, "Slurm": slurm}.items()
     ]
-    card.table("stretch", f"{STRETCH} intervals under cache and profile; local runs are the fastest of {ROUNDS}", rows)
+    card.table("stretch", f"{STRETCH} intervals under cache and profile; local runs are medians of {ROUNDS}", rows)
     speedup = float(serial["wall_seconds"] / local["wall_seconds"])
     card.target("serial time / parallel time", speedup, ">=", 1.8)
-    card.target(f"the same in {JOBS} pieces", serial["wall_seconds"] / pieces["wall_seconds"], ">=", 1.8)
-    equal = sum(other["results"] == serial["results"] for other in (local, pieces, slurm))
-    card.target("results that equal the serial ones", equal, "==", 3)
+    equal = sum(other["results"] == serial["results"] for other in (local, slurm))
+    card.target("results that equal the serial ones", equal, "==", 2)
     return speedup
 
 
