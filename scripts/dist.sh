@@ -19,6 +19,7 @@ install --strip "$binary" "$prefix/bin/simuboost"
 "$binary" manual "$prefix/share" >/dev/null
 gzip -9n "$prefix"/share/man/man1/*
 tar --exclude=__pycache__ -c README.md docs examples | tar --no-same-owner --no-same-permissions -xC "$prefix/share/doc/simuboost"
+install -Dm644 examples/plugin/simuboost-plugin.h "$prefix/include/simuboost-plugin.h"
 tar --owner=0 --group=0 --sort=name -C "$stage" -czf "$out/$name.tar.gz" "$name"
 echo "$out/$name.tar.gz"
 

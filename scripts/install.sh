@@ -139,7 +139,9 @@ for group; do
         need ip iproute2
         need mpicc.mpich mpich
         [[ -e /usr/lib/$(uname -m)-linux-gnu/libmpich.so ]] || missing+=(libmpich-dev)
+        need strace strace
         need tcpdump tcpdump
+        need valgrind valgrind
         [[ -e /usr/share/ovmf/OVMF.fd ]] || missing+=(ovmf)
         if [[ $(uname -m) == x86_64 && ! -d /usr/lib/memtest86+ ]]; then missing+=(memtest86+); fi
         need depmod kmod

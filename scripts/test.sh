@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 # The tiers, as nextest's filter expressions. The long tier is whatever the quick one leaves, so no test is in neither.
 readonly SLOW_BINARIES='binary_id(/^simuboost::(architectures|cluster|live)$/)'
-readonly SLOW_MODULES='test(/^(cached_boot|disk_guests|exports|failures|manual|packages|versions|released::runs)::/)'
+readonly SLOW_MODULES='test(/^(cached_boot|disk_guests|effects|events|exports|failures|manual|packages|versions|released::runs)::/)'
 readonly SLOW_TESTS='test(/(^|::)nested::|^keeping::kills_|^exactness::(a_guest_|freed_)|^host_view::a_guest_with/)'
 readonly SLOW="$SLOW_BINARIES | (binary_id(simuboost::cli) & $SLOW_MODULES) | $SLOW_TESTS"
 # A few tests from the slow binaries and modules, so that the quick tier also interrupts, restores and runs a group.

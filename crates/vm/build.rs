@@ -24,7 +24,8 @@ fn main() {
         std::fs::copy(target_dir.join(&target).join("embedded").join(library), out_dir.join(library))
             .expect("the library was built");
     }
-    for input in ["inject", "plugin", "analysis", "landmark", "arch", "memory/src/create.rs", "../Cargo.toml"] {
+    let crates = ["inject", "plugin", "analysis", "landmark", "linux", "decode", "arch"];
+    for input in crates.into_iter().chain(["memory/src/create.rs", "../Cargo.toml"]) {
         println!("cargo::rerun-if-changed=../{input}");
     }
 }

@@ -4,7 +4,7 @@
  *     cc -O2 -shared -fPIC -o opcodes.so opcodes.c
  *
  * Arguments: out=DIR, where opcodes.txt is written, and optionally skip=N, the instructions to leave out at the start.
- * It needs no QEMU header, loads on QEMU 7.2, 10.0 and 11.1, and assumes one CPU.
+ * It assumes one CPU.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,27 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The part of QEMU's plugin interface that is used here. */
-struct block;
-struct instruction;
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(void *, void *), void *data);
-void qemu_plugin_register_atexit_cb(uint64_t id, void (*callback)(void), void *data);
-void qemu_plugin_register_vcpu_insn_exec_cb(struct instruction *, void (*callback)(unsigned cpu, void *data),
-                                            int flags, void *data);
-size_t qemu_plugin_tb_n_insns(const struct block *);
-struct instruction *qemu_plugin_tb_get_insn(const struct block *, size_t index);
-char *qemu_plugin_insn_disas(const struct instruction *);
-void *qemu_plugin_scoreboard_new(size_t size) __attribute__((weak));
-int64_t **qmp_query_version(void *error) __attribute__((weak));
-
-/* QEMU 7.2 accepts interface versions up to 1; 10.0 those from 2, which brought scoreboards; and 11.1 those from 7. */
-int qemu_plugin_version;
-
-__attribute__((constructor)) static void choose_version(void)
-{
-    int64_t *release = qmp_query_version ? *qmp_query_version(NULL) : NULL;
-    qemu_plugin_version = release && release[0] * 100 + release[1] >= 1101 ? 7 : qemu_plugin_scoreboard_new ? 2 : 1;
-}
+#include "simuboost-plugin.h"
 
 struct opcode {
     char mnemonic[32];
@@ -79,16 +59,15 @@ static void executed(unsigned cpu, void *opcode)
 }
 
 /* Runs once for each block of guest code that QEMU translates: the place for slow work. */
-static void translated(void *first, void *second)
+static void translated(struct qemu_plugin_tb *block)
 {
-    struct block *block = qemu_plugin_version >= 7 ? first : second;
     for (size_t i = 0; i < qemu_plugin_tb_n_insns(block); i++) {
-        struct instruction *instruction = qemu_plugin_tb_get_insn(block, i);
+        struct qemu_plugin_insn *instruction = qemu_plugin_tb_get_insn(block, i);
         char *text = qemu_plugin_insn_disas(instruction);
         char mnemonic[32] = "unknown";
         sscanf(text, "%31s", mnemonic);
         free(text);
-        qemu_plugin_register_vcpu_insn_exec_cb(instruction, executed, 0, find_opcode(mnemonic));
+        qemu_plugin_register_vcpu_insn_exec_cb(instruction, executed, QEMU_PLUGIN_CB_NO_REGS, find_opcode(mnemonic));
     }
 }
 
@@ -120,7 +99,7 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
         perror(*path ? path : "opcodes: the argument out=DIR is missing");
         return 1;
     }
-    qemu_plugin_register_vcpu_tb_trans_cb(id, translated, NULL);
-    qemu_plugin_register_atexit_cb(id, exiting, NULL);
+    simuboost_on_translation(id, translated);
+    simuboost_on_exit(id, exiting);
     return 0;
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::registry::KINDS;
-use crate::{Analysis, Error, Options, Window, job};
+use crate::{Analysis, Error, Extras, Options, Window, job};
 
 /// Checked analysis requests.
 #[derive(Clone, Default)]
@@ -29,9 +29,11 @@ impl Analyses {
         let mut chosen: Vec<Chosen> = Vec::new();
         for spec in specs {
             let (name, text) = spec.split_once(':').unwrap_or((spec, ""));
-            let kind = KINDS.iter().find(|kind| kind.name == name.trim()).ok_or_else(|| Error::UnknownAnalysis {
-                name: name.to_owned(),
-                known: KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", "),
+            let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+                Error::UnknownAnalysis {
+                    name: name.to_owned(),
+                    known: KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", "),
+                }
             })?;
             let mut options = Options::parse(kind.name, text)?;
             let analysis = (kind.parse)(&mut options)?;
@@ -54,13 +56,23 @@ impl Analyses {
         self.chosen.is_empty()
     }
 
+    /// What they have to be told between them, besides their needs.
+    pub fn extras(&self) -> Extras {
+        self.chosen.iter().map(|chosen| chosen.analysis.extras()).reduce(Extras::union).unwrap_or_default()
+    }
+
+    /// Whether one of them has this name.
+    pub fn includes(&self, name: &str) -> bool {
+        self.chosen.iter().any(|chosen| chosen.name == name)
+    }
+
     /// The requests with their options sorted. Parsing them gives the same analyses under the same keys.
     pub fn canonical(&self) -> Vec<String> {
         self.chosen.iter().map(|chosen| chosen.spec.clone()).collect()
     }
 
     /// Writes the job file that the plugin reads into an interval's empty output directory. `first_instruction` is
-    /// the simulator's own count at the interval's start; it is kept there for people, and no result rests on it.
+    /// the simulator's own count at the interval's start; events are numbered from it.
     pub fn prepare(&self, dir: &Path, first_instruction: u64) -> io::Result<()> {
         job::write(self, dir, first_instruction, None)
     }

@@ -95,7 +95,11 @@ fn scale(total: &mut Value, windows: &[(&Sample, &Value)], instructions: f64) ->
         };
         if figure.is_object() {
             let inner: Vec<_> = windows.iter().map(|&(sample, own)| (sample, &own[name])).collect();
-            confidence.insert(name.clone(), scale(figure, &inner, instructions));
+            let bounds = scale(figure, &inner, instructions);
+            // A cache's doubts are not kept by privilege, so those shares get no interval.
+            if !first.contains_key("misses") {
+                confidence.insert(name.clone(), bounds);
+            }
         } else if figure.is_u64() {
             let (rate, margin) = mean(&rates(name));
             let measured = windows.iter().map(|(sample, _)| sample.phases.measured as f64).sum();

@@ -85,7 +85,7 @@ pub struct Access {
     pub paddr: u64,
     /// The instruction that made it, counted from the start of the batch.
     pub instruction: u32,
-    /// Size in bytes: 1, 2, 4, 8 or 16.
+    /// Size in bytes: 1, 2, 4, 8 or 16, or 64 for an instruction that clears a block.
     pub size: u8,
     /// A store rather than a load.
     pub store: bool,

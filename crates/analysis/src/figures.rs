@@ -37,6 +37,18 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
+/// A cache's size, such as `32K` or `8M`.
+pub fn capacity(bytes: u64) -> String {
+    let unit = [(30, "G"), (20, "M"), (10, "K")].into_iter().find(|(shift, _)| bytes.is_multiple_of(1 << shift));
+    unit.map_or_else(|| bytes.to_string(), |(shift, unit)| format!("{}{unit}", bytes >> shift))
+}
+
+/// A name for a table in a terminal. It comes from the guest, and must not steer the terminal.
+pub fn printable(name: &str) -> String {
+    const MOST_CHARACTERS: usize = 60;
+    name.chars().filter(|c| !c.is_control()).take(MOST_CHARACTERS).collect()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

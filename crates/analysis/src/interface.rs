@@ -6,14 +6,21 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use simuboost_arch::Arch;
+use simuboost_linux::KernelEvent;
 
-use crate::Error;
 use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
+use crate::note::Note;
+use crate::{Curve, Error};
 
 /// An analysis with its options settled.
 pub trait Analysis: Send + Sync {
     /// What its observer has to be told.
     fn needs(&self) -> Needs;
+
+    /// What else it has to be told.
+    fn extras(&self) -> Extras {
+        Extras::default()
+    }
 
     /// Starts watching an interval, whose files go to `place`.
     fn observer(&self, place: Place, setting: Setting) -> Result<Box<dyn Observer>, Error>;
@@ -49,6 +56,17 @@ pub trait Observer: Send {
     /// Takes the next stretch of execution.
     fn batch(&mut self, batch: &Batch) -> Result<(), Error>;
 
+    /// Takes such a stretch together with its notes. The simulator calls this in place of [`Observer::batch`].
+    fn batch_with_notes(&mut self, batch: &Batch, _notes: &[Note]) -> Result<(), Error> {
+        self.batch(batch)
+    }
+
+    /// Takes what the guest's kernel has done. An event that changes the running thread comes between the two batches
+    /// that it divides.
+    fn kernel_event(&mut self, _event: &KernelEvent) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Whether the simulator can stop, because further batches would make no difference.
     fn has_seen_enough(&self) -> bool {
         false
@@ -62,6 +80,11 @@ pub trait Observer: Send {
 pub trait Merge: Send {
     /// Takes the next interval's files, leaves them as they are, and returns the interval's own figures.
     fn absorb(&mut self, interval: &Place) -> Result<Value, Error>;
+
+    /// The course of its main figures over the intervals so far. Unlike the results, it depends on the cuts.
+    fn curve(&self) -> Option<Curve> {
+        None
+    }
 
     /// Writes the merged files and returns the results, which must not depend on the cuts.
     fn finish(self: Box<Self>, guest: &Arc<dyn GuestImage>) -> Result<Value, Error>;
@@ -127,6 +150,38 @@ impl Needs {
             physical,
             values,
             address_space: self.address_space || other.address_space,
+        }
+    }
+}
+
+/// What only some analyses have to be told, besides their [`Needs`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extras {
+    /// Notes of prefetches and flushes.
+    pub hints: bool,
+    /// Notes of calls and returns.
+    pub calls: bool,
+    /// Which thread is running, if the guest's kernel is known.
+    pub threads: bool,
+    /// Without that, which address space is in use.
+    pub address_spaces: bool,
+    /// System calls, signals and exits.
+    pub system_calls: bool,
+    /// Whether the analysis can do without batches, which is much faster.
+    pub ignores_batches: bool,
+}
+
+impl Extras {
+    /// What two analyses need together.
+    pub fn union(self, other: Extras) -> Extras {
+        Extras {
+            hints: self.hints || other.hints,
+            calls: self.calls || other.calls,
+            threads: self.threads || other.threads,
+            address_spaces: self.address_spaces || other.address_spaces,
+            system_calls: self.system_calls || other.system_calls,
+            ignores_batches: self.ignores_batches && other.ignores_batches,
         }
     }
 }

@@ -5,10 +5,12 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use simuboost_arch::Arch;
+use simuboost_linux::{KernelEvent, ProcessLayout};
 
 use crate::event::{Batch, Block, BlockId, PAGE_SIZE};
+use crate::note::Note;
 use crate::window::Part;
-use crate::{Analyses, Error, Needs, Observer, Phases, Place, Setting, Window, figures};
+use crate::{Analyses, Error, Extras, Needs, Observer, Phases, Place, Setting, Window, figures};
 
 const FILE: &str = "job.json";
 
@@ -28,6 +30,8 @@ pub(crate) fn write(analyses: &Analyses, dir: &Path, first_instruction: u64, win
 /// The observers of one interval, driven together. They see only its window, if it has one.
 pub struct Job {
     needs: Needs,
+    extras: Extras,
+    first_instruction: u64,
     observers: Vec<Box<dyn Observer>>,
     dir: PathBuf,
     window: Option<Window>,
@@ -37,14 +41,20 @@ pub struct Job {
 impl Job {
     /// Starts the analyses that [`Analyses::prepare`] named in `dir`, for a machine with `cpus` vCPUs.
     pub fn open(dir: &Path, arch: Arch, cpus: u32) -> Result<Job, Error> {
-        let JobFile { analyses, window, .. } = figures::read(&dir.join(FILE))?;
+        let JobFile { analyses, window, first_instruction } = figures::read(&dir.join(FILE))?;
+        let analyses = Analyses::parse(&analyses)?;
+        let extras = analyses.extras();
         let setting = Setting { arch, cpus, stands_alone: window.is_some() || cpus > 1 };
         let (mut needs, mut observers) = (Needs::default(), Vec::new());
-        for chosen in Analyses::parse(&analyses)?.chosen {
+        if extras.address_spaces && !dir.join(ProcessLayout::FILE).exists() {
+            // Stores show when a page table passes to another process.
+            needs = Needs { accesses: true, physical: true, address_space: true, values: false };
+        }
+        for chosen in analyses.chosen {
             needs = needs.union(chosen.analysis.needs());
             observers.push(chosen.analysis.observer(Place::new(dir, &chosen.key), setting)?);
         }
-        Ok(Job { needs, observers, dir: dir.to_owned(), window, phases: Phases::default() })
+        Ok(Job { needs, extras, first_instruction, observers, dir: dir.to_owned(), window, phases: Phases::default() })
     }
 
     /// What the observers need between them.
@@ -52,15 +62,30 @@ impl Job {
         self.needs
     }
 
+    /// What else they need. A window has to count instructions for them.
+    pub fn extras(&self) -> Extras {
+        Extras { ignores_batches: self.extras.ignores_batches && self.window.is_none(), ..self.extras }
+    }
+
+    /// The simulator's own count at the interval's start.
+    pub fn first_instruction(&self) -> u64 {
+        self.first_instruction
+    }
+
+    /// Whether only a window of the interval is analysed.
+    pub fn has_window(&self) -> bool {
+        self.window.is_some()
+    }
+
     /// How many instructions the simulator is to run before it reports any.
     pub fn to_skip(&self) -> u64 {
         self.window.map_or(0, |window| window.skip)
     }
 
-    fn measure(&mut self, batch: &Batch) -> Result<(), Error> {
+    fn measure(&mut self, batch: &Batch, notes: &[Note]) -> Result<(), Error> {
         let batch = Batch { first: self.phases.measured, ..*batch };
         self.phases.measured += u64::from(batch.instructions);
-        self.observers.iter_mut().try_for_each(|observer| observer.batch(&batch))
+        self.observers.iter_mut().try_for_each(|observer| observer.batch_with_notes(&batch, notes))
     }
 
     fn warm_up(&mut self, batch: &Batch) {
@@ -70,7 +95,7 @@ impl Job {
 
     /// Takes a batch in which a phase ends.
     #[cold]
-    fn divide(&mut self, batch: &Batch, to_warm: u64, to_measure: u64) -> Result<(), Error> {
+    fn divide(&mut self, batch: &Batch, notes: &[Note], to_warm: u64, to_measure: u64) -> Result<(), Error> {
         let (mut steps, mut instructions) = (0, 0);
         while instructions < to_warm {
             instructions += u64::from(batch.steps[steps].executed);
@@ -81,7 +106,7 @@ impl Job {
         }
         let measured = Part::of(batch, steps, to_measure);
         if measured.batch().instructions > 0 {
-            self.measure(&measured.batch())?;
+            self.measure(&measured.batch(), &measured.notes(notes))?;
         }
         self.phases.complete = u64::from(measured.batch().instructions) == to_measure;
         Ok(())
@@ -98,7 +123,11 @@ impl Observer for Job {
     }
 
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
-        let Some(window) = self.window else { return self.measure(batch) };
+        self.batch_with_notes(batch, &[])
+    }
+
+    fn batch_with_notes(&mut self, batch: &Batch, notes: &[Note]) -> Result<(), Error> {
+        let Some(window) = self.window else { return self.measure(batch, notes) };
         let (to_warm, to_measure) =
             (window.warm.saturating_sub(self.phases.warmed), window.measure - self.phases.measured);
         let instructions = u64::from(batch.instructions);
@@ -106,10 +135,14 @@ impl Observer for Job {
             self.warm_up(batch);
             Ok(())
         } else if to_warm == 0 && instructions < to_measure {
-            self.measure(batch)
+            self.measure(batch, notes)
         } else {
-            self.divide(batch, to_warm, to_measure)
+            self.divide(batch, notes, to_warm, to_measure)
         }
+    }
+
+    fn kernel_event(&mut self, event: &KernelEvent) -> Result<(), Error> {
+        self.observers.iter_mut().try_for_each(|observer| observer.kernel_event(event))
     }
 
     fn has_seen_enough(&self) -> bool {

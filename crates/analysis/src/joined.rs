@@ -62,7 +62,11 @@ fn bound(total: &mut Value, parts: &[(&JoinedPart, &Value)], analysed: f64) -> V
     for (name, figure) in total.as_object_mut().into_iter().flatten().filter(|(name, _)| is_of_intervals(name)) {
         let own: Vec<_> = parts.iter().map(|&(part, own)| (part, &own[name])).collect();
         if figure.is_object() {
-            bounds.insert(name.clone(), bound(figure, &own, analysed));
+            let inner = bound(figure, &own, analysed);
+            // As in a sampled estimate, a cache's shares by privilege get no bounds.
+            if parts[0].1.get("misses").is_none() {
+                bounds.insert(name.clone(), inner);
+            }
         } else if let Some(sum) = figure.as_u64().filter(|&sum| sum > 0 && !DOUBTS.contains(&name.as_str())) {
             let usual_rate = sum as f64 / analysed;
             let mut low = sum as f64;

@@ -1,12 +1,25 @@
 //! Joins the intervals of all chosen analyses.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Map, Value};
 
-use crate::{Analyses, Error, GuestImage, Merge, Place};
+use crate::{Analyses, Curve, Error, GuestImage, Merge, Place};
+
+/// The body of an [`Analysis::merge`](crate::Analysis::merge) that needs the dependencies of the `merge` feature. The
+/// plugin is built without them.
+macro_rules! in_supervisor {
+    ($place:ident, $merge:expr) => {{
+        #[cfg(feature = "merge")]
+        return Ok(Box::new($merge));
+        #[cfg(not(feature = "merge"))]
+        return Err(Error::io(&$place.dir)(std::io::Error::other("this build lacks the `merge` feature")));
+    }};
+}
+pub(crate) use in_supervisor;
 
 /// Takes interval directories in order and produces the results of a serial run.
 pub struct Merger {
@@ -48,6 +61,11 @@ impl Merger {
             Ok((key.clone(), timed(seconds, || merge.absorb(&Place::new(interval_dir, key)))?))
         };
         self.merges.iter_mut().map(absorb).collect()
+    }
+
+    /// The course of each analysis that has one.
+    pub fn curves(&self) -> BTreeMap<String, Curve> {
+        self.merges.iter().filter_map(|timed| Some((timed.key.clone(), timed.merge.curve()?))).collect()
     }
 
     /// Ends the merge. `guest` is the last checkpoint of the range.

@@ -15,11 +15,11 @@ impl Options {
         let mut options = Options { analysis: analysis.to_owned(), given: Vec::new(), asked: Vec::new() };
         for pair in text.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').ok_or_else(|| options.refuse(pair, "write it as key=value"))?;
-            let key = key.trim();
-            if options.given.iter().any(|(earlier, _)| earlier == key) {
-                return Err(options.refuse(key, "it is given twice"));
+            let key = key.trim().to_ascii_lowercase();
+            if options.given.iter().any(|(earlier, _)| *earlier == key) {
+                return Err(options.refuse(&key, "it is given twice"));
             }
-            options.given.push((key.to_owned(), value.trim().to_owned()));
+            options.given.push((key, value.trim().to_owned()));
         }
         options.given.sort();
         Ok(options)

@@ -18,8 +18,11 @@ pub(crate) const KINDS: &[Kind] = &[
     // In the order of the help text.
     crate::count::KIND,
     crate::cache::KIND,
+    crate::branch::KIND,
+    crate::reuse::KIND,
     crate::workingset::KIND,
     crate::trace::KIND,
     crate::bbv::KIND,
     crate::profile::KIND,
+    crate::events::KIND,
 ];

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Access, Batch, Step};
+use crate::note::Note;
 use crate::{Error, figures};
 
 const FILE: &str = "window.json";
@@ -63,6 +64,8 @@ impl Phases {
 /// Some consecutive instructions of a batch, numbered anew.
 pub struct Part<'a> {
     whole: Batch<'a>,
+    /// The instructions of the batch that come before it.
+    before: u32,
     steps: Vec<Step>,
     accesses: Vec<Access>,
 }
@@ -83,9 +86,16 @@ impl<'a> Part<'a> {
         let renumber = |access: &Access| Access { instruction: access.instruction - before, ..*access };
         Part {
             whole: Batch { instructions, values: batch.values.get(start..end).unwrap_or_default(), ..*batch },
+            before,
             steps: batch.steps[from..].iter().map_while(shorten).collect(),
             accesses: batch.accesses[start..end].iter().map(renumber).collect(),
         }
+    }
+
+    /// Those of the batch's notes that belong to it.
+    pub fn notes(&self, all: &[Note]) -> Vec<Note> {
+        let renumber = |note: &Note| Some(Note { instruction: note.instruction.checked_sub(self.before)?, ..*note });
+        all.iter().filter_map(renumber).filter(|note| note.instruction < self.whole.instructions).collect()
     }
 
     /// Those instructions as a batch of their own.

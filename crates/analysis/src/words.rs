@@ -72,6 +72,13 @@ impl WordReader {
         Err(self.damaged("it ends in the middle of a record"))
     }
 
+    /// The choice that a word stands for.
+    #[inline]
+    pub fn one_of<T: Copy>(&self, choices: &[T], word: u64) -> Result<T, Error> {
+        let choice = usize::try_from(word).ok().and_then(|position| choices.get(position));
+        choice.copied().ok_or_else(|| self.damaged("it has an unknown record"))
+    }
+
     pub fn damaged(&self, reason: &str) -> Error {
         Error::damaged(&self.path, reason)
     }

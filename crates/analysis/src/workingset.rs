@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::event::{Batch, Block, BlockId, PAGE_SHIFT, PAGE_SIZE};
+use crate::note::{self, Note};
 use crate::registry::Kind;
 use crate::results::{ByUse, WorkingSetResult};
 use crate::words::{WordReader, WordWriter};
@@ -150,6 +151,10 @@ impl Observer for Watcher {
         }
         self.instructions += u64::from(done);
         self.file.spill()
+    }
+
+    fn batch_with_notes(&mut self, batch: &Batch, notes: &[Note]) -> Result<(), Error> {
+        self.batch(&Batch { accesses: &note::with_next_pages(batch.accesses, notes), ..*batch })
     }
 
     fn finish(mut self: Box<Self>, _: &[Block]) -> Result<(), Error> {

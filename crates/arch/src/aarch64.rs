@@ -41,6 +41,8 @@ pub(crate) const FACTS: Facts = Facts {
     code: Code {
         can_follow_itself: |bytes| can_follow_itself(word(bytes)),
         is_conditional_branch: |bytes| is_conditional_branch(word(bytes)),
+        is_system_call: |bytes| word(bytes) & 0xffe0_001f == 0xd400_0001,
+        is_exception_return: |bytes| word(bytes) == 0xd69f_03e0,
         may_switch_address_space: |bytes| word(bytes) & !0x1f == 0xd518_2000,
         page_table_register: c"TTBR0_EL1",
         page_table_root: |ttbr| ttbr & FRAME,
@@ -51,6 +53,8 @@ pub(crate) const FACTS: Facts = Facts {
         pc_register: c"pc",
         pc_number: 32,
         register_reader: c"aarch64_cpu_gdb_read_register",
+        register_writer: c"aarch64_cpu_gdb_write_register",
+        pushed_by_call: 0,
         segmented_below: 0,
     },
     linux: Linux {
@@ -75,6 +79,14 @@ pub(crate) const FACTS: Facts = Facts {
         ],
         stack_pointer: 31,
         arguments: [0, 1],
+        call_number: 8,
+        call_arguments: [0, 1, 2, 3, 4, 5],
+        call_result: 0,
+        call_bytes: 4,
+        // The thread's kernel stack is then empty, and it is aligned to its size.
+        returns_to_user: |stack, _| stack % (16 << 10) == 0,
+        switch_function: "cpu_switch_to",
+        entry_functions: &["el0t_64_sync", "el0t_64_irq"],
         registers,
         system_call,
         // The lowest bits of the saved status give the exception level.

@@ -77,6 +77,10 @@ pub struct Code {
     pub can_follow_itself: fn(&[u8]) -> bool,
     /// Whether it is a conditional branch.
     pub is_conditional_branch: fn(&[u8]) -> bool,
+    /// Whether it is the instruction by which a 64-bit program calls the kernel.
+    pub is_system_call: fn(&[u8]) -> bool,
+    /// Whether it is one by which the kernel returns from a system call, an interrupt or a fault.
+    pub is_exception_return: fn(&[u8]) -> bool,
     /// Whether it may write the page-table register.
     pub may_switch_address_space: fn(&[u8]) -> bool,
     /// QEMU's name for the register that holds the page table of user code.
@@ -93,6 +97,10 @@ pub struct Code {
     pub pc_number: u8,
     /// QEMU's function that reads a register for a debugger.
     pub register_reader: &'static CStr,
+    /// QEMU's function that writes one.
+    pub register_writer: &'static CStr,
+    /// The bytes that a call pushes on the stack.
+    pub pushed_by_call: u64,
     /// The addresses below this may be reached through a segment, so the program counter does not tell them.
     pub segmented_below: u64,
 }
@@ -150,6 +158,21 @@ pub struct Threads {
     pub stack_pointer: usize,
     /// The positions of a function's first two arguments.
     pub arguments: [usize; 2],
+    /// The position of the register that holds a system call's number.
+    pub call_number: usize,
+    /// The positions of its arguments.
+    pub call_arguments: [usize; 6],
+    /// The position of its result.
+    pub call_result: usize,
+    /// The size of its instruction.
+    pub call_bytes: u64,
+    /// Whether a return from an exception that starts with this stack pointer leads to user code.
+    pub returns_to_user: fn(u64, KernelMemory<'_>) -> bool,
+    /// The kernel's function that takes the previous and the next thread, and in which only the next one's stack is
+    /// used for calls and returns.
+    pub switch_function: &'static str,
+    /// The kernel's functions of which one runs soon after each entry from user code.
+    pub entry_functions: &'static [&'static str],
     /// Reads the start of the kernel's `pt_regs`, whose order is also that of a core dump.
     pub registers: fn(&[u64]) -> Option<Registers>,
     /// If a whole `pt_regs` is that of a system call: the call, as it was made.

@@ -41,6 +41,8 @@ pub(crate) const FACTS: Facts = Facts {
     code: Code {
         can_follow_itself,
         is_conditional_branch,
+        is_system_call: |bytes| bytes == [SYSTEM, 0, 0, 0],
+        is_exception_return: |bytes| bytes == [SYSTEM, 0, 0x20, 0x10],
         may_switch_address_space,
         page_table_register: c"satp",
         page_table_root: |satp| (satp & PAGE_NUMBER) << 12,
@@ -49,6 +51,8 @@ pub(crate) const FACTS: Facts = Facts {
         pc_register: c"pc",
         pc_number: 32,
         register_reader: c"riscv_cpu_gdb_read_register",
+        register_writer: c"riscv_cpu_gdb_write_register",
+        pushed_by_call: 0,
         segmented_below: 0,
     },
     linux: Linux {
@@ -73,6 +77,14 @@ pub(crate) const FACTS: Facts = Facts {
         ],
         stack_pointer: 2,
         arguments: [10, 11],
+        call_number: 17,
+        call_arguments: [10, 11, 12, 13, 14, 15],
+        call_result: 10,
+        call_bytes: 4,
+        // The interrupted code's stack pointer has been restored by then.
+        returns_to_user: |stack, _| stack.cast_signed() >= 0,
+        switch_function: "__switch_to",
+        entry_functions: &["handle_exception"],
         registers,
         system_call,
         // Bit 8 of the saved status is the previous privilege.

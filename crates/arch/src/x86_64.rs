@@ -39,6 +39,8 @@ pub(crate) const FACTS: Facts = Facts {
     code: Code {
         can_follow_itself,
         is_conditional_branch: |bytes| matches!(split(bytes).1, [0x70..=0x7f | 0xe0..=0xe3, ..] | [0x0f, 0x80..=0x8f, ..]),
+        is_system_call: |bytes| split(bytes).1 == [0x0f, 0x05],
+        is_exception_return: |bytes| matches!(split(bytes).1, [0xcf] | [0x0f, 0x07]),
         may_switch_address_space: |bytes| matches!(split(bytes).1, [0x0f, 0x22, ..]),
         page_table_register: c"cr3",
         page_table_root: |cr3| cr3 & FRAME,
@@ -47,6 +49,8 @@ pub(crate) const FACTS: Facts = Facts {
         pc_register: c"rip",
         pc_number: 16,
         register_reader: c"x86_cpu_gdb_read_register",
+        register_writer: c"x86_cpu_gdb_write_register",
+        pushed_by_call: 8,
         segmented_below: 0x11_0000,
     },
     linux: Linux {
@@ -79,6 +83,16 @@ pub(crate) const FACTS: Facts = Facts {
         register_numbers: &[0, 2, 3, 1, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15],
         stack_pointer: 4,
         arguments: [7, 6],
+        call_number: RAX,
+        call_arguments: [7, 6, 2, 10, 8, 9],
+        call_result: RAX,
+        call_bytes: 2,
+        // `sysret` starts on the program's stack. `iret` finds the selector of the code above its address.
+        returns_to_user: |stack, memory| {
+            stack.cast_signed() >= 0 || memory(stack.wrapping_add(8)).is_some_and(|selector| selector & 3 == 3)
+        },
+        switch_function: "__switch_to",
+        entry_functions: &["entry_SYSCALL_64", "error_entry"],
         registers,
         system_call,
         is_from_user,

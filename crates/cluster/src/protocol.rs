@@ -150,6 +150,7 @@ pub(crate) struct Setup {
     pub machine: Option<String>,
     pub analyses: Vec<String>,
     pub plugins: Vec<PluginSetup>,
+    pub pipe: Option<simuboost_engine::Pipe>,
     pub warmup: u32,
     /// The earliest checkpoint at which a warm-up may start.
     pub oldest: CheckpointId,

@@ -1,13 +1,23 @@
 //! Time-travel debugging. gdb talks to us, and we talk to the gdb stub of a QEMU that replays one interval.
 //! Going back means replaying again from the checkpoint before.
+//!
+//! `timeline` moves through the whole machine's history. To follow one process, `followed` takes its life from the run's
+//! events, `follower` tells whether it is running, `target` keeps gdb's moves inside it, and `files` gives gdb its
+//! program and libraries.
 
 #![forbid(unsafe_code)]
 
+mod files;
+mod followed;
+mod follower;
 mod listener;
 mod player;
 mod recording;
 mod session;
+mod target;
 mod timeline;
+
+pub use followed::Followed;
 
 use serde::Serialize;
 use simuboost_memory::RestoreKind;
@@ -25,6 +35,18 @@ pub enum Moment {
     Instruction(u64),
 }
 
+/// What gdb is shown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Focus {
+    /// The whole machine.
+    Machine,
+    /// The process of the run's command, if it has one that can be followed. Otherwise the whole machine.
+    Command,
+    /// The first process with this name, program or pid.
+    Process(String),
+}
+
 /// A debugging session to offer.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -33,6 +55,8 @@ pub struct DebugOptions {
     pub start: Moment,
     /// The TCP port on loopback; 0 takes any free one.
     pub port: u16,
+    /// What it is shown.
+    pub focus: Focus,
     /// A QEMU other than the one on `PATH`.
     pub qemu: Option<PathBuf>,
     /// `None` picks the best that works.
@@ -40,9 +64,9 @@ pub struct DebugOptions {
 }
 
 impl DebugOptions {
-    /// With the usual QEMU.
+    /// For the whole machine, with the usual QEMU.
     pub fn new(start: Moment, port: u16) -> Self {
-        Self { start, port, qemu: None, restore: None }
+        Self { start, port, focus: Focus::Machine, qemu: None, restore: None }
     }
 }
 
@@ -64,7 +88,7 @@ impl std::fmt::Display for Whereabouts {
 
 /// Serves one gdb of this user until it leaves, and says where the guest then stood. A fast recording must have been
 /// simulated before.
-pub fn debug(run: Run, options: &DebugOptions, context: &Context) -> Result<Whereabouts> {
+pub fn debug(run: Run, options: &DebugOptions, followed: Option<Followed>, context: &Context) -> Result<Whereabouts> {
     if run.description.machine.cpus > 1 {
         return Err(Error::Usage(format!(
             "--gdb replays, and {:?} was recorded in fast mode with several vCPUs, which QEMU cannot replay",
@@ -74,8 +98,15 @@ pub fn debug(run: Run, options: &DebugOptions, context: &Context) -> Result<Wher
     let listener = listener::Listener::bind(options.port)?;
     let recording = recording::Recording::open(run, options, context)?;
     let mut timeline = timeline::Timeline::new(&recording, options.start)?;
+    let mut files = None;
+    if let Some(followed) = followed {
+        context.note(format!("following {followed}; --process chooses another, and --whole-machine none"));
+        files = Some(files::ProcessFiles::open(&recording, &followed)?);
+        timeline.follower = Some(follower::Follower::new(&recording, followed)?);
+    }
     context.note(format!("at {}; in gdb, type: target remote {}", timeline.whereabouts(), listener.address()));
     let gdb = listener.accept(context)?;
-    session::serve(gdb, &mut timeline, context)?;
-    Ok(timeline.whereabouts())
+    let mut target = target::Target::new(timeline, files);
+    session::serve(gdb, &mut target, context)?;
+    Ok(target.timeline.whereabouts())
 }

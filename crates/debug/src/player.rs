@@ -7,7 +7,7 @@ use simuboost_qemu::{GdbLink, Packet, ReplayLog, Role};
 use simuboost_run::{Error, Mismatch, Result, on};
 use simuboost_store::{CheckpointId, InstructionCount};
 use simuboost_vm::{HostFiles, RestorePoint, Setup, Start, Vm};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -48,6 +48,9 @@ pub(super) struct Player {
     /// Whether the log may go on after the interval, as that of a search for landmarks does.
     may_overrun: bool,
     points: Breakpoints,
+    /// What has been read of RAM since the guest last moved, by the physical address of each piece.
+    pieces: HashMap<u64, Vec<u8>>,
+    pc_number: u8,
 }
 
 fn gone(_: std::io::Error) -> Error {
@@ -84,6 +87,8 @@ impl Player {
             may_overrun: !recording.run.is_exact(),
             span,
             points: Breakpoints::new(),
+            pieces: HashMap::new(),
+            pc_number: recording.config.machine.arch.code().pc_number,
         };
         player.explained(|player| {
             player.vm.load(memory, &start, devices.bytes(), |_| Ok(None))?;
@@ -107,6 +112,27 @@ impl Player {
             Some(Packet::Data(answer)) => Ok(answer),
             _ => Err(simuboost_qemu::Error::Silent(STALL_LIMIT.as_secs()).into()),
         }
+    }
+
+    /// The address of the next instruction.
+    pub(super) fn pc(&mut self) -> Result<u64> {
+        let mut bytes = hex::decode(self.ask(format!("p{:x}", self.pc_number).as_bytes())?).unwrap_or_default();
+        bytes.resize(size_of::<u64>(), 0);
+        Ok(bytes.first_chunk().copied().map_or(0, u64::from_le_bytes))
+    }
+
+    /// The word at a physical address. It is read through QEMU, since RAM may be restored only as it is touched.
+    pub(super) fn physical_word(&mut self, address: u64) -> Result<Option<u64>> {
+        const PIECE_BYTES: u64 = 512;
+        let start = address - address % PIECE_BYTES;
+        if !self.pieces.contains_key(&start) {
+            self.ask(b"Qqemu.PhyMemMode:1")?;
+            let piece = self.ask(format!("m{start:x},{PIECE_BYTES:x}").as_bytes())?;
+            self.ask(b"Qqemu.PhyMemMode:0")?;
+            self.pieces.insert(start, hex::decode(piece).unwrap_or_default());
+        }
+        let rest = self.pieces[&start].get((address % PIECE_BYTES) as usize..);
+        Ok(rest.and_then(|rest| rest.first_chunk().copied().map(u64::from_le_bytes)))
     }
 
     /// Says whether the stub took them all.
@@ -155,6 +181,7 @@ impl Player {
             Some(limit) => ("replay-break", json!({"icount": limit - self.span.start + self.first})),
             None => ("replay-delete-break", json!({})),
         }])?;
+        self.pieces.clear();
         self.stub.send(how).map_err(gone)?;
         let mut moved = Instant::now();
         loop {

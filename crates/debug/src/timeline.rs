@@ -2,6 +2,7 @@
 
 use super::player::{Breakpoints, Player, Stop, StopCheck};
 use super::{Moment, Whereabouts};
+use crate::follower::Follower;
 use crate::recording::Recording;
 use simuboost_run::{Error, Result, Unusable};
 use simuboost_store::CheckpointId;
@@ -14,8 +15,8 @@ const HITS_BEFORE_HALVING: u32 = 8;
 
 /// Interrupts and faults move the guest without counting an instruction, so its registers are needed too.
 #[derive(Clone, PartialEq, Eq)]
-struct Position {
-    count: u64,
+pub(super) struct Position {
+    pub count: u64,
     registers: Option<Vec<u8>>,
 }
 
@@ -31,6 +32,10 @@ pub(super) enum StopReason {
     Breakpoint,
     Watchpoint(String),
     Interrupted,
+    /// At the instruction that gets this fatal signal.
+    Signal(u64),
+    /// At the count that the caller gave.
+    Limit,
     Beginning,
     End,
 }
@@ -41,6 +46,8 @@ pub(super) struct Timeline<'a> {
     cuts: Vec<(CheckpointId, u64)>,
     pub player: Player,
     pub points: Breakpoints,
+    /// If there is one, it decides which of their hits count.
+    pub follower: Option<Follower>,
     /// Positions that follow each other by single steps.
     history: Vec<Position>,
 }
@@ -73,7 +80,8 @@ impl<'a> Timeline<'a> {
         };
         let index = last_start_before(recording, &cuts, target);
         let player = open(recording, &cuts, index)?;
-        let mut timeline = Self { recording, cuts, player, points: Breakpoints::new(), history: Vec::new() };
+        let mut timeline =
+            Self { recording, cuts, player, points: Breakpoints::new(), follower: None, history: Vec::new() };
         timeline.go_to(target)?;
         Ok(timeline)
     }
@@ -111,12 +119,12 @@ impl<'a> Timeline<'a> {
         Ok(!self.player.ended())
     }
 
-    fn position(&mut self) -> Result<Position> {
+    pub(super) fn position(&mut self) -> Result<Position> {
         Ok(Position { count: self.player.now, registers: Some(self.player.ask(b"g")?) })
     }
 
     /// The smallest move forwards, which may be the change to the next interval. False if there is none.
-    fn advance(&mut self) -> Result<bool> {
+    pub(super) fn advance(&mut self) -> Result<bool> {
         let before = self.player.checkpoint;
         if self.player.ended() {
             return self.can_go_on().map(|_| self.player.checkpoint != before);
@@ -125,7 +133,7 @@ impl<'a> Timeline<'a> {
         self.player.step().map(|_| true)
     }
 
-    fn seek(&mut self, target: &Position) -> Result<()> {
+    pub(super) fn seek(&mut self, target: &Position) -> Result<()> {
         // At a checkpoint's own count there may be positions before the checkpoint.
         let index = self.index_at(target.count.saturating_sub(target.registers.is_some().into()));
         if self.player.checkpoint != self.cuts[index].0 || self.player.now >= target.count {
@@ -162,10 +170,29 @@ impl<'a> Timeline<'a> {
         })
     }
 
-    pub(super) fn run(&mut self, should_stop: StopCheck<'_>) -> Result<StopReason> {
+    /// Whether the guest has stopped at a breakpoint or a watchpoint of the followed process, if one is followed.
+    fn counts(&mut self, stop: &Stop) -> Result<bool> {
+        self.follower.as_mut().map_or(Ok(true), |follower| follower.accepts(&mut self.player, stop))
+    }
+
+    /// Runs up to a breakpoint or a watchpoint, or to a little after the count `limit`.
+    pub(super) fn run(&mut self, limit: Option<u64>, should_stop: StopCheck<'_>) -> Result<StopReason> {
         while self.can_go_on()? {
+            if limit.is_some_and(|limit| self.player.now >= limit) {
+                return Ok(StopReason::Limit);
+            }
             self.player.set_points(&self.points)?;
-            match self.player.run(None, should_stop) {
+            let limit = limit.and_then(|limit| self.player.quiet_from(limit));
+            match self.player.run(limit, should_stop) {
+                Ok(stop @ (Stop::Trap | Stop::Watch(_))) if !self.counts(&stop)? => {
+                    if should_stop() {
+                        return Ok(StopReason::Interrupted);
+                    }
+                    // After an access, a step could pass over a breakpoint that counts.
+                    if stop == Stop::Trap || self.stops_before_access() {
+                        self.advance()?;
+                    }
+                }
                 Ok(Stop::Trap) => return Ok(StopReason::Breakpoint),
                 Ok(Stop::Watch(watch)) => return Ok(StopReason::Watchpoint(watch)),
                 Ok(Stop::Limit) if should_stop() => return Ok(StopReason::Interrupted),
@@ -174,7 +201,16 @@ impl<'a> Timeline<'a> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(StopReason::End)
+        Ok(if limit.is_some_and(|limit| self.player.now >= limit) { StopReason::Limit } else { StopReason::End })
+    }
+
+    fn stops_before_access(&self) -> bool {
+        self.recording.run.description.machine.arch.code().stops_before_access
+    }
+
+    /// The count at which the recording starts.
+    pub(super) fn beginning(&self) -> u64 {
+        self.cuts[0].1
     }
 
     /// Replaces a player that was left running.
@@ -226,7 +262,7 @@ impl<'a> Timeline<'a> {
         self.seek(&counts.start.into())?;
         // A little later, or the limit would race with a watchpoint on the last instruction.
         let limit = self.player.quiet_from(counts.end + 2);
-        let stops_before_access = self.recording.run.description.machine.arch.code().stops_before_access;
+        let stops_before_access = self.stops_before_access();
         let mut last = None;
         let mut hits = 0;
         let mut stepping = false;
@@ -235,6 +271,11 @@ impl<'a> Timeline<'a> {
             self.player.set_points(&if blocked { Breakpoints::new() } else { self.points.clone() })?;
             let stop = if stepping { self.player.step()? } else { self.player.run(limit, should_stop)? };
             let now = self.player.now;
+            let is_hit = matches!((&stop, stepping), (Stop::Watch(_), _) | (Stop::Trap, false));
+            if is_hit && !self.counts(&stop)? {
+                stepping = stop == Stop::Trap || stops_before_access;
+                continue;
+            }
             // Going backwards, gdb expects to find the guest on the other side of the access.
             (last, stepping) = match stop {
                 Stop::Watch(watch) if !stops_before_access && now <= counts.end => {

@@ -9,13 +9,15 @@
 
 mod deprecated;
 pub mod doctor;
+mod events;
 mod overlap;
 mod self_test;
 
 pub use deprecated::*;
+pub use events::EventLog;
 pub use overlap::record_and_simulate;
 pub use simuboost_analysis::Analyses;
-pub use simuboost_debug::{DebugOptions, Moment, Whereabouts};
+pub use simuboost_debug::{DebugOptions, Focus, Moment, Whereabouts};
 pub use simuboost_memory::{Activation, RestoreKind, TrackerKind};
 pub use simuboost_network::{FrameCounts, Interface, Ipv4Net, Network, check_name as check_host_name};
 pub use simuboost_qemu::{Accelerator, Arch, DiskBus, Firmware, Machine, Outside, Plugin};
@@ -27,12 +29,12 @@ pub use simuboost_record::{
 pub use simuboost_run::{
     ChangedRange, Changes, CheckpointInfo, Context, Cut, Difference, Ending, Error, Event, Export, FileIdentity,
     FileRole, GuestFile, GuestFiles, HostFile, InputImage, Inputs, Listing, MAX_MACHINES, MachineInfo, Member,
-    Mismatch, NamedCheckpoints, Problem, Pruned, RecordError, RegisterChange, Remote, Repair, Result, Retention, Run,
-    Unusable, prune,
+    Mismatch, NamedCheckpoints, Pattern, Problem, Pruned, RecordError, RegisterChange, Remote, Repair, Result,
+    Retention, Run, Unusable, prune,
 };
 pub use simuboost_simulate::{
-    Distance, IntervalReport, MachineResults, Pieces, RemoteWorkers, Replayed, Sampling, SimulateOptions, Simulation,
-    StandaloneWorker, WorkerProvider, simulate,
+    Distance, IntervalReport, MachineResults, Pieces, Pipe, PipeTarget, RemoteWorkers, Replayed, Sampling,
+    SimulateOptions, Simulation, StandaloneWorker, WorkerProvider, simulate,
 };
 pub use simuboost_store::CheckpointId;
 pub use simuboost_vm::embedded::ANALYSES as ANALYSIS_PLUGIN;
@@ -65,5 +67,6 @@ pub fn debug(run: Run, options: &DebugOptions, context: &Context) -> Result<Wher
             .filter_map(|interval| interval.error.as_ref())
             .for_each(|error| context.note(error));
     }
-    simuboost_debug::debug(run, options, context)
+    let followed = events::process_to_follow(&run, options, context)?;
+    simuboost_debug::debug(run, options, followed, context)
 }

@@ -1,5 +1,5 @@
-//! Finds the parts of an ELF file that a profile needs to name its functions. A guest runs the file without reading
-//! them, so they are fetched along with the file's first block.
+//! Finds the parts of an ELF file that profiles and gdb need to name its functions and lines, and to unwind its stack.
+//! A guest runs the file without reading them, so they are fetched along with the file's first block.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -7,6 +7,9 @@ use std::path::PathBuf;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as Le, ReadRef};
+
+/// Debug information is left out of a run if one file has more of it than this.
+const MOST_DEBUG_BYTES: u64 = 64 << 20;
 
 /// What names the functions of a program or a library.
 #[derive(Default)]
@@ -43,6 +46,19 @@ pub(crate) fn find<'a>(file: impl ReadRef<'a>) -> Option<SymbolTables> {
         let names = sections.get(section.sh_link(Le) as usize);
         tables.ranges.extend(section.file_range(Le).map(range));
         tables.ranges.extend(names.and_then(|names| names.file_range(Le)).map(range));
+    }
+    let names = header.sections(Le, file).ok();
+    let name = |section| names.as_ref().and_then(|names| names.section_name(Le, section).ok()).unwrap_or_default();
+    let ranges_of = |prefix: &[u8]| {
+        let named = sections.iter().filter(|section| name(section).starts_with(prefix));
+        named.filter_map(|section| section.file_range(Le)).map(range).collect::<Vec<_>>()
+    };
+    tables.ranges.extend([b".eh_frame".as_slice(), b".shstrtab", b".gnu_debug"].into_iter().flat_map(ranges_of));
+    // A separate debug file has no code. The C library's alone would add a third to the smallest run.
+    let has_code = sections.iter().any(|section| name(section) == b".text" && section.sh_type(Le) != elf::SHT_NOBITS);
+    let debug = ranges_of(b".debug_");
+    if has_code && debug.iter().fold(0_u64, |sum, part| sum.saturating_add(part.end - part.start)) <= MOST_DEBUG_BYTES {
+        tables.ranges.extend(debug);
     }
     Some(tables)
 }

@@ -18,9 +18,7 @@
 mod budget;
 pub mod files;
 mod landmark;
-mod linux;
 mod matcher;
-mod memory;
 mod plan;
 mod search;
 mod selection;
@@ -28,8 +26,6 @@ mod shares;
 mod stream_position;
 mod witnesses;
 
-pub use linux::{Hooks, Layout, TaskAddress, TaskMembers};
-pub use memory::PhysicalMemory;
 pub use plan::{Limits, Plan, Snapshot};
 pub use search::{Findings, Search};
 pub use selection::{Progress, Selection};

@@ -6,8 +6,8 @@
 
 use crate::budget::Budget;
 use crate::landmark::Landmark;
-use crate::memory::PhysicalMemory;
 use crate::witnesses::ProgramMemory;
+use simuboost_linux::PhysicalMemory;
 
 /// A register that differs counts like this many words of memory.
 const WEIGHT_OF_REGISTER: u64 = 4;

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use simuboost_arch::{Arch, Registers};
 
 use crate::landmark::Landmark;
-use crate::linux::{Entry, Layout, Linux, TaskAddress};
-use crate::memory::{AddressSpace, PAGE_BYTES, PhysicalMemory};
 use crate::witnesses::{ProgramMemory, Witnesses};
+use simuboost_linux::{AddressSpace, PAGE_BYTES, PhysicalMemory};
+use simuboost_linux::{Entry, Layout, Linux, TaskAddress};
 
 /// The most threads whose memory is compared in one interval. Any others are recognised by their registers alone.
 const MOST_WITNESSED: usize = 1024;

@@ -7,13 +7,13 @@ use simuboost_arch::Arch;
 
 pub use self::conclusion::Findings;
 use crate::landmark::Landmark;
-use crate::linux::{Hooks, Layout, Linux, TaskAddress};
 use crate::matcher::{Matcher, Moment, ThreadState};
-use crate::memory::PhysicalMemory;
 use crate::plan::{Goal, Limits, Plan};
 use crate::shares::Origin;
 use crate::stream_position::StreamPosition;
 use crate::witnesses::ProgramMemory;
+use simuboost_linux::PhysicalMemory;
+use simuboost_linux::{Hooks, Layout, Linux, TaskAddress};
 
 /// Without timer ticks, the limits are looked at after about this many instructions.
 const INSTRUCTIONS_PER_REVIEW: u64 = 1 << 20;

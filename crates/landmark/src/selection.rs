@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use simuboost_analysis::event::Batch;
 use simuboost_arch::Arch;
 
-use crate::linux::{Hooks, Layout, Linux, TaskAddress};
-use crate::memory::PhysicalMemory;
 use crate::shares::{End, Extent, Origin, Shares};
+use simuboost_linux::PhysicalMemory;
+use simuboost_linux::{Hooks, Layout, Linux, TaskAddress};
 
 /// How far a selection got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::linux::{Layout, TaskAddress};
+use simuboost_linux::{Layout, TaskAddress};
 
 /// What an interval consists of. The kernel's own threads belong to it until the last share has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::memory::{AddressSpace, PAGE_BYTES, PhysicalMemory, WORD_BYTES};
+use simuboost_linux::{AddressSpace, PAGE_BYTES, PhysicalMemory, WORD_BYTES};
 
 /// Of the changed pages, this many are looked at.
 const MOST_PAGES: usize = 1024;

@@ -8,25 +8,31 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod comparison;
 mod cut;
 mod difference;
 mod document;
 mod files;
 mod join;
 mod listing;
+mod pipe;
 mod pruned;
+mod search;
 mod simulation;
 mod span;
 
 pub use address::{PhysicalAddress, VirtualAddress};
+pub use comparison::{Change, Compared, Comparison, FunctionChanges, Side};
 pub use cut::{Cut, Ending, MalformedManifest};
 pub use difference::{ChangedRange, Changes, Difference, RegisterChange};
 pub use document::{MachinePage, RunDocument};
 pub use files::{GuestFile, HostFile};
 pub use join::{GuestEnding, NotJoined};
-pub use listing::{CheckpointInfo, Listing, MachineInfo};
+pub use listing::{CheckpointInfo, Listing, MachineInfo, pauses_ms};
+pub use pipe::{PipePart, PipeResult};
 pub use pruned::Pruned;
-pub use simuboost_analysis::{Estimate, Sample, results};
+pub use search::{Found, Match, SearchPlace};
+pub use simuboost_analysis::{Curve, CurvePoint, Estimate, Sample, results};
 pub use simuboost_memory::{CopyCounts, RestoreKind, TrackerKind};
 pub use simuboost_network::FrameCounts;
 pub use simuboost_store::{CheckpointId, InstructionCount, PAGE_SIZE, Savings};

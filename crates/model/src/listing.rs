@@ -78,3 +78,13 @@ pub struct Listing {
     /// In order.
     pub checkpoints: Vec<CheckpointInfo>,
 }
+
+/// The median and the longest pause of the checkpoints that end an interval. The first checkpoint saves the whole guest,
+/// so it counts only if there is no other.
+pub fn pauses_ms(checkpoints: &[CheckpointInfo]) -> Option<[f64; 2]> {
+    let counted = checkpoints.iter().skip(usize::from(checkpoints.len() > 1));
+    let mut pauses: Vec<_> = counted.map(|checkpoint| checkpoint.cut.pause_ms).collect();
+    pauses.sort_by(f64::total_cmp);
+    let longest = *pauses.last()?;
+    Some([f64::midpoint(pauses[(pauses.len() - 1) / 2], pauses[pauses.len() / 2]), longest])
+}

@@ -1,10 +1,11 @@
 //! The outcome of a simulation, as `--json` prints it and `simulation.json` keeps it.
 
 use crate::results::{self, AnalysisResult};
-use crate::{Estimate, GuestEnding, NotJoined, RestoreKind, Sample, Span};
+use crate::{Curve, Estimate, GuestEnding, NotJoined, RestoreKind, Sample, Span};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 
 /// How far from the next checkpoint a simulated interval ended.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -116,6 +117,9 @@ impl IntervalReport {
 pub struct Simulation {
     /// Whether the results are proven to come from the recorded execution.
     pub exact: bool,
+    /// What that proof does not cover, if the user's own code has made some of the results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
     /// For a fast recording without windows: the share of the instructions that lie in joined intervals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined_fraction: Option<f64>,
@@ -142,6 +146,9 @@ pub struct Simulation {
     pub merge_seconds: f64,
     /// The part of it that cannot be split.
     pub merge_sequential_seconds: f64,
+    /// Processor time of this process without its QEMUs: merging, serving pages and syncing. `run` does not measure it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supervisor_seconds: Option<f64>,
     /// In a cluster: the nodes, and how checkpoints reached them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Value>,
@@ -151,6 +158,9 @@ pub struct Simulation {
     pub intervals: Vec<IntervalReport>,
     /// By analysis. [`Simulation::analysis_results`] gives them as their types.
     pub results: Map<String, Value>,
+    /// The course of the analyses that have one. Where their points end depends on the cuts.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub curves: BTreeMap<String, Curve>,
     /// If those are estimates: their confidence intervals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimate: Option<Estimate>,
@@ -164,6 +174,7 @@ impl Default for Simulation {
     fn default() -> Self {
         Self {
             exact: false,
+            caveat: None,
             joined_fraction: None,
             repeatable: None,
             complete: false,
@@ -176,10 +187,12 @@ impl Default for Simulation {
             analyses: Vec::new(),
             merge_seconds: 0.0,
             merge_sequential_seconds: 0.0,
+            supervisor_seconds: None,
             cluster: None,
             output_dir: String::new(),
             intervals: Vec::new(),
             results: Map::new(),
+            curves: BTreeMap::new(),
             estimate: None,
             machines: Vec::new(),
         }

@@ -10,12 +10,14 @@ mod measure;
 mod next_interval;
 mod plan;
 mod schedule;
+mod supervisor;
 mod text;
 
 pub use figures::Figures;
 pub use fit::LoggingCost;
 pub use next_interval::next_interval;
 pub use plan::{Plan, Point, Prediction, plan, plan_document, plan_run};
+pub use supervisor::SupervisorCost;
 
 /// Why no plan can be made.
 #[derive(Debug, thiserror::Error)]

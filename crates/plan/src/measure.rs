@@ -6,7 +6,7 @@ use simuboost_model::{CheckpointInfo, IntervalReport, RunDocument, Simulation};
 
 use crate::fit::Sample;
 use crate::schedule::Job;
-use crate::{Error, Figures, LoggingCost, Result};
+use crate::{Error, Figures, LoggingCost, Result, SupervisorCost};
 
 /// A fit that is worse than this, or that blames logging for over half of the time, has met something else: an idle
 /// guest, or a busy host. It is shown, but stays out of the figures.
@@ -21,6 +21,7 @@ pub(crate) struct Measurements {
     pub closing_seconds: f64,
     /// The share of the figures' serial time that is a search for landmarks, which a serial simulation does not make.
     pub search_share: f64,
+    pub supervisor: Option<SupervisorCost>,
 }
 
 impl Measurements {
@@ -61,8 +62,9 @@ impl Measurements {
         let jobs: Vec<_> = costs.iter().zip(&checkpoints[1..]).map(job).collect();
         let last_finish = timed(simulation).map(IntervalReport::finish_seconds).fold(0.0, f64::max);
         let closing = simulation.wall_seconds - last_finish - jobs.last().map_or(0.0, |job| job.merge);
+        let supervisor = SupervisorCost::of(simulation, simulated);
         let closing_seconds = if simulation.complete { closing.max(0.0) } else { 0.0 };
-        Ok(Self { figures, logging, jobs, closing_seconds, search_share: searched / simulated })
+        Ok(Self { figures, logging, jobs, closing_seconds, search_share: searched / simulated, supervisor })
     }
 }
 

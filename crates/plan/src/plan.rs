@@ -95,11 +95,19 @@ pub fn plan_document(document: &RunDocument, workers: Option<u32>) -> Result<Pla
     let mut counts: Vec<_> = up_to_one_each.chain(workers.map(|workers| workers.max(1))).collect();
     counts.sort_unstable();
     counts.dedup();
+    // The supervisor's threads share the workers' cores and the spare one.
+    let supervising = run.supervisor.map_or(0.0, |cost| cost.seconds_per_interval);
+    let processor_seconds: f64 = run.jobs.iter().map(|job| job.work + supervising).sum();
+    let wall_seconds = |scheduled: f64, workers: u32| {
+        scheduled.max(processor_seconds / (f64::from(workers) + 1.0)) + run.closing_seconds
+    };
     let predict = |workers| Prediction {
         workers,
-        simulate_seconds: finish_time(run.jobs.iter().map(|&job| Job { ready: 0.0, ..job }), workers)
-            + run.closing_seconds,
-        run_seconds: finish_time(run.jobs.iter().copied(), workers) + run.closing_seconds,
+        simulate_seconds: wall_seconds(
+            finish_time(run.jobs.iter().map(|&job| Job { ready: 0.0, ..job }), workers),
+            workers,
+        ),
+        run_seconds: wall_seconds(finish_time(run.jobs.iter().copied(), workers), workers),
     };
     let predictions = counts.into_iter().map(predict).collect();
     let mut plan = Plan { logging: run.logging, predictions, ..plan(&run.figures, workers) };

@@ -127,7 +127,7 @@ impl Quirks {
 }
 
 /// QEMU's major and minor version, where its build exports them.
-fn release() -> Option<(i64, i64)> {
+pub fn release() -> Option<(i64, i64)> {
     // SAFETY: the function cannot fail, and needs nothing to be set up. Its result starts with a pointer to the numbers.
     unsafe {
         let query = find::<unsafe extern "C" fn(Handle) -> *const *const [i64; 2]>(c"qmp_query_version").ok()?;

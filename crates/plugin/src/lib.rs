@@ -10,14 +10,18 @@
 
 mod api;
 mod counter;
+mod cpu_object;
 mod general_registers;
+mod instruction_count;
 mod probe;
 mod program_counter;
 mod ram;
+mod register_sync;
 mod renumber;
 mod search;
 mod stream;
 mod targets;
+mod translator;
 mod turns;
 mod x86;
 

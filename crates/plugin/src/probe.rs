@@ -1,5 +1,9 @@
 //! The callbacks that QEMU makes while the guest runs.
 
+mod accesses;
+mod effects;
+mod kernel;
+
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint};
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -9,14 +13,16 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::Duration;
 
-use simuboost_analysis::event::{Access, Block, Instruction, PAGE_SIZE};
-use simuboost_analysis::{Job, Needs, Window};
+use simuboost_analysis::event::{Block, Instruction, PAGE_SIZE};
+use simuboost_analysis::{Extras, Job, Needs, Window};
 use simuboost_arch::Arch;
-use simuboost_landmark::{Selection, TaskAddress, files};
+use simuboost_landmark::{Selection, files};
+use simuboost_linux::TaskAddress;
 
-use crate::api::{
-    self, AccessCallback, BlockCallback, Counter, Encodings, Functions, Handle, Info, MemInfo, Quirks, Register, Values,
-};
+use self::accesses::Shapes;
+use self::effects::Effects;
+use self::kernel::KernelHooks;
+use crate::api::{self, BlockCallback, Counter, Encodings, Functions, Handle, Info, Quirks, Register, Values};
 use crate::general_registers::GeneralRegisters;
 use crate::program_counter::ProgramCounter;
 use crate::ram::{MappedRam, Ram};
@@ -43,6 +49,7 @@ struct Probe {
     skip_until: u64,
     stream: Stream,
     needs: Needs,
+    extras: Extras,
     qemu: Functions,
     quirks: Quirks,
     encodings: Encodings,
@@ -55,21 +62,18 @@ struct Probe {
     page_table_root: Option<Register>,
     /// Found at the first translation.
     program_counter: Option<ProgramCounter>,
-    /// Found when a function is translated at which the selection is told of threads.
+    /// Found when the first code is translated whose callback needs them.
     general_registers: Option<GeneralRegisters>,
     ram: Ram,
     targets: Targets,
-    /// Decoded access descriptions by hash, which saves two calls into QEMU for each access.
-    shapes: [Shape; 256],
+    shapes: Shapes,
+    effects: Effects,
+    /// If the analyses want to know of the guest's kernel, and it is known.
+    kernel: Option<KernelHooks>,
 }
 
-#[derive(Clone, Copy)]
-struct Shape {
-    info: MemInfo,
-    size: u8,
-    store: bool,
-    user: bool,
-}
+const NO_REGISTERS: &str =
+    "this QEMU does not show its registers; use 9.0 or later, or one built with --enable-modules";
 
 /// Reports a failure and ends QEMU at once, since its exit handlers would call back into the plugin.
 #[cold]
@@ -85,8 +89,14 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
     let job = Job::open(dir, arch, cpus).map_err(|error| error.to_string())?;
     let (needs, skip_until, quirks) = (job.needs(), job.to_skip(), Quirks::of(info, arch));
     let counter = Counter::new(info)?;
-    let mut stream = Stream::new(Box::new(job), arch, quirks.reports_interrupt_delivery);
     let shares = dir.join(files::SHARES);
+    let continues = !shares.exists() && !job.has_window() && cpus == 1;
+    let kernel = KernelHooks::open(dir, &job, arch, cpus, continues)?;
+    let mut extras = job.extras();
+    // A selection counts the instructions, and so do the hooks unless QEMU tells its own count.
+    extras.ignores_batches &= continues && kernel.as_ref().is_none_or(KernelHooks::has_own_count);
+    let effects = Effects::new(info, extras);
+    let mut stream = Stream::new(Box::new(job), arch, quirks.reports_interrupt_delivery);
     if shares.exists() {
         let shares = files::read(&shares).map_err(|error| format!("cannot read {shares:?}: {error}"))?;
         stream.selection = Some(Selection::new(arch, cpus, shares));
@@ -102,6 +112,7 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
         skip_until,
         stream,
         needs,
+        extras,
         qemu: Functions::find()?,
         quirks,
         encodings: Encodings::find(info)?,
@@ -115,7 +126,9 @@ pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), Strin
         general_registers: None,
         ram: Ram::new(arch),
         targets: Targets::new(),
-        shapes: [Shape { info: MemInfo::MAX, size: 0, store: false, user: false }; 256],
+        shapes: Shapes::new(),
+        effects,
+        kernel,
     });
     let (on_translation, on_exit) = (probe.qemu.on_translation, probe.qemu.on_exit);
     if !PROBE.swap(Box::into_raw(probe), Ordering::Release).is_null() {
@@ -165,6 +178,17 @@ impl Probe {
         self.other_counts = started.wrapping_sub(self.started::<false>());
     }
 
+    /// Makes sure that callbacks can read the general registers. Only for use during a translation.
+    unsafe fn find_general_registers(&mut self) {
+        if self.general_registers.is_none() {
+            // SAFETY: as for this function.
+            self.general_registers = unsafe { GeneralRegisters::find(self.arch, self.cpus) };
+        }
+        if self.general_registers.is_none() {
+            fail(&NO_REGISTERS);
+        }
+    }
+
     /// Called where a second thread would soon show, and not so often that it costs time.
     fn check_thread(&mut self) {
         // SAFETY: asking for the current thread has no precondition.
@@ -182,6 +206,7 @@ unsafe extern "C" fn translated_to_skip(first: Handle, second: Handle) {
     unsafe {
         let probe = probe();
         probe.check_thread();
+        probe.kernel.iter_mut().for_each(|kernel| kernel.start_counting());
         (probe.qemu.on_block)(block, skipping, api::NO_REGISTERS, (probe.qemu.block_length)(block) as u64);
     }
 }
@@ -244,8 +269,21 @@ unsafe extern "C" fn translated(first: Handle, second: Handle) {
             probe.encodings.read(handle, &mut instruction.encoding[..len.into()]);
             instruction
         });
-        let Translation(token) = probe.stream.translate(Block { instructions: instructions.collect() }, page);
+        let code = Block { instructions: instructions.collect() };
+        kernel::before_translation(probe);
+        if !probe.extras.ignores_batches {
+            observe(probe, block, &handles, &code, page);
+        }
+        kernel::attach(probe, block, &handles, &code);
+    }
+}
 
+/// Attaches the callbacks that feed the stream to a block that is being translated.
+unsafe fn observe(probe: &mut Probe, block: Handle, handles: &[Handle], code: &Block, page: Option<&[u8; PAGE_SIZE]>) {
+    let Translation(token) = probe.stream.translate(code.clone(), page);
+    let start = code.instructions[0].pc;
+    // SAFETY: the caller is QEMU's callback for this translation.
+    unsafe {
         if probe.program_counter.is_none() {
             probe.program_counter = ProgramCounter::find(probe.arch, probe.cpus, probe.stream.cpu());
         }
@@ -254,40 +292,35 @@ unsafe extern "C" fn translated(first: Handle, second: Handle) {
         let reads_registers = reads_pc || probe.page_table_root.is_some();
         let flags: c_int = if reads_registers { api::READS_REGISTERS } else { api::NO_REGISTERS };
         let (physical, value) = (probe.needs.physical, probe.values.is_some());
-        let choose = if probe.cpus > 1 { callbacks::<true> } else { callbacks::<false> };
-        let (entered, accessed) = choose(is_flat, physical, value);
-        (qemu.on_block)(block, entered, flags, token);
+        let accessed = accesses::callback(probe.cpus > 1, physical, value);
+        let entered: BlockCallback = match (probe.cpus > 1, is_flat) {
+            (false, false) => entered::<false, false>,
+            (false, true) => entered::<false, true>,
+            (true, false) => entered::<true, false>,
+            (true, true) => entered::<true, true>,
+        };
+        (probe.qemu.on_block)(block, entered, flags, token);
         let hook: Option<BlockCallback> = match probe.stream.selection.as_ref().and_then(Selection::hooks) {
             Some(hooks) if start == hooks.switch => Some(switching),
             Some(hooks) if start == hooks.birth => Some(giving_birth),
             _ => None,
         };
         if let Some(hook) = hook {
-            if probe.general_registers.is_none() {
-                probe.general_registers = GeneralRegisters::find(probe.arch, probe.cpus);
-            }
-            (qemu.on_block)(block, hook, api::READS_REGISTERS, 0);
+            probe.find_general_registers();
+            (probe.qemu.on_block)(block, hook, api::READS_REGISTERS, 0);
         }
-        for handle in handles {
+        for ((&handle, instruction), position) in handles.iter().zip(&code.instructions).zip(0..) {
             probe.counter.attach(handle);
-            if probe.needs.accesses {
-                (qemu.on_access)(handle, accessed, api::NO_REGISTERS, api::LOADS_AND_STORES, token);
+            if probe.needs.accesses
+                && let Some(accessed) = effects::attach(probe, handle, instruction, position, accessed)
+            {
+                (probe.qemu.on_access)(handle, accessed, api::NO_REGISTERS, api::LOADS_AND_STORES, token);
             }
+        }
+        if probe.extras.calls {
+            effects::attach_to_call(probe, handles, code);
         }
     }
-}
-
-/// The callbacks that do no more than is needed. `SEVERAL` is for more than one vCPU.
-fn callbacks<const SEVERAL: bool>(flat: bool, physical: bool, value: bool) -> (BlockCallback, AccessCallback) {
-    let entered = if flat { entered::<SEVERAL, true> } else { entered::<SEVERAL, false> };
-    let accessed = match (physical, value) {
-        (false, false) => accessed::<SEVERAL, false, false>,
-        (false, true) => accessed::<SEVERAL, false, true>,
-        (true, false) if !SEVERAL => accessed_again,
-        (true, false) => accessed::<SEVERAL, true, false>,
-        (true, true) => accessed::<SEVERAL, true, true>,
-    };
-    (entered, accessed)
 }
 
 unsafe extern "C" fn entered<const SEVERAL: bool, const FLAT: bool>(slot: c_uint, token: u64) {
@@ -330,9 +363,7 @@ unsafe fn tell_selection(tell: impl FnOnce(&mut Selection, usize, [TaskAddress; 
     // SAFETY: the caller is a running callback that may read registers.
     unsafe {
         let probe = probe();
-        let Some(registers) = &mut probe.general_registers else {
-            fail(&"this QEMU does not show its registers; use 9.0 or later, or one built with --enable-modules");
-        };
+        let Some(registers) = &mut probe.general_registers else { fail(&NO_REGISTERS) };
         let arguments = registers.arguments(probe.arch, probe.stream.cpu() as usize).map(TaskAddress);
         if let Err(why) = probe.stream.tell_selection(|selection, cpu| tell(selection, cpu, arguments)) {
             stop(why);
@@ -351,76 +382,15 @@ unsafe fn stop(why: Stop) -> ! {
     }
 }
 
-#[inline(always)]
-fn shape_slot(info: MemInfo) -> usize {
-    (info.wrapping_mul(0x9e37_79b1) >> 24) as usize
-}
-
-/// The commonest case by itself. It calls nothing, and so saves no registers.
-unsafe extern "C" fn accessed_again(cpu: c_uint, info: MemInfo, vaddr: u64, token: u64) {
-    // SAFETY: as for `accessed`, which takes over any other case.
-    unsafe {
-        let probe = probe();
-        let shape = probe.shapes[shape_slot(info)];
-        if (shape.info == info) & shape.user
-            && let Some(paddr) = probe.targets.physical(vaddr)
-        {
-            let access = Access { vaddr, paddr, size: shape.size, store: shape.store, ..Access::default() };
-            if probe.stream.try_plain_access(Translation(token), probe.started::<false>(), access) {
-                return;
-            }
-        }
-        accessed::<false, true, false>(cpu, info, vaddr, token);
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn accessed<const SEVERAL: bool, const PHYSICAL: bool, const VALUE: bool>(
-    _: c_uint,
-    info: MemInfo,
-    vaddr: u64,
-    token: u64,
-) {
-    // SAFETY: this is the running callback of the access that `info` and `vaddr` describe.
-    unsafe {
-        let probe = probe();
-        // A vCPU that has entered no block in this turn is taking an interrupt, or rerunning an instruction.
-        if SEVERAL && probe.turns.as_ref().is_some_and(Turns::has_changed) {
-            return;
-        }
-        let qemu = &probe.qemu;
-        let shape = &mut probe.shapes[shape_slot(info)];
-        if shape.info != info {
-            let (size, store) = (1 << (qemu.size_shift)(info), (qemu.is_store)(info));
-            *shape = Shape { info, size, store, user: probe.quirks.is_user(info) };
-        }
-        let mut access = Access { vaddr, size: shape.size, store: shape.store, ..Access::default() };
-        if PHYSICAL {
-            // QEMU forgets the target only when a write to a device has just changed the memory map.
-            let target = (qemu.target)(info, vaddr);
-            access.io = target.is_null() || (qemu.target_is_io)(target);
-            access.paddr = (qemu.target_address)(target);
-            if probe.quirks.gives_ram_offsets && !access.io {
-                access.paddr = probe.ram.around_hole(access.paddr);
-            }
-            if shape.user && !access.io {
-                probe.targets.remember(vaddr, access.paddr);
-            } else {
-                probe.targets.forget();
-            }
-        }
-        let value = probe.values.as_ref().filter(|_| VALUE).map(|values| values.read(info, access.size));
-        probe.stream.access(Translation(token), probe.started::<SEVERAL>(), access, value);
-    }
-}
-
 /// Starts on the interval that follows the finished one. Its job has the same analyses, and no window.
 unsafe extern "C" fn start_job(dir: *const c_char) {
     // SAFETY: the guest is stopped, and the caller passes a C string.
     let (probe, dir) = unsafe { (probe(), CStr::from_ptr(dir)) };
     probe.dir = OsStr::from_bytes(dir.to_bytes()).into();
     let job = Job::open(&probe.dir, probe.arch, probe.cpus).unwrap_or_else(|cause| fail(&cause));
+    let first = job.first_instruction();
     probe.stream.start_next(job);
+    kernel::announce_threads(probe, first);
 }
 
 unsafe extern "C" fn finish_job() {

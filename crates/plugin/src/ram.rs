@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::{fs, io};
 
 use simuboost_arch::{Arch, RamLayout};
-use simuboost_landmark::PhysicalMemory;
+use simuboost_linux::PhysicalMemory;
 
 /// Firmware and video memory are no larger than this.
 const LARGEST_OTHER_MEMORY: u64 = 16 << 20;

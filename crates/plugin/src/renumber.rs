@@ -4,7 +4,9 @@
 //! code that ever ran. So it is told of each block when that first runs in its interval.
 
 use simuboost_analysis::event::{Batch, Block, BlockId, Step};
+use simuboost_analysis::note::Note;
 use simuboost_analysis::{Error, Observer};
+use simuboost_linux::KernelEvent;
 
 const UNKNOWN: BlockId = BlockId(u32::MAX);
 
@@ -34,6 +36,10 @@ impl<O: Observer> Renumbered<O> {
 
 impl<O: Observer> Observer for Renumbered<O> {
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
+        self.batch_with_notes(batch, &[])
+    }
+
+    fn batch_with_notes(&mut self, batch: &Batch, notes: &[Note]) -> Result<(), Error> {
         self.ids.resize(batch.blocks.len(), UNKNOWN);
         let mut steps = std::mem::take(&mut self.steps);
         steps.clear();
@@ -45,7 +51,11 @@ impl<O: Observer> Observer for Renumbered<O> {
             Step { block: self.ids[index], ..*step }
         }));
         self.steps = steps;
-        self.observer.batch(&Batch { blocks: &self.blocks, steps: &self.steps, ..*batch })
+        self.observer.batch_with_notes(&Batch { blocks: &self.blocks, steps: &self.steps, ..*batch }, notes)
+    }
+
+    fn kernel_event(&mut self, event: &KernelEvent) -> Result<(), Error> {
+        self.observer.kernel_event(event)
     }
 
     fn finish(self: Box<Self>, _: &[Block]) -> Result<(), Error> {

@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use rustc_hash::FxHashSet;
 use simuboost_analysis::event::PAGE_SIZE;
 use simuboost_arch::Arch;
-use simuboost_landmark::{Plan, Search, TaskAddress, files};
+use simuboost_landmark::{Plan, Search, files};
+use simuboost_linux::TaskAddress;
 
 use crate::api::{self, BlockCallback, Counter, Functions, Handle, Info};
 use crate::general_registers::GeneralRegisters;

@@ -14,9 +14,11 @@
 
 use rustc_hash::FxHashMap;
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE, Step};
+use simuboost_analysis::note::{Deed, Note};
 use simuboost_analysis::{Error, Observer, Part};
 use simuboost_arch::Arch;
 use simuboost_landmark::{Progress, Selection};
+use simuboost_linux::KernelEvent;
 
 use crate::renumber::Renumbered;
 use crate::x86;
@@ -98,7 +100,10 @@ pub struct Stream {
     steps: Vec<Step>,
     accesses: Vec<Access>,
     values: Vec<u128>,
+    notes: Vec<Note>,
     address_space: Option<u64>,
+    /// Whether the selection has hidden the latest batch.
+    is_hidden: bool,
 }
 
 impl Stream {
@@ -124,7 +129,9 @@ impl Stream {
             steps: Vec::new(),
             accesses: Vec::new(),
             values: Vec::new(),
+            notes: Vec::new(),
             address_space: None,
+            is_hidden: false,
         }
     }
 
@@ -211,21 +218,60 @@ impl Stream {
         }
     }
 
-    /// An access reported by the callback of `translation`. Its `instruction` and `kernel` are filled in here.
+    /// An access reported by the callback of `translation`. Returns the position of its instruction in the block,
+    /// unless it is dropped.
     #[inline]
-    pub fn access(&mut self, translation: Translation, counter: u64, access: Access, value: Option<u128>) {
+    pub fn access(
+        &mut self,
+        translation: Translation,
+        counter: u64,
+        access: Access,
+        value: Option<u128>,
+    ) -> Option<u32> {
         let started = self.started(counter);
         if translation != self.running && !self.adopt(translation, started) {
-            return;
+            return None;
         }
-        let (instruction, kernel) = (self.instructions + started - 1, self.running_outline.kernel);
-        self.accesses.push(Access { instruction, kernel, ..access });
+        let position = started.checked_sub(1)?;
+        self.access_at(position, access, value);
+        Some(position)
+    }
+
+    /// An access of the running block's instruction at `position`. Its `instruction` and `kernel` are filled in here.
+    #[inline]
+    pub fn access_at(&mut self, position: u32, access: Access, value: Option<u128>) {
+        self.accesses.push(Access {
+            instruction: self.instructions + position,
+            kernel: self.running_outline.kernel,
+            ..access
+        });
         if let Some(value) = value {
             self.values.push(value);
         }
     }
 
-    /// The same without a value, if that takes nothing unusual. Says whether it did.
+    /// Something else that this instruction does.
+    #[inline]
+    pub fn note_at(&mut self, position: u32, deed: Deed) {
+        self.notes.push(Note { instruction: self.instructions + position, deed });
+    }
+
+    /// Its address.
+    pub fn pc_at(&self, position: u32) -> u64 {
+        self.blocks[self.running_block.index()].instructions[position as usize].pc
+    }
+
+    /// Tells the observer what the kernel has done. An event that `divides` the batches has to come at the entry of a
+    /// block.
+    pub fn kernel_event(&mut self, event: KernelEvent, divides: bool) -> Result<(), Stop> {
+        if divides {
+            self.flush()?;
+        }
+        let event = KernelEvent { is_hidden: self.is_hidden, ..event };
+        self.observer.iter_mut().try_for_each(|it| it.kernel_event(&event)).map_err(|error| Stop::Failed(error.into()))
+    }
+
+    /// An access without a value, if that takes nothing unusual. Says whether it did.
     #[inline(always)]
     pub fn try_plain_access(&mut self, translation: Translation, counter: u64, access: Access) -> bool {
         let is_plain = translation == self.running && self.accesses.len() != self.accesses.capacity();
@@ -298,7 +344,7 @@ impl Stream {
         // The table is rarely in the host's cache.
         let stays = distance(self.running_outline.pc, next_pc) <= self.running_outline.reach;
         if stays && self.restart_pcs[(self.running_outline.first + executed - 1) as usize] == next_pc {
-            self.keep_accesses(self.accesses_before(last));
+            self.abandon(last);
             executed -= 1;
             if executed == 0 {
                 return;
@@ -328,7 +374,10 @@ impl Stream {
         let current = self.blocks[self.running_block.index()].instructions[position as usize];
         let is_rerun = matches!(*self.blocks[translation.block().index()].instructions, [only] if Instruction { pc: current.pc, ..only } == current);
         if is_rerun {
-            self.keep_accesses(self.accesses_before(self.instructions + position));
+            // That block has no callback before its instruction, so only the notes of accesses will come again.
+            let instruction = self.instructions + position;
+            self.keep_accesses(self.accesses_before(instruction));
+            self.notes.retain(|note| note.instruction < instruction || !matches!(note.deed, Deed::NextPage(_)));
             self.running = translation;
         }
         is_rerun
@@ -337,6 +386,13 @@ impl Stream {
     #[cold]
     fn accesses_before(&self, instruction: u32) -> usize {
         self.accesses.partition_point(|access| access.instruction < instruction)
+    }
+
+    /// Forgets what the latest instruction has done, since it will be run again.
+    #[cold]
+    fn abandon(&mut self, instruction: u32) {
+        self.keep_accesses(self.accesses_before(instruction));
+        self.notes.retain(|note| note.instruction < instruction);
     }
 
     fn keep_accesses(&mut self, count: usize) {
@@ -370,14 +426,19 @@ impl Stream {
             selection.select(&batch, batch.steps.iter().map(in_user_code).sum::<u32>().into())
         });
         let observed = match selected {
-            _ if selected == all => observer.batch(&batch),
+            _ if selected == all => observer.batch_with_notes(&batch, &self.notes),
             (_, 0) => Ok(()),
-            (first_step, instructions) => observer.batch(&Part::of(&batch, first_step, instructions).batch()),
+            (first_step, instructions) => {
+                let part = Part::of(&batch, first_step, instructions);
+                observer.batch_with_notes(&part.batch(), &part.notes(&self.notes))
+            }
         };
+        self.is_hidden = selected.1 == 0;
         observed.map_err(|error| Stop::Failed(error.into()))?;
         let is_over = observer.has_seen_enough() || self.selection.as_ref().is_some_and(Selection::is_over);
         self.first += u64::from(std::mem::take(&mut self.instructions));
         self.steps.clear();
+        self.notes.clear();
         self.keep_accesses(0);
         if is_over { Err(Stop::SeenEnough) } else { Ok(()) }
     }

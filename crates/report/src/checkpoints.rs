@@ -1,7 +1,7 @@
 //! What the checkpoints cost, in pauses and in bytes.
 
 use maud::{Markup, html};
-use simuboost_model::{CheckpointInfo, PAGE_SIZE, RunDocument, Savings};
+use simuboost_model::{CheckpointInfo, PAGE_SIZE, RunDocument, Savings, pauses_ms};
 
 use crate::chart::{Chart, Column, Style};
 use crate::unit::{Unit, counted, grouped};
@@ -34,10 +34,8 @@ fn total(run: &RunDocument, bytes: impl Fn(&CheckpointInfo) -> u64) -> f64 {
 }
 
 pub(crate) fn headlines(run: &RunDocument) -> Markup {
-    let mut pauses: Vec<_> = incremental(run).iter().map(|checkpoint| checkpoint.cut.pause_ms / 1e3).collect();
-    pauses.sort_by(f64::total_cmp);
-    let Some(&longest) = pauses.last() else { return html! {} };
-    let median = f64::midpoint(pauses[(pauses.len() - 1) / 2], pauses[pauses.len() / 2]);
+    let Some(pauses) = pauses_ms(&run.checkpoints) else { return html! {} };
+    let [median, longest] = pauses.map(|milliseconds| milliseconds / 1e3);
     let stored: f64 = run.checkpoints.iter().map(|checkpoint| checkpoint.stored_bytes as f64).sum();
     html! {
         (tile("Median pause", &Unit::Seconds.format(median), &format!("longest {}", Unit::Seconds.format(longest))))

@@ -5,18 +5,20 @@
 
 mod chart;
 mod checkpoints;
+mod comparison;
 mod estimate;
 mod page;
 mod results;
 mod scaling;
 mod simulation;
+mod sortable;
 mod timeline;
 mod unit;
 mod widget;
 
 pub use simuboost_plan as plan;
 
-use simuboost_model::RunDocument;
+use simuboost_model::{Comparison, RunDocument};
 
 /// Why no page can be made.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +33,11 @@ pub fn render(document: &RunDocument) -> String {
     // A run that has not been simulated has no plan, and its page has no prediction.
     let plan = plan::plan_document(document, None).ok();
     page::render(document, plan.as_ref()).into_string()
+}
+
+/// The page for a comparison of two runs.
+pub fn render_comparison(comparison: &Comparison) -> String {
+    comparison::render(comparison).into_string()
 }
 
 /// Like [`render`], for a document in JSON. `docs/report.md` describes it.

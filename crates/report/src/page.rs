@@ -4,11 +4,13 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use simuboost_model::RunDocument;
 use simuboost_plan::Plan;
 
+use crate::results::Shown;
 use crate::unit::{Unit, counted};
 use crate::widget::tile;
-use crate::{checkpoints, results, scaling, simulation};
+use crate::{checkpoints, results, scaling, simulation, sortable};
 
-pub(crate) fn render(run: &RunDocument, plan: Option<&Plan>) -> Markup {
+/// A whole page around its body.
+pub(crate) fn frame(title: &str, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -16,25 +18,29 @@ pub(crate) fn render(run: &RunDocument, plan: Option<&Plan>) -> Markup {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (run.name) " · simuboost" }
-                style { (PreEscaped(include_str!("style.css"))) }
+                title { (title) " · simuboost" }
+                style { (PreEscaped(include_str!("style.css"))) (PreEscaped(sortable::rules())) }
             }
-            body {
-                (heading(run))
-                main {
-                    (headlines(run))
-                    (machines(run))
-                    @if let Some(newest) = run.simulations.first() {
-                        (results::render(run, newest))
-                        (simulation::render(newest))
-                    }
-                    (checkpoints::render(run))
-                    @if let Some(plan) = plan { (scaling::render(plan)) }
-                    (earlier_simulations(run))
-                }
-            }
+            body { (body) }
         }
     }
+}
+
+pub(crate) fn render(run: &RunDocument, plan: Option<&Plan>) -> Markup {
+    let (current, superseded) = results::divide(run);
+    let body = html! {
+        (heading(run))
+        main {
+            (headlines(run, &current))
+            (machines(run))
+            @for result in &current { (result.section()) }
+            @if let Some(newest) = run.simulations.first() { (simulation::render(newest)) }
+            (checkpoints::render(run))
+            @if let Some(plan) = plan { (scaling::render(plan)) }
+            (earlier_simulations(run, &superseded))
+        }
+    };
+    frame(&run.name, body)
 }
 
 fn heading(run: &RunDocument) -> Markup {
@@ -64,14 +70,14 @@ fn instructions(count: u64) -> String {
     if count == 0 { "not counted".into() } else { Unit::Count.format(count) }
 }
 
-fn headlines(run: &RunDocument) -> Markup {
+fn headlines(run: &RunDocument, current: &[Shown]) -> Markup {
     let (Some(first), Some(last)) = (run.checkpoints.first(), run.checkpoints.last()) else { return html! {} };
     let recorded = format!("recorded in {}", Unit::Seconds.format(last.cut.seconds - first.cut.seconds));
     html! {
         div.tiles {
             (tile("Instructions", &instructions(last.cut.instructions.0.saturating_sub(first.cut.instructions.0)), &recorded))
             @if let Some(newest) = run.simulations.first() {
-                (results::headlines(newest))
+                (results::headlines(current))
                 @let workers = counted(newest.jobs.max(1) as usize, "worker");
                 (tile("Simulated in", &Unit::Seconds.format(newest.wall_seconds), &format!("by {workers}")))
             }
@@ -96,13 +102,13 @@ fn machines(run: &RunDocument) -> Markup {
     } } }
 }
 
-fn earlier_simulations(run: &RunDocument) -> Markup {
+fn earlier_simulations(run: &RunDocument, superseded: &[Shown]) -> Markup {
     html! { @if run.simulations.len() > 1 { section {
         h2 { "Earlier simulations" }
         @for earlier in &run.simulations[1..] { details.card {
             summary { (simulation::title(earlier)) }
             (simulation::verdict(run, earlier))
-            (results::render(run, earlier))
+            @for result in superseded.iter().filter(|result| result.is_of(earlier)) { (result.section()) }
             (simulation::render(earlier))
         } }
     } } }

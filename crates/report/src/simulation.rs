@@ -34,6 +34,7 @@ pub(crate) fn verdict(run: &RunDocument, simulation: &Simulation) -> Markup {
         } @else {
             p.verdict.good { b { "Verified." } " " (coverage) " ended with the recording's RAM, disk and instruction count." }
         }
+        @if let Some(caveat) = &simulation.caveat { p.verdict.warn { (caveat) } }
         @if let Some(status) = simulation.command_status.filter(|&status| status != 0) {
             p.verdict.warn { b { "The guest's command failed" } " with status " (status) "." }
         }

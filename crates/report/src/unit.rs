@@ -7,6 +7,8 @@ use simuboost_model::Span;
 pub(crate) enum Unit {
     Count,
     Bytes,
+    /// The power of two that a size in bytes is.
+    PowerOfBytes,
     Seconds,
     /// A part of one, shown in percent.
     Share,
@@ -47,6 +49,7 @@ impl Unit {
         match self {
             Unit::Count => scaled(value, 1000.0, &["", " k", " M", " G", " T"]),
             Unit::Bytes => scaled(value, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB"]),
+            Unit::PowerOfBytes => Unit::Bytes.format(value.exp2()),
             Unit::Seconds if value > 0.0 && value < 1.0 => digits(value * 1e3) + " ms",
             Unit::Seconds => digits(value) + " s",
             Unit::Share => digits(value * 100.0) + "%",
@@ -60,6 +63,9 @@ impl Unit {
         let rough = if range.is_normal() && range > 0.0 { range / count } else { 1.0 };
         if self == Unit::Bytes {
             return rough.log2().ceil().exp2().max(1.0);
+        }
+        if self == Unit::PowerOfBytes {
+            return rough.ceil();
         }
         let power = 10_f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0].into_iter().map(|times| times * power).find(|&step| step >= rough);

@@ -72,6 +72,12 @@ pub enum Error {
     /// The user's merge command failed.
     #[error("the --merge command {0}")]
     MergeCommand(String),
+    /// The command that gets a trace failed, or the trace could not be written.
+    #[error("the --pipe command {0}")]
+    Pipe(String),
+    /// The processes of a run's guest cannot be told.
+    #[error("the run has no events, because {0}")]
+    NoEvents(String),
     /// The debugger's client sent something that is not gdb's protocol.
     #[error("cannot understand gdb: {0}")]
     Gdb(io::Error),

@@ -101,7 +101,7 @@ impl Run {
     }
 
     /// The parts of the base image that are not known to be holes.
-    fn disk_extents(&self) -> Result<Vec<Range<u64>>> {
+    pub(crate) fn disk_extents(&self) -> Result<Vec<Range<u64>>> {
         if self.remote.is_some() {
             return Ok(std::iter::once(0..self.description.disk_bytes).collect());
         }

@@ -28,6 +28,7 @@ mod record_error;
 mod remote;
 pub mod results;
 mod retention;
+mod search;
 mod share;
 mod trust;
 mod verify;
@@ -51,6 +52,7 @@ pub use processor::core_registers_of;
 pub use record_error::RecordError;
 pub use remote::*;
 pub use retention::{NamedCheckpoints, Retention, prune};
+pub use search::Pattern;
 pub use simuboost_model::{
     ChangedRange, Changes, CheckpointInfo, Cut, Difference, Distance, Ending, GuestFile, HostFile, IntervalReport,
     Listing, MachineInfo, MachineResults, Pruned, RegisterChange, Simulation,

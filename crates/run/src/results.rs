@@ -33,6 +33,17 @@ impl Run {
         self.home().file_name().unwrap_or_default().to_string_lossy().into()
     }
 
+    /// Whether a simulation has covered every interval, and has not merely sampled them.
+    pub fn is_whole(&self, simulation: &Simulation) -> Result<bool> {
+        let first = self.first_replayable()?;
+        let last = self.last()?;
+        let ends = simulation.intervals.first().zip(simulation.intervals.last());
+        let is_sampled = simulation.intervals.iter().any(|report| report.estimated && report.joined.is_none());
+        Ok(simulation.complete
+            && !is_sampled
+            && ends.is_some_and(|(start, end)| start.span().start <= first && end.span().end == last))
+    }
+
     /// The simulations that have ended, newest first, each with its directory.
     pub fn simulations(&self) -> Vec<(PathBuf, Simulation)> {
         numbered(self)

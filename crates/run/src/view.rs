@@ -1,8 +1,9 @@
 //! A checkpoint's RAM and disk as plain bytes.
 
-use simuboost_analysis::GuestImage;
+use crate::{Result, on};
+use simuboost_analysis::{Arch, GuestImage};
 use simuboost_store::{BaseImage, Checkpoint, PAGE_SIZE, PageIndex, Plane};
-use simuboost_symbols::LowerLayer;
+use simuboost_symbols::{LowerLayer, Medium, NoLayout, RunningKernel};
 use std::io;
 use std::sync::Arc;
 
@@ -27,6 +28,18 @@ impl View {
         }
         into.fill(0);
         Ok(())
+    }
+
+    /// The Linux that is running in it. The outer result fails only if the checkpoint cannot be read.
+    pub fn kernel(self, arch: Arch) -> Result<Result<RunningKernel, NoLayout>> {
+        let ram = Medium::new(self.ram_size(), move |offset, into| self.read_ram(offset, into));
+        RunningKernel::find(arch, &ram).map_err(on("search", "the guest's RAM"))
+    }
+
+    /// The disk, as a place to read the guest's files from.
+    pub fn files(self) -> Result<Medium> {
+        let lower = self.lower_layer().map_err(on("read", "the guest's disk"))?;
+        Ok(Medium::new(self.disk_size(), move |offset, into| self.read_disk(offset, into)).with_lower_layer(lower))
     }
 
     /// The disk, whose size in sectors need not be whole pages.

@@ -53,6 +53,16 @@ enum Verb {
     Diff(commands::diff::Args),
     /// Read the trace of a run
     Trace(commands::trace::Args),
+    /// Print what a run's processes did: their lives, system calls and files
+    Events(commands::events::Args),
+    /// Find text or bytes in RAM and on disk, over all checkpoints
+    Search(commands::search::Args),
+    /// Put the results of two runs side by side
+    Compare(commands::compare::Args),
+    /// Choose a run's simulation points, and write a weighted ChampSim trace of each
+    Simpoints(commands::simpoints::Args),
+    /// Write the header for plugins and an example into a directory, and build the example
+    Plugin(commands::plugin::Args),
     /// Write a run's results as one HTML page
     Report(commands::report::Args),
     /// Predict the best interval length, the workers worth using and the speedup
@@ -112,6 +122,11 @@ fn run(verb: Verb, output: Output) -> anyhow::Result<Status> {
         Verb::Export(args) => commands::export::run(args, output),
         Verb::Diff(args) => commands::diff::run(&args, output),
         Verb::Trace(args) => commands::trace::run(&args, output),
+        Verb::Events(args) => commands::events::run(args, output),
+        Verb::Search(args) => commands::search::run(&args, output),
+        Verb::Compare(args) => commands::compare::run(&args, output),
+        Verb::Simpoints(args) => commands::simpoints::run(args, output),
+        Verb::Plugin(args) => commands::plugin::run(&args, output),
         Verb::Report(args) => commands::report::run(args, output),
         Verb::Plan(args) => commands::plan::run(&args, output),
         Verb::Doctor(args) => commands::doctor::run(&args, output),

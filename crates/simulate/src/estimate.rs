@@ -5,6 +5,7 @@ use crate::executor::{Executor, Outcome, Replayed, Verdict, window_dir};
 use crate::free_run::{AfterSkip, Finished, FreeRun, Keeps, Until};
 use crate::interval::Interval;
 use crate::joined::JoinedInterval;
+use crate::kernel::KernelFiles;
 use crate::ram_changes;
 use crate::sampling::{Planned, Sampling};
 use simuboost_analysis::{Phases, Window};
@@ -31,21 +32,27 @@ impl Executor for SampledWindows {
         let interval = Interval::open(&self.joiner.launcher, span)?;
         let numbers = self.instruction_numbers(&interval, dir)?;
         let mut times = Replayed { load_seconds: began.elapsed().as_secs_f64(), ..Replayed::default() };
+        let kernel = KernelFiles::read(dir);
         let mut windows = Vec::new();
         let mut ending = None;
         for (position, Planned { window, weight }) in self.sampling.plan(span.start.0, &numbers).into_iter().enumerate()
         {
             let dir = window_dir(dir, position);
-            let (mut finished, reached) = self.run_window(&interval, numbers.start, window, &dir)?;
+            let (mut finished, reached) = self.run_window(&interval, numbers.start, window, &dir, &kernel)?;
             if let Some(earlier) = self.sampling.move_before_end(span.start.0, window, reached) {
                 times.add(&finished.times);
                 ending = ending.or(finished.ending);
                 std::fs::remove_dir_all(&dir).map_err(on("remove", &dir))?;
-                (finished, _) = self.run_window(&interval, numbers.start, earlier, &dir)?;
+                (finished, _) = self.run_window(&interval, numbers.start, earlier, &dir, &kernel)?;
             }
             times.add(&finished.times);
             ending = ending.or(finished.ending);
-            windows.push(Sample { weight, phases: Phases::read(&dir)?, results: serde_json::Map::new() });
+            let mut phases = Phases::read(&dir)?;
+            if self.joiner.instruments.pipe.is_some() {
+                phases.warmed = window.warm.min(phases.measured);
+                phases.measured -= phases.warmed;
+            }
+            windows.push(Sample { weight, phases, results: serde_json::Map::new() });
         }
         self.joiner.control.context.report(Event::Simulated(self.joiner.launcher.run.work(span)?));
         let instructions = InstructionCount(numbers.end.saturating_sub(numbers.start));
@@ -74,13 +81,18 @@ impl SampledWindows {
         first: u64,
         window: Window,
         dir: &Path,
+        kernel: &KernelFiles,
     ) -> Result<(Finished, Option<u64>)> {
         let (rest, passed) = self.nearest_start(whole, window.skip)?;
         let window = Window { skip: window.skip - passed, ..window };
         let JoinedInterval { replica, launcher, instruments, control, .. } = &mut self.joiner;
         let machine = &launcher.run.description.machine;
         std::fs::create_dir_all(dir).map_err(on("create", dir))?;
-        instruments.analyses.prepare_window(dir, first + passed, window).map_err(on("write in", dir))?;
+        kernel.write(dir)?;
+        // A pipe's own simulator has to be warmed up, so the warm-up is part of its trace.
+        let traced = Window { warm: 0, measure: window.warm.saturating_add(window.measure), ..window };
+        let prepared = if instruments.pipe.is_some() { traced } else { window };
+        instruments.analyses.prepare_window(dir, first + passed, prepared).map_err(on("write in", dir))?;
 
         let notes_changes = matches!(self.sampling, Sampling::Windows { .. });
         let note_earlier: AfterSkip =

@@ -82,6 +82,8 @@ fn add_machine(group: &mut Simulation, name: String, part: Simulation) {
     }
     group.repeatable = part.repeatable.map(|own| own && group.repeatable != Some(false));
     group.exact &= part.exact;
+    group.caveat = group.caveat.take().or(part.caveat);
+    group.supervisor_seconds = group.supervisor_seconds.into_iter().chain(part.supervisor_seconds).reduce(f64::max);
     group.complete &= part.complete;
     group.interrupted |= part.interrupted;
     group.merge_seconds += part.merge_seconds;

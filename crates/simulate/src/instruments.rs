@@ -1,5 +1,7 @@
 //! What watches the guest in a simulation: the built-in analyses, and the user's own TCG plugins.
 
+use crate::options::SimulateOptions;
+use crate::pipe::Pipe;
 use simuboost_analysis::Analyses;
 use simuboost_model::InstructionCount;
 use simuboost_qemu::{Plugin, Program};
@@ -11,7 +13,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 pub(crate) struct Instruments {
+    /// With a pipe, the trace that it is fed from.
     pub analyses: Analyses,
+    pub pipe: Option<Pipe>,
     /// The plugin that runs the built-in analyses.
     pub analysis_library: File,
     /// The user's, with absolute paths. Their arguments still hold the placeholders.
@@ -21,12 +25,12 @@ pub(crate) struct Instruments {
 }
 
 impl Instruments {
-    /// Fails unless each of `plugins` loads in `program`.
-    pub(crate) fn new(analyses: &Analyses, plugins: &[Plugin], program: &Program) -> Result<Self> {
+    /// Fails unless each of the user's plugins loads in `program`.
+    pub(crate) fn new(options: &SimulateOptions, program: &Program) -> Result<Self> {
         let mut code = blake3::Hasher::new();
         code.update(embedded::ANALYSES);
         let mut found = Vec::new();
-        for plugin in plugins {
+        for plugin in &options.plugins {
             let library = plugin.library.canonicalize().map_err(on("find the plugin", &plugin.library))?;
             let file = File::open(&library).map_err(on("read the plugin", &library))?;
             code.update_reader(file).map_err(on("read the plugin", &library))?;
@@ -36,7 +40,8 @@ impl Instruments {
             found.push(plugin);
         }
         Ok(Self {
-            analyses: analyses.clone(),
+            analyses: options.pipe.as_ref().map_or_else(|| Ok(options.analyses.clone()), |_| Pipe::analyses())?,
+            pipe: options.pipe.clone(),
             analysis_library: embedded::analyses()?,
             plugins: found,
             code_hash: code.finalize().to_string(),
@@ -50,6 +55,9 @@ impl Instruments {
 
     /// Each analysis and plugin with all its options.
     pub(crate) fn descriptions(&self) -> Vec<String> {
+        if let Some(pipe) = &self.pipe {
+            return vec![pipe.description()];
+        }
         let plugins = self.plugins.iter().map(|plugin| format!("plugin:{}", plugin.option().display()));
         self.analyses.canonical().into_iter().chain(plugins).collect()
     }

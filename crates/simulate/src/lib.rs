@@ -12,6 +12,7 @@
 //! | `scheduler` | Hands spans to workers, retries those that fail, and reuses those of an unfinished simulation |
 //! | `executor` | The trait for one attempt at a span. `replay`, `joined`, `estimate` and `remote` implement it |
 //! | `local` | Chooses the executor for this host |
+//! | `kernel`, `pipe` | Tell an attempt where the guest's kernel keeps its processes; hand its trace on afterwards |
 //! | `order` | Puts the reports back in order, and steps over a bad checkpoint |
 //! | `merger` | Adds the intervals' files up to the results |
 //! | `results`, `checksums` | The directory in which all that is kept |
@@ -27,6 +28,7 @@ mod group;
 mod instruments;
 mod interval;
 mod joined;
+mod kernel;
 mod launcher;
 mod live;
 mod local;
@@ -36,6 +38,7 @@ mod merge_command;
 mod merger;
 mod options;
 mod order;
+mod pipe;
 mod queue;
 mod ram_changes;
 mod recorded;
@@ -52,6 +55,7 @@ pub use executor::Replayed;
 pub use live::LiveSimulation;
 pub use options::WorkerProvider;
 pub use options::{Pieces, SimulateOptions};
+pub use pipe::{Pipe, PipeTarget};
 pub use recorded::simulate;
 pub use remote::RemoteWorkers;
 pub use sampling::Sampling;

@@ -5,8 +5,10 @@ use crate::estimate::SampledWindows;
 use crate::executor::Executor;
 use crate::instruments::Instruments;
 use crate::joined::JoinedInterval;
+use crate::kernel::{KernelSearch, WithKernel};
 use crate::launcher::Launcher;
 use crate::options::SimulateOptions;
+use crate::pipe::Piped;
 use crate::queue::Assignment;
 use crate::replay::{ExactReplay, ReplaySettings};
 use crate::sampling::Sampling;
@@ -30,6 +32,9 @@ pub(crate) enum Method {
 impl Method {
     fn choose(run: &Run, options: &SimulateOptions, oldest: CheckpointId) -> Result<Self> {
         let is_replayed = run.is_exact() && options.sampling.is_none();
+        if options.pipe.is_some() && run.description.machine.cpus > 1 {
+            return Err(Error::Usage("a trace for --pipe is of one core, and this guest has several vCPUs".into()));
+        }
         if options.warmup > 0 && !is_replayed {
             return Err(Error::Usage("--warmup is for exact replays; an estimate takes --window-warmup".into()));
         }
@@ -61,6 +66,7 @@ pub(crate) struct LocalExecutors {
     pub launcher: Arc<Launcher>,
     pub instruments: Arc<Instruments>,
     pub restore: RestoreKind,
+    kernel: Arc<KernelSearch>,
     can_log_writes: bool,
     stall_timeout: Duration,
     control: Control,
@@ -80,6 +86,7 @@ impl LocalExecutors {
             launcher: Arc::new(Launcher::new(run, tools.program)?),
             instruments: Arc::new(tools.instruments),
             restore: tools.restore,
+            kernel: Arc::default(),
             can_log_writes: tools.can_log_writes,
             stall_timeout: options.stall_timeout,
             control,
@@ -102,7 +109,7 @@ impl LocalExecutors {
         let instruments = Arc::clone(&self.instruments);
         let control = self.control.clone();
         let stall_timeout = self.stall_timeout;
-        Ok(match &self.method {
+        let mut executor: Box<dyn Executor> = match &self.method {
             Method::Exact(settings) => Box::new(ExactReplay {
                 settings: *settings,
                 assignment,
@@ -117,6 +124,18 @@ impl LocalExecutors {
                 let joiner = JoinedInterval { replica, launcher, instruments, control, stall_timeout };
                 Box::new(SampledWindows { sampling: sampling.clone(), joiner })
             }
-        })
+        };
+        let launcher = Arc::clone(&self.launcher);
+        if let Some(pipe) = self.instruments.pipe.clone() {
+            let warmup = match self.method {
+                Method::Exact(settings) => Some(settings),
+                _ => None,
+            };
+            executor =
+                Box::new(Piped { pipe, replay: warmup, launcher, control: self.control.clone(), inner: executor });
+        } else if self.instruments.analyses.extras().threads {
+            executor = Box::new(WithKernel { search: Arc::clone(&self.kernel), launcher, inner: executor });
+        }
+        Ok(executor)
     }
 }

@@ -48,6 +48,7 @@ impl MachineSimulation<'_> {
     /// `spans` follow each other without a gap. Spans that fail, and an interruption, make the result incomplete.
     pub(crate) fn run(self, spans: impl Iterator<Item = Span> + Send) -> Result<Simulation> {
         let Self { run, options, tools, workers, remote, joined_numbers, limit, recording, context, began } = self;
+        let processor_before = processor_seconds();
         let control = &Control::new(context);
         let local = &LocalExecutors::new(run, options, tools, run.first_replayable()?, control.clone())?;
         let results = &open_results(run, options, local, context)?;
@@ -106,6 +107,8 @@ impl MachineSimulation<'_> {
             interrupted: !merged.complete && context.interrupted(),
             command_status: run.cut(run.last()?)?.command_status,
             wall_seconds: began.elapsed().as_secs_f64(),
+            // A recorder in the same process would count too.
+            supervisor_seconds: recording.is_none().then(|| processor_seconds() - processor_before),
             jobs: workers,
             serial: options.pieces == Pieces::Serial,
             restore: remote_restore.flatten().unwrap_or(local.restore),
@@ -117,6 +120,12 @@ impl MachineSimulation<'_> {
         results.finish(&simulation)?;
         Ok(simulation)
     }
+}
+
+/// The processor time of all threads of this process, without its QEMUs.
+fn processor_seconds() -> f64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 /// The directory of the same simulation if that was left unfinished, or else a new one.

@@ -4,18 +4,23 @@ use crate::control::Control;
 use crate::launcher::Launcher;
 use crate::options::SimulateOptions;
 use crate::results::ResultsDir;
-use crate::{joined, merge_command};
-use simuboost_model::{CheckpointId, Ending, Estimate, GuestEnding, IntervalReport, Simulation};
+use crate::{joined, merge_command, pipe};
+use simuboost_model::{CheckpointId, Ending, Estimate, GuestEnding, IntervalReport, PipeResult, Simulation};
 use simuboost_run::{Event, Mismatch, Result, Run, View};
 use std::ffi::OsStr;
 use std::sync::Arc;
 
 /// Once this many intervals have failed for good, the rest are not tried.
 const MAX_FAILED: usize = 4;
+const PLUGIN_CAVEAT: &str = "Only the replay was verified, not the plugins' results or their merge: a plugin that keeps \
+                             state may give another result than with --serial.";
+const PIPE_CAVEAT: &str = "The command's results were not verified: it starts anew for each trace.";
 
 pub(crate) struct Merger<'a> {
     analyses: simuboost_analysis::Merger,
     merge_command: Option<&'a OsStr>,
+    has_plugins: bool,
+    has_pipe: bool,
     results: &'a ResultsDir,
     control: &'a Control,
     reports: Vec<IntervalReport>,
@@ -29,6 +34,8 @@ impl<'a> Merger<'a> {
         Ok(Self {
             analyses: simuboost_analysis::Merger::new(&options.analyses, &results.path)?,
             merge_command: options.merge.as_deref(),
+            has_plugins: !options.plugins.is_empty(),
+            has_pipe: options.pipe.is_some(),
             results,
             control,
             reports: Vec::new(),
@@ -78,6 +85,7 @@ impl<'a> Merger<'a> {
         if end != Some(self.merged_until) || !endings_agree {
             return Ok(simulation);
         }
+        simulation.curves = self.analyses.curves();
         let merged = self.analyses.finish(Arc::new(View(launcher.store.checkpoint(self.merged_until)?)))?;
         simulation.complete = true;
         simulation.exact = simulation.intervals.iter().all(|report| report.verified);
@@ -90,6 +98,14 @@ impl<'a> Merger<'a> {
             let samples: Vec<_> = simulation.intervals.iter().flat_map(|report| &report.windows).collect();
             let instructions = simulation.intervals.iter().map(|report| report.instructions).sum();
             simulation.estimate = Some(Estimate::new(&mut simulation.results, &samples, instructions));
+        }
+        if self.has_plugins {
+            simulation.caveat = Some(PLUGIN_CAVEAT.into());
+        }
+        if self.has_pipe {
+            let combined = pipe::combine(&simulation.intervals, self.results)?;
+            simulation.results.insert(PipeResult::KEY.into(), serde_json::json!(combined));
+            simulation.caveat = Some(PIPE_CAVEAT.into());
         }
         if let Some(command) = self.merge_command {
             let dirs = simulation.intervals.iter().flat_map(|report| self.results.output_dirs(report));

@@ -1,5 +1,6 @@
 //! What to simulate, and how.
 
+use crate::pipe::Pipe;
 use crate::remote::RemoteWorkers;
 use crate::sampling::Sampling;
 use simuboost_analysis::Analyses;
@@ -58,10 +59,12 @@ pub struct SimulateOptions {
     pub analyses: Analyses,
     /// Other TCG plugins. `{out}` and `{warmup}` in their arguments are replaced for each interval.
     pub plugins: Vec<Plugin>,
-    /// Intervals that those plugins see before their own.
+    /// Intervals that those plugins, or the pipe, see before their own.
     pub warmup: u32,
     /// A shell command that gets the intervals' directories as arguments.
     pub merge: Option<OsString>,
+    /// What gets the trace of each interval or window, on the worker that has made it.
+    pub pipe: Option<Pipe>,
     /// Which instructions to estimate from. `None` replays an exact recording, and takes whole intervals of a fast one.
     pub sampling: Option<Sampling>,
     /// Replays at a time.
@@ -96,6 +99,7 @@ impl SimulateOptions {
             plugins: Vec::new(),
             warmup: 0,
             merge: None,
+            pipe: None,
             sampling: None,
             jobs: simuboost_run::processors(),
             pieces: Pieces::Intervals,

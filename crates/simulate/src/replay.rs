@@ -11,6 +11,7 @@ use crate::log_follower::{LogFollower, complete_log, log_file};
 use crate::queue::Assignment;
 use crate::verification;
 use serde_json::json;
+use simuboost_linux::ProcessLayout;
 use simuboost_memory::{PausedWatch, Replica, Watch};
 use simuboost_model::{CheckpointId, Span};
 use simuboost_qemu::{Arch, DeviceState, LogPiece, Plugin, ReplayLog, Role};
@@ -32,6 +33,14 @@ pub(crate) struct ReplaySettings {
     pub stall_timeout: Duration,
 }
 
+impl ReplaySettings {
+    /// The intervals that are replayed before `span`. There may be none.
+    pub(crate) fn warmup_of(&self, span: Span) -> Span {
+        let start = CheckpointId(span.start.0.saturating_sub(self.warmup)).max(self.oldest);
+        Span { start: start.min(span.start), end: span.start }
+    }
+}
+
 pub(crate) struct ExactReplay {
     pub settings: ReplaySettings,
     pub assignment: Assignment,
@@ -45,6 +54,8 @@ pub(crate) struct ExactReplay {
 /// A QEMU that has verified against a checkpoint, and is stopped there.
 pub(crate) struct IdleQemu {
     reached: CheckpointId,
+    /// Whether its code was translated with the hooks for the guest's kernel.
+    knows_kernel: bool,
     vm: Vm,
     ram: PausedWatch,
     log: File,
@@ -58,14 +69,14 @@ impl Executor for ExactReplay {
         if analyses.is_some() {
             instruments.analyses.prepare(dir, run.cut(span.start)?.instructions.0).map_err(on("write in", dir))?;
         }
-        let warm_start = CheckpointId(span.start.0.saturating_sub(self.settings.warmup)).max(self.settings.oldest);
-        let with_warmup = Span { start: warm_start.min(span.start), end: span.end };
-        let warmup = run.instructions(Span { start: with_warmup.start, end: span.start })?;
+        let before = self.settings.warmup_of(span);
+        let with_warmup = Span { start: before.start, end: span.end };
+        let warmup = run.instructions(before)?;
         let plugins = instruments.plugins_for(dir, warmup);
         self.control.context.report(Event::Queued(warmup.0));
 
         // A warm-up would count twice in the built-in analyses, so they then get a replay of their own.
-        if analyses.is_some() && with_warmup != span {
+        if analyses.is_some() && instruments.pipe.is_none() && with_warmup != span {
             self.control.context.report(Event::Queued(run.instructions(span)?.0));
             let mut outcome = self.replay(with_warmup, None, &plugins, dir)?;
             outcome.times.add(&self.replay(span, analyses, &[], dir)?.times);
@@ -80,7 +91,8 @@ impl ExactReplay {
     /// Replays `span` in one QEMU, and fails unless that repeats the recording.
     fn replay(&mut self, span: Span, analyses: Option<&File>, plugins: &[Plugin], dir: &Path) -> Result<Outcome> {
         let began = Instant::now();
-        let idle = self.idle.take().filter(|idle| idle.reached == span.start);
+        let knows_kernel = dir.join(ProcessLayout::FILE).exists();
+        let idle = self.idle.take().filter(|idle| idle.reached == span.start && idle.knows_kernel == knows_kernel);
         let start = self.launcher.store.checkpoint(span.start)?;
         let devices = DeviceState::parse(start.attachment(DEVICES)?)?;
         let run = &self.launcher.run;
@@ -114,7 +126,7 @@ impl ExactReplay {
         };
         let times = match replay.drive(&mut vm, &mut self.replica, paused) {
             Ok((times, Some(ram))) => {
-                let idle = self.idle.insert(IdleQemu { reached: span.end, vm, ram, log });
+                let idle = self.idle.insert(IdleQemu { reached: span.end, knows_kernel, vm, ram, log });
                 idle.vm.save_output(dir).map(|()| times)
             }
             ended => vm.finish(dir, ended.map(|(times, _)| times)),

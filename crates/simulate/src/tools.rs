@@ -17,8 +17,12 @@ pub struct Tools {
 impl Tools {
     /// Finds them for a guest of `arch`, and tells the user if this host has to take a slower path.
     pub fn new(options: &SimulateOptions, arch: Arch, context: &Context) -> Result<Self> {
-        if options.plugins.is_empty() && (options.warmup > 0 || options.merge.is_some()) {
-            return Err(Error::Usage("--warmup and --merge are for --plugin; built-in analyses need neither".into()));
+        if options.plugins.is_empty() && options.pipe.is_none() && (options.warmup > 0 || options.merge.is_some()) {
+            let problem = "--warmup and --merge are for --plugin and --pipe; built-in analyses need neither";
+            return Err(Error::Usage(problem.into()));
+        }
+        if options.pipe.is_some() && !(options.analyses.is_empty() && options.plugins.is_empty()) {
+            return Err(Error::Usage("--pipe needs a simulation of its own, without --analysis or --plugin".into()));
         }
         let program = Program::find(options.qemu.as_deref(), arch)?;
         let abilities = Abilities::probe();
@@ -32,7 +36,7 @@ impl Tools {
             context
                 .note(format!("verifying all of RAM after each interval, because writes cannot be logged: {reason}"));
         }
-        let instruments = Instruments::new(&options.analyses, &options.plugins, &program)?;
+        let instruments = Instruments::new(options, &program)?;
         Ok(Self { program, instruments, restore, can_log_writes: abilities.log.is_ok() })
     }
 }

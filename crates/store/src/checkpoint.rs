@@ -97,6 +97,12 @@ impl Checkpoint {
         Ok(entry.location.place() == Place::Zero)
     }
 
+    /// A number that two pages of the run share only if they hold the same. An unchanged block of the base image has none.
+    pub fn content_id(&self, plane: Plane, index: PageIndex) -> Result<Option<u64>> {
+        let entry = self.entry(plane, index)?;
+        Ok((!is_base(plane, entry)).then_some(entry.digest.0))
+    }
+
     /// Whether a page is kept as a copy of a block of the base image.
     pub fn is_from_base(&self, plane: Plane, index: PageIndex) -> Result<bool> {
         Ok(matches!(self.entry(plane, index)?.location.place(), Place::Base(_)))

@@ -1,4 +1,6 @@
-//! What a profile needs of an ELF file: its code and its functions.
+//! What a profile and a debugger need of an ELF file: its code, its functions, and how it is loaded.
+
+use std::ops::Range;
 
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, Sym};
@@ -15,6 +17,36 @@ const MOST_NAME_BYTES: usize = 256 << 20;
 pub(crate) struct Segment {
     pub address: u64,
     pub bytes: Vec<u8>,
+}
+
+/// How a program or a library is loaded. The addresses are those in the file, to which loading adds a bias.
+pub struct Loadable {
+    /// Where it starts to run.
+    pub entry: u64,
+    /// Where its dynamic section is, or zero.
+    pub dynamic: u64,
+    /// The path of the loader that it asks for.
+    pub interpreter: Option<String>,
+    /// The addresses that come from the file, each range with its offset there.
+    pub segments: Vec<(Range<u64>, u64)>,
+}
+
+impl Loadable {
+    /// `None` if the file is no 64-bit ELF file.
+    pub fn parse(file: &[u8]) -> Option<Self> {
+        let elf = Elf::parse(file)?;
+        let of_type = |kind| elf.segments.iter().filter(move |segment| segment.p_type(Le) == kind);
+        let place = |it: &ProgramHeader64<Le>| {
+            (it.p_vaddr(Le)..it.p_vaddr(Le).saturating_add(it.p_filesz(Le)), it.p_offset(Le))
+        };
+        let interpreter = elf.segments.iter().find_map(|segment| segment.interpreter(Le, file).ok()?);
+        Some(Self {
+            entry: elf.header.e_entry(Le),
+            dynamic: of_type(elf::PT_DYNAMIC).next().map_or(0, |segment| segment.p_vaddr(Le)),
+            interpreter: interpreter.map(|path| String::from_utf8_lossy(path).into()),
+            segments: of_type(elf::PT_LOAD).map(place).collect(),
+        })
+    }
 }
 
 /// A 64-bit little-endian ELF file.

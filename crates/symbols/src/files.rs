@@ -155,6 +155,19 @@ impl Volume {
     }
 }
 
+/// The content of the file at a path in the guest. Of a host's file, the parts that the run does not hold are zeros.
+pub fn read_file(disk: &Medium, path: &str) -> Option<Vec<u8>> {
+    let in_upper_layer = format!("{}{path}", disk.lower.upper_directory);
+    let mut file = Volume::all_of(disk).iter().find_map(|volume| match volume {
+        Volume::FileSystem(_) => volume.open(in_upper_layer.as_bytes()),
+        Volume::LowerLayer(_) => volume.open(path.as_bytes()),
+    })?;
+    let bytes = file.seek(SeekFrom::End(0)).ok().filter(|&bytes| bytes <= LARGEST_FILE)?;
+    let mut content = vec![0; usize::try_from(bytes).ok()?];
+    file.rewind().and_then(|()| file.read_exact(&mut content)).ok()?;
+    Some(content)
+}
+
 /// What `look` finds in the files that may hold code, in the order of their paths. It gets the file's path in the
 /// guest, the file, and the volume that it is on.
 pub(crate) fn search<T: Send>(

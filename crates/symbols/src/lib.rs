@@ -11,6 +11,8 @@ mod elf;
 mod files;
 mod kallsyms;
 mod kernel;
+mod layout;
+mod lines;
 mod medium;
 mod modules;
 mod table;
@@ -22,9 +24,12 @@ use std::io;
 use rustc_hash::FxHashMap;
 pub use simuboost_arch::Arch;
 
-pub use crate::files::file_systems;
+pub use crate::elf::Loadable;
+pub use crate::files::{file_systems, read_file};
 pub use crate::kallsyms::kernel_functions;
 pub use crate::kernel::RunningKernel;
+pub use crate::layout::NoLayout;
+pub use crate::lines::{SourceLine, SourceLines};
 pub use crate::medium::{LowerLayer, Medium};
 use crate::table::Table;
 use crate::user::{UserCode, UserImages};
@@ -162,6 +167,12 @@ impl Symbols {
         });
         self.ids.insert(home, id);
         id
+    }
+
+    /// The path of the file that holds an instruction of user code, and the instruction's address in that file.
+    fn place_in_file(&mut self, executed: Executed) -> Option<(&str, u64)> {
+        let (image, address) = self.user.place(executed)?;
+        Some((&self.user.image(image).path, address))
     }
 
     fn describe(&self, home: Home) -> Function {

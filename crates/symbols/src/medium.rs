@@ -59,6 +59,15 @@ impl Medium {
         bytes
     }
 
+    /// The offsets at which a short pattern starts, in order.
+    pub(crate) fn occurrences<'a>(&'a self, pattern: &'a [u8]) -> impl Iterator<Item = u64> + 'a {
+        const STEP: usize = 1 << 20;
+        (0..self.size).step_by(STEP).flat_map(move |start| {
+            let bytes = self.bytes(start, STEP + pattern.len() - 1);
+            memchr::memmem::find_iter(&bytes, pattern).map(|at| start + at as u64).collect::<Vec<_>>()
+        })
+    }
+
     /// Fails if a read within bounds has failed since the last call.
     pub fn take_error(&self) -> io::Result<()> {
         self.error().take().map_or(Ok(()), Err)

@@ -245,13 +245,18 @@ impl UserImages {
 
     /// The image of an instruction, and the entry of its function there.
     pub fn locate(&mut self, executed: Executed) -> Option<(usize, Option<usize>)> {
+        self.place(executed).map(|(image, address)| (image, self.images[image].functions.find(address)))
+    }
+
+    /// The image of an instruction, and its address there.
+    pub fn place(&mut self, executed: Executed) -> Option<(usize, u64)> {
         let (vpage, ppage) = (page_of(executed.pc), page_of(executed.paddr));
         if !self.explanations.contains_key(&(vpage, ppage)) {
             self.explanations.insert((vpage, ppage), self.explain(vpage, self.code.0.get(&ppage)?));
         }
         self.explanations[&(vpage, ppage)].iter().find_map(|&Placement { image, bias }| {
             let (file, address) = (&self.images[image], executed.pc.wrapping_sub(bias));
-            file.code_at(address)?.starts_with(executed.bytes).then(|| (image, file.functions.find(address)))
+            file.code_at(address)?.starts_with(executed.bytes).then_some((image, address))
         })
     }
 

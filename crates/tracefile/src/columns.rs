@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parquet::basic::{Compression, Encoding};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
@@ -29,6 +30,12 @@ const SCHEMA: &str = "message trace {
     optional binary code;
 }";
 
+/// Without this, pandas turns a column that has nulls into floating-point numbers, which lose digits.
+const PANDAS_TYPES: &str = r#"{"index_columns": [], "column_indexes": [], "pandas_version": "1.0.0", "columns": [
+    {"name": "value", "field_name": "value", "pandas_type": "uint64", "numpy_type": "UInt64", "metadata": null},
+    {"name": "value_high", "field_name": "value_high", "pandas_type": "uint64", "numpy_type": "UInt64", "metadata": null}
+]}"#;
+
 const ROWS_PER_GROUP: usize = 1 << 19;
 
 pub(crate) struct Writer<W: Write + Send> {
@@ -47,6 +54,7 @@ fn to_io(error: ParquetError) -> io::Error {
 impl<W: Write + Send> Writer<W> {
     pub fn new(out: W) -> io::Result<Self> {
         let properties = WriterProperties::builder()
+            .set_key_value_metadata(Some(vec![KeyValue::new("pandas".into(), PANDAS_TYPES.to_owned())]))
             .set_compression(Compression::SNAPPY)
             .set_column_dictionary_enabled("instruction".into(), false)
             .set_column_encoding("instruction".into(), Encoding::DELTA_BINARY_PACKED);

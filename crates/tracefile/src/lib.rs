@@ -4,14 +4,17 @@
 
 mod champsim;
 mod columns;
+mod output_file;
 mod rows;
 
 use std::io::{self, BufWriter, Write};
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::str::FromStr;
 
 use simuboost_analysis::trace::{Record, Trace};
+
+pub use output_file::OutputFile;
 
 /// A way to write records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +29,17 @@ pub enum Format {
     Champsim,
     /// 32 bytes a record, without machine code and data values.
     Raw,
+}
+
+impl Format {
+    /// The one that a file's name asks for, such as `t.parquet` or `t.champsimtrace.xz`.
+    pub fn of_name(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+        name.split('.')
+            .skip(1)
+            .filter_map(|extension| extension.replace("champsimtrace", "champsim").parse().ok())
+            .last()
+    }
 }
 
 impl FromStr for Format {
@@ -91,33 +105,67 @@ pub fn export(
     format: Format,
     out: &mut (dyn Write + Send),
 ) -> Result<u64, Error> {
-    let trace = Trace::open(results_dir)?;
-    if instructions.start > 0 && instructions.start >= trace.executed() {
-        return Err(Error::OutOfRange { start: instructions.start, executed: trace.executed() });
+    write(&Trace::open(results_dir)?, &Selection { instructions, cpu, process: None }, format, out)
+}
+
+/// Which records to write.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Selection {
+    /// It may reach beyond the end of the trace.
+    pub instructions: Range<u64>,
+    /// Only this vCPU's.
+    pub cpu: Option<u32>,
+    /// Only those of the processes with this name or pid.
+    pub process: Option<String>,
+}
+
+impl Default for Selection {
+    /// All of them.
+    fn default() -> Self {
+        Self { instructions: 0..u64::MAX, cpu: None, process: None }
     }
-    match (cpu, trace.cpus()) {
-        (Some(cpu), cpus) if cpu >= cpus => return Err(Error::NoSuchCpu { cpu, cpus }),
-        (None, cpus @ 2..) if format == Format::Champsim => return Err(Error::SeveralCpus(cpus)),
-        _ => {}
+}
+
+impl Selection {
+    /// Fails if [`write`] would refuse it, so that a caller can find that out before it creates a file.
+    pub fn check(&self, trace: &Trace, format: Format) -> Result<(), Error> {
+        let start = self.instructions.start;
+        if start > 0 && start >= trace.executed() {
+            return Err(Error::OutOfRange { start, executed: trace.executed() });
+        }
+        match (self.cpu, trace.cpus()) {
+            (Some(cpu), cpus) if cpu >= cpus => Err(Error::NoSuchCpu { cpu, cpus }),
+            (None, cpus @ 2..) if format == Format::Champsim => Err(Error::SeveralCpus(cpus)),
+            _ => Ok(self.process.iter().try_for_each(|choice| trace.turns_of(choice).map(drop))?),
+        }
     }
+}
+
+/// Like [`export`], for a trace that is open.
+pub fn write(trace: &Trace, selection: &Selection, format: Format, out: &mut (dyn Write + Send)) -> Result<u64, Error> {
+    selection.check(trace, format)?;
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let written = match format {
-        Format::Text => each(&trace, cpu, instructions, |record| rows::text(record, &mut out))?,
+        Format::Text => each(trace, selection, |record| rows::text(record, &mut out))?,
         Format::Csv => {
             out.write_all(rows::CSV_HEADER.as_bytes())?;
-            each(&trace, cpu, instructions, |record| rows::csv(record, &mut out))?
+            each(trace, selection, |record| rows::csv(record, &mut out))?
         }
-        Format::Raw => each(&trace, cpu, instructions, |record| out.write_all(&rows::raw(record)))?,
+        Format::Raw => each(trace, selection, |record| out.write_all(&rows::raw(record)))?,
         Format::Parquet => {
             let mut writer = columns::Writer::new(&mut out)?;
-            let written = each(&trace, cpu, instructions, |record| writer.push(record))?;
+            let written = each(trace, selection, |record| writer.push(record))?;
             writer.finish()?;
             written
         }
         Format::Champsim => {
-            // Whether the last branch was taken shows only in the instruction after it.
-            let mut writer = champsim::Writer::new(&mut out, trace.arch(), instructions.end);
-            each(&trace, cpu, instructions.start..instructions.end.saturating_add(1), |record| writer.push(record))?;
+            // Whether the last branches were taken shows only in the instructions after them.
+            let Range { start, end } = selection.instructions;
+            let further =
+                Selection { instructions: start..end.saturating_add(champsim::LOOKAHEAD), ..selection.clone() };
+            let mut writer = champsim::Writer::new(&mut out, trace.arch(), end);
+            visit(trace, &further, |record| writer.push(record))?;
             writer.finish()?
         }
     };
@@ -125,19 +173,50 @@ pub fn export(
     Ok(written)
 }
 
-fn each(
-    trace: &Trace,
-    cpu: Option<u32>,
-    range: Range<u64>,
-    mut write: impl FnMut(&Record) -> io::Result<()>,
-) -> Result<u64, Error> {
+/// Returns the number of records.
+fn each(trace: &Trace, selection: &Selection, mut write: impl FnMut(&Record) -> io::Result<()>) -> Result<u64, Error> {
     let mut count = 0;
-    trace.read(range, |record| {
-        if cpu.is_some_and(|cpu| cpu != record.cpu) {
-            return Ok(());
-        }
+    visit(trace, selection, |record| {
         count += 1;
-        write(record).map_err(Error::Write)
+        write(record).map(ControlFlow::Continue)
     })?;
     Ok(count)
+}
+
+/// Why reading has ended early.
+enum Halt {
+    SeenEnough,
+    Failed(Error),
+}
+
+impl From<simuboost_analysis::Error> for Halt {
+    fn from(error: simuboost_analysis::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+fn visit(
+    trace: &Trace,
+    selection: &Selection,
+    mut take: impl FnMut(&Record) -> io::Result<ControlFlow<()>>,
+) -> Result<(), Error> {
+    let turns = selection.process.as_ref().map(|choice| trace.turns_of(choice)).transpose()?;
+    let mut turns = turns.map(|turns| turns.into_iter().peekable());
+    let outcome = trace.read(selection.instructions.clone(), |record| {
+        if let Some(turns) = &mut turns {
+            while turns.next_if(|turn| turn.end <= record.index).is_some() {}
+            if record.index < turns.peek().ok_or(Halt::SeenEnough)?.start {
+                return Ok(());
+            }
+        }
+        if selection.cpu.is_some_and(|cpu| cpu != record.cpu) {
+            return Ok(());
+        }
+        let flow = take(record).map_err(|error| Halt::Failed(Error::Write(error)))?;
+        flow.continue_value().ok_or(Halt::SeenEnough)
+    });
+    match outcome {
+        Ok(()) | Err(Halt::SeenEnough) => Ok(()),
+        Err(Halt::Failed(error)) => Err(error),
+    }
 }

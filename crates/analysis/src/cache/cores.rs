@@ -54,7 +54,8 @@ impl Cores {
         lost
     }
 
-    fn take_from_others(&mut self, line: u64) -> u64 {
+    /// Returns how many of them held the line.
+    pub fn take_from_others(&mut self, line: u64) -> u64 {
         let mut lost = 0;
         for (_, levels) in self.waiting.iter_mut().enumerate().filter(|&(cpu, _)| cpu != self.running) {
             let caches = levels.iter_mut().filter(|(level, _)| PRIVATE_CACHES.contains(level));

@@ -1,5 +1,7 @@
 //! The shape of the simulated hierarchy, and the options that choose it.
 
+use super::traffic;
+use crate::attribution;
 use crate::event::PAGE_SIZE;
 use crate::{Error, Options};
 
@@ -88,30 +90,50 @@ pub struct Hierarchy {
     pub straddle: bool,
     /// Whether an interval that stands alone starts with the LLC that the one before it left.
     pub carry: bool,
+    /// Whether prefetches and flushes have their effect.
+    pub hints: bool,
     pub levels: Vec<Geometry>,
+    /// The format of the trace of what passes the LLC, if one is wanted.
+    pub traffic: Option<traffic::Format>,
+    pub attribution: Option<attribution::Request>,
+}
+
+/// The option `line`, as a power of two.
+pub fn line_shift(options: &mut Options) -> Result<u32, Error> {
+    let line = options.size("line")?.unwrap_or(64);
+    if !line.is_power_of_two() || !(16..=PAGE_SIZE as u64).contains(&line) {
+        return Err(options.refuse("line", format!("{line} is not a power of two from 16 to {PAGE_SIZE}")));
+    }
+    Ok(line.ilog2())
 }
 
 impl Hierarchy {
     pub fn parse(options: &mut Options) -> Result<Hierarchy, Error> {
-        let line = options.size("line")?.unwrap_or(64);
-        if !line.is_power_of_two() || !(16..=PAGE_SIZE as u64).contains(&line) {
-            return Err(options.refuse("line", format!("{line} is not a power of two from 16 to {PAGE_SIZE}")));
-        }
+        let line_shift = line_shift(options)?;
         let policy = options.choice("policy", &POLICIES)?.unwrap_or(Policy::Lru);
         let straddle = options.switch("straddle")?.unwrap_or(true);
-        let levels = Level::ALL.into_iter().map(|level| Geometry::parse(options, level, line, policy));
+        let levels = Level::ALL.into_iter().map(|level| Geometry::parse(options, level, 1 << line_shift, policy));
         let levels: Vec<_> = levels.collect::<Result<_, _>>()?;
-        let carry = options.switch("carry")?.unwrap_or(true) && levels[Level::Llc as usize].policy == Policy::Lru;
-        Ok(Hierarchy { line_shift: line.ilog2(), straddle, carry, levels })
+        let hints = options.switch("hints")?.unwrap_or(true);
+        let traffic = options.choice("traffic", &traffic::FORMATS)?;
+        let can_carry = levels[Level::Llc as usize].policy == Policy::Lru && traffic.is_none();
+        let carry = options.switch("carry")?.unwrap_or(true) && can_carry;
+        let attribution = attribution::Request::parse(options)?;
+        Ok(Hierarchy { line_shift, straddle, carry, hints, levels, traffic, attribution })
     }
 
-    /// The numbers of the first and last line that `size` bytes use. Where the next page lies is unknown, so they end
-    /// with this one.
+    /// The numbers of the first and last line that `size` bytes use. They end with this page, since the next lies
+    /// elsewhere.
     #[inline]
     pub fn lines(&self, paddr: u64, size: u8) -> (u64, u64) {
         let further = if self.straddle { size.saturating_sub(1) } else { 0 };
         let last = paddr.saturating_add(further.into()).min(paddr | (PAGE_SIZE as u64 - 1));
         (paddr >> self.line_shift, last >> self.line_shift)
+    }
+
+    /// Whether the merge has to see every access to a level, in order to write the trace.
+    pub fn is_traced(&self, level: Level) -> bool {
+        level == Level::Llc && self.traffic.is_some()
     }
 
     /// Whether a level starts cold in each interval, which makes its counts and those below it approximate.

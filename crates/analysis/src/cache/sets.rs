@@ -14,13 +14,19 @@ const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
 /// Set in every tag, above all its other bits.
 pub const VALID: Tag = 1 << 60;
 
-/// A way whose line another vCPU has taken. Unlike an empty one, it is known to hold nothing.
+/// A way whose line was flushed, or taken by another vCPU. Unlike an empty one, it is known to hold nothing.
 const INVALIDATED: Tag = 1;
 
 /// The tag of the line with this number.
 #[inline]
 pub fn line_tag(line: u64) -> Tag {
     line & (VALID - 1) | VALID
+}
+
+/// The number of a line, from its tag.
+#[inline]
+pub fn line_of(tag: Tag) -> u64 {
+    tag & !VALID
 }
 
 /// The tag of a translation. Naming both pages keeps address spaces apart without knowing which one is current.
@@ -50,6 +56,8 @@ pub struct Sets {
     random: u64,
     /// Whether any line ever was.
     invalidated: bool,
+    /// What the latest miss of [`Sets::access`] has replaced.
+    replaced: Tag,
 }
 
 impl Sets {
@@ -61,6 +69,7 @@ impl Sets {
             trees: vec![0; if geometry.policy == Policy::Plru { geometry.sets } else { 0 }],
             random: 1,
             invalidated: false,
+            replaced: 0,
         }
     }
 
@@ -95,7 +104,14 @@ impl Sets {
                 return Outcome::Hit;
             }
         }
+        self.replaced = displaced;
         if displaced == 0 { Outcome::Filled } else { Outcome::Replaced }
+    }
+
+    /// The line that the latest miss of [`Sets::access`] has evicted, if it has evicted one.
+    #[inline]
+    pub fn victim(&self) -> Option<Tag> {
+        Some(self.replaced).filter(|tag| tag & VALID != 0)
     }
 
     /// Makes accesses that each have a time, and reports those that are no hits.
@@ -154,9 +170,9 @@ impl Sets {
         let (way, outcome) = match self.ways(set).iter().enumerate().find(|&(_, &held)| held == tag || held == 0) {
             Some((way, 0)) => (way, Outcome::Filled),
             Some((way, _)) => (way, Outcome::Hit),
-            None => (self.victim(set), Outcome::Replaced),
+            None => (self.choose_way(set), Outcome::Replaced),
         };
-        self.ways(set)[way] = tag;
+        self.replaced = std::mem::replace(&mut self.ways(set)[way], tag);
         if policy == Policy::Fifo && outcome != Outcome::Hit {
             self.ways(set)[..=way].rotate_right(1);
         } else if policy == Policy::Plru {
@@ -169,7 +185,7 @@ impl Sets {
         outcome
     }
 
-    fn victim(&mut self, set: usize) -> usize {
+    fn choose_way(&mut self, set: usize) -> usize {
         if self.invalidated
             && let Some(way) = self.ways(set).iter().position(|&held| held == INVALIDATED)
         {

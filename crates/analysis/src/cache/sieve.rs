@@ -29,6 +29,11 @@ impl Sieve {
         self.latest.fill(0);
     }
 
+    /// For when the set of this line has changed behind it.
+    pub fn forget_set_of(&mut self, tag: Tag) {
+        self.latest[usize::from(tag.to_le_bytes()[0] & self.mask)] = 0;
+    }
+
     /// Whether an access would be dropped.
     #[inline(always)]
     pub fn is_latest(&self, tag: Tag) -> bool {

@@ -1,187 +1,85 @@
 //! Writes a profile for pprof, and as folded stacks for speedscope and flame-graph tools.
-//!
-//! There are no call stacks. In their place each function sits under its object, and that under its program.
 
 use std::collections::BTreeMap;
 use std::fs;
 
-use prost::Message;
-use rustc_hash::FxHashMap;
+use simuboost_symbols::Function;
 
-use super::tally::Profile;
+use super::pprof;
+use super::tally::{Group, Profile};
+use crate::attribution::KnownProcess;
 use crate::{Error, Place};
+
+/// A stack with less than this part of the instructions keeps only its innermost function, which bounds the files.
+const SMALLEST_PART: u64 = 1_000_000;
+const OTHER_CALLERS: &str = "[other callers]";
+
+/// A frame's name, and the name of its file.
+pub(super) type Frame<'a> = (&'a str, &'a str);
+
+/// The instructions under one stack of one group.
+pub(super) struct Sample<'a> {
+    /// From the outermost on. The first is the program, if that is known.
+    pub frames: Vec<Frame<'a>>,
+    pub kernel: bool,
+    pub program: Option<&'a str>,
+    /// The number of the process in the results, if the group has only one.
+    pub process: Option<u64>,
+    pub pid: Option<u64>,
+    pub count: u64,
+}
 
 /// Writes both files and returns their names.
 pub(super) fn write(profile: &Profile, place: &Place) -> Result<Vec<String>, Error> {
+    let total =
+        profile.groups.iter().flat_map(|group| group.counts.values()).fold(0_u64, |sum, &it| sum.saturating_add(it));
+    let samples: Vec<_> =
+        profile.groups.iter().flat_map(|group| samples_of(profile, group, total / SMALLEST_PART)).collect();
     let write = |(extension, bytes): (&str, Vec<u8>)| {
         let path = place.file(extension);
         fs::write(&path, bytes).map_err(Error::io(&path))?;
         Ok(format!("{}.{extension}", place.key))
     };
-    [("pb", pprof(profile)), ("folded", folded(profile).into_bytes())].into_iter().map(write).collect()
+    [("pb", pprof::encode(&samples)), ("folded", folded(&samples).into_bytes())].into_iter().map(write).collect()
 }
 
-fn folded(profile: &Profile) -> String {
-    let mut totals = BTreeMap::<(Option<&str>, usize), u64>::new();
-    for process in &profile.processes {
-        let program = profile.program(process);
-        for &(function, count) in &process.counts {
-            let total = totals.entry((program, function)).or_default();
-            *total = total.saturating_add(count);
+/// They are in the order of their names, which the cuts have no part in.
+fn samples_of<'a>(profile: &Profile<'a>, group: &Group, smallest: u64) -> impl Iterator<Item = Sample<'a>> + use<'a> {
+    let program = profile.program(group);
+    let frame = |function: &'a Function| (function.name.as_str(), function.object.as_str());
+    let mut counts = BTreeMap::<(Vec<Frame>, bool), u64>::new();
+    for (&stack, &count) in &group.counts {
+        let mut functions = profile.stack(stack).map(|position| &profile.functions[position]).peekable();
+        let Some(innermost) = functions.next() else { continue };
+        let mut frames = vec![frame(innermost)];
+        if !profile.has_stacks {
+            frames.push((&innermost.object, "object"));
+        } else if count < smallest && functions.peek().is_some() {
+            frames.push((OTHER_CALLERS, ""));
+        } else {
+            frames.extend(functions.map(frame));
         }
+        frames.extend(program.map(|program| (program, "program")));
+        frames.reverse();
+        let sum = counts.entry((frames, innermost.kernel)).or_default();
+        *sum = sum.saturating_add(count);
     }
-    let mut text = String::new();
-    for ((program, function), count) in totals {
-        let function = profile.functions[function];
-        let frames = program.into_iter().chain([function.object.as_str(), &function.name]);
-        let stack: Vec<_> = frames.map(|frame| frame.replace(';', ":")).collect();
-        text += &format!("{} {count}\n", stack.join(";"));
-    }
-    text
+    let only = Some(group.processes[0]).filter(|_| group.processes.len() == 1 && program.is_some());
+    let pid = only.and_then(|id| match &profile.processes[id] {
+        KnownProcess::Linux(process) => Some(process.key.pid),
+        _ => None,
+    });
+    let process = only.map(|id| id as u64 + 1);
+    counts.into_iter().map(move |((frames, kernel), count)| Sample { frames, kernel, program, process, pid, count })
 }
 
-/// The part of pprof's `profile.proto` that is written here. Each text is given as its position in `Profile::strings`.
-mod proto {
-    #[derive(prost::Message)]
-    pub struct Profile {
-        #[prost(message, repeated, tag = 1)]
-        pub sample_types: Vec<ValueType>,
-        #[prost(message, repeated, tag = 2)]
-        pub samples: Vec<Sample>,
-        #[prost(message, repeated, tag = 3)]
-        pub mappings: Vec<Mapping>,
-        #[prost(message, repeated, tag = 4)]
-        pub locations: Vec<Location>,
-        #[prost(message, repeated, tag = 5)]
-        pub functions: Vec<Function>,
-        #[prost(string, repeated, tag = 6)]
-        pub strings: Vec<String>,
+fn folded(samples: &[Sample]) -> String {
+    let mut totals = BTreeMap::<String, u64>::new();
+    for sample in samples {
+        let plain = |name: &str| name.replace(';', ":").replace(char::is_control, " ");
+        let names: Vec<_> = sample.frames.iter().map(|(name, _)| plain(name)).collect();
+        let total = totals.entry(names.join(";")).or_default();
+        *total = total.saturating_add(sample.count);
     }
-
-    #[derive(prost::Message)]
-    pub struct ValueType {
-        #[prost(uint64, tag = 1)]
-        pub name: u64,
-        #[prost(uint64, tag = 2)]
-        pub unit: u64,
-    }
-
-    #[derive(prost::Message)]
-    pub struct Sample {
-        #[prost(uint64, repeated, tag = 1)]
-        pub location_ids: Vec<u64>,
-        #[prost(uint64, repeated, tag = 2)]
-        pub values: Vec<u64>,
-        #[prost(message, repeated, tag = 3)]
-        pub labels: Vec<Label>,
-    }
-
-    #[derive(prost::Message)]
-    pub struct Label {
-        #[prost(uint64, tag = 1)]
-        pub key: u64,
-        #[prost(uint64, tag = 2)]
-        pub text: u64,
-        #[prost(uint64, tag = 3)]
-        pub number: u64,
-    }
-
-    #[derive(prost::Message)]
-    pub struct Mapping {
-        #[prost(uint64, tag = 1)]
-        pub id: u64,
-        #[prost(bool, tag = 7)]
-        pub has_functions: bool,
-    }
-
-    #[derive(prost::Message)]
-    pub struct Location {
-        #[prost(uint64, tag = 1)]
-        pub id: u64,
-        #[prost(uint64, tag = 2)]
-        pub mapping_id: u64,
-        #[prost(message, repeated, tag = 4)]
-        pub lines: Vec<Line>,
-    }
-
-    #[derive(prost::Message)]
-    pub struct Line {
-        #[prost(uint64, tag = 1)]
-        pub function_id: u64,
-    }
-
-    #[derive(prost::Message)]
-    pub struct Function {
-        #[prost(uint64, tag = 1)]
-        pub id: u64,
-        #[prost(uint64, tag = 2)]
-        pub name: u64,
-        #[prost(uint64, tag = 4)]
-        pub file: u64,
-    }
-}
-
-/// The id of the one mapping, whose only purpose is to tell pprof that its functions are named already.
-const GUEST_MAPPING: u64 = 1;
-
-/// Adds each text and each frame to a profile when it is first used.
-#[derive(Default)]
-struct PprofBuilder<'a> {
-    profile: proto::Profile,
-    strings: FxHashMap<&'a str, u64>,
-    frames: FxHashMap<(&'a str, &'a str), u64>,
-}
-
-impl<'a> PprofBuilder<'a> {
-    fn string(&mut self, text: &'a str) -> u64 {
-        *self.strings.entry(text).or_insert_with(|| {
-            self.profile.strings.push(text.to_owned());
-            self.profile.strings.len() as u64 - 1
-        })
-    }
-
-    /// The id of a location, which is also that of its function.
-    fn frame(&mut self, name: &'a str, file: &'a str) -> u64 {
-        let next = self.frames.len() as u64 + 1;
-        let id = *self.frames.entry((name, file)).or_insert(next);
-        if id == next {
-            let function = proto::Function { id, name: self.string(name), file: self.string(file) };
-            self.profile.functions.push(function);
-            let lines = vec![proto::Line { function_id: id }];
-            self.profile.locations.push(proto::Location { id, mapping_id: GUEST_MAPPING, lines });
-        }
-        id
-    }
-
-    fn text_label(&mut self, key: &'a str, text: &'a str) -> proto::Label {
-        proto::Label { key: self.string(key), text: self.string(text), number: 0 }
-    }
-}
-
-fn pprof(profile: &Profile) -> Vec<u8> {
-    let mut builder = PprofBuilder::default();
-    // The format requires the first text to be empty.
-    builder.string("");
-    let sample_type = proto::ValueType { name: builder.string("instructions"), unit: builder.string("count") };
-    builder.profile.sample_types.push(sample_type);
-    builder.profile.mappings.push(proto::Mapping { id: GUEST_MAPPING, has_functions: true });
-
-    for (number, process) in (1..).zip(&profile.processes) {
-        let program = profile.program(process);
-        for &(function, count) in &process.counts {
-            let function = profile.functions[function];
-            // The locations go from the leaf up.
-            let mut location_ids = vec![builder.frame(&function.name, &function.object)];
-            location_ids.push(builder.frame(&function.object, "object"));
-            let mut labels = Vec::new();
-            if let Some(program) = program {
-                location_ids.push(builder.frame(program, "program"));
-                labels.push(builder.text_label("program", program));
-                labels.push(proto::Label { key: builder.string("process"), text: 0, number });
-            }
-            labels.push(builder.text_label("privilege", if function.kernel { "kernel" } else { "user" }));
-            builder.profile.samples.push(proto::Sample { location_ids, values: vec![count], labels });
-        }
-    }
-    builder.profile.encode_to_vec()
+    totals.into_iter().map(|(stack, count)| format!("{stack} {count}\n")).collect()
 }

@@ -5,7 +5,18 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::figures::{grouped, percent};
+use super::Breakdown;
+use crate::figures::{capacity, grouped, percent};
+
+/// The part of a level's figures that user or kernel code has caused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CacheShare {
+    /// The accesses that reached the level.
+    pub accesses: u64,
+    /// Those that it did not hold.
+    pub misses: u64,
+}
 
 /// One cache or TLB. Only the results of a whole simulation have its geometry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +26,15 @@ pub struct CacheLevel {
     pub accesses: u64,
     /// Those that it did not hold.
     pub misses: u64,
+    /// Those of user code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<CacheShare>,
+    /// Those of kernel code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<CacheShare>,
+    /// For the LLC: the dirty lines that were written to memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writebacks: Option<u64>,
     /// After a cold start: the misses in sets that had not filled yet, which might have been hits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unknown: Option<u64>,
@@ -54,12 +74,24 @@ pub struct CacheResult {
     /// With several vCPUs: the lines that one lost to another's store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invalidations: Option<u64>,
+    /// The prefetch instructions, which count as no access and no miss.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefetches: Option<u64>,
+    /// The instructions that flush a line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flushes: Option<u64>,
+    /// The trace of the traffic to memory, if one was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<String>,
     /// For a whole simulation: the bytes in a line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
     /// For a whole simulation: whether no cache started an interval cold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exact: Option<bool>,
+    /// Where the misses are.
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
 }
 
 impl CacheResult {
@@ -77,12 +109,35 @@ fn add_optional(sum: &mut Option<u64>, other: Option<u64>) {
     }
 }
 
+fn add_share(sum: &mut Option<CacheShare>, other: Option<CacheShare>) {
+    if let Some(CacheShare { accesses, misses }) = other {
+        let sum = sum.get_or_insert_default();
+        sum.accesses = sum.accesses.saturating_add(accesses);
+        sum.misses = sum.misses.saturating_add(misses);
+    }
+}
+
 // Both sums name every field, so that a new field does not compile until it has a rule.
 impl AddAssign for CacheLevel {
     fn add_assign(&mut self, other: Self) {
-        let Self { accesses, misses, unknown, carried_hits, size: _, entries: _, ways: _, policy: _ } = other;
+        let Self {
+            accesses,
+            misses,
+            user,
+            kernel,
+            writebacks,
+            unknown,
+            carried_hits,
+            size: _,
+            entries: _,
+            ways: _,
+            policy: _,
+        } = other;
         self.accesses = self.accesses.saturating_add(accesses);
         self.misses = self.misses.saturating_add(misses);
+        add_share(&mut self.user, user);
+        add_share(&mut self.kernel, kernel);
+        add_optional(&mut self.writebacks, writebacks);
         add_optional(&mut self.unknown, unknown);
         add_optional(&mut self.carried_hits, carried_hits);
     }
@@ -90,7 +145,21 @@ impl AddAssign for CacheLevel {
 
 impl AddAssign for CacheResult {
     fn add_assign(&mut self, other: Self) {
-        let Self { l1i, l1d, l2, llc, itlb, dtlb, invalidations, line: _, exact } = other;
+        let Self {
+            l1i,
+            l1d,
+            l2,
+            llc,
+            itlb,
+            dtlb,
+            invalidations,
+            prefetches,
+            flushes,
+            traffic: _,
+            line: _,
+            exact,
+            breakdown: _,
+        } = other;
         self.l1i += l1i;
         self.l1d += l1d;
         self.l2 += l2;
@@ -98,27 +167,33 @@ impl AddAssign for CacheResult {
         self.itlb += itlb;
         self.dtlb += dtlb;
         add_optional(&mut self.invalidations, invalidations);
+        add_optional(&mut self.prefetches, prefetches);
+        add_optional(&mut self.flushes, flushes);
+        self.traffic = None;
+        self.breakdown = Breakdown::default();
         self.exact = self.exact.zip(exact).map(|(first, second)| first && second);
     }
 }
 
 impl fmt::Display for CacheResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:<26}{:>18}{:>16}{:>11}{:>9}", "", "accesses", "misses", "miss rate", "MPKI")?;
+        writeln!(f, "{:<26}{:>18}{:>16}{:>11}{:>9}{:>11}", "", "accesses", "misses", "miss rate", "MPKI", "in kernel")?;
         for (name, level) in self.levels() {
-            let capacity = match level.size {
-                None => level.entries.unwrap_or(0).to_string(),
-                Some(size) if size % (1 << 20) == 0 => format!("{}M", size >> 20),
-                Some(size) if size % (1 << 10) == 0 => format!("{}K", size >> 10),
-                Some(size) => size.to_string(),
-            };
+            let capacity = level.size.map_or_else(|| level.entries.unwrap_or(0).to_string(), capacity);
             let policy = level.policy.as_deref().unwrap_or_default();
             let shape = format!("{capacity:>5} {:>2}-way {policy}", level.ways.unwrap_or(0));
             let rate = percent(level.misses, level.accesses);
             let per_thousand = 10.0 * percent(level.misses, self.l1i.accesses);
             let accesses = grouped(level.accesses);
             let misses = grouped(level.misses);
-            writeln!(f, "{name:<5}{shape:<21}{accesses:>18}{misses:>16}{rate:>10.2}%{per_thousand:>9.2}")?;
+            let kernel = percent(level.kernel.map_or(0, |share| share.misses), level.misses);
+            writeln!(
+                f,
+                "{name:<5}{shape:<21}{accesses:>18}{misses:>16}{rate:>10.2}%{per_thousand:>9.2}{kernel:>10.1}%"
+            )?;
+        }
+        if let Some(writebacks) = self.llc.writebacks {
+            writeln!(f, "{} dirty lines were written back to memory", grouped(writebacks))?;
         }
         if let Some(invalidations) = self.invalidations {
             writeln!(f, "{} lines were taken from a vCPU by another's store", grouped(invalidations))?;
@@ -132,6 +207,6 @@ impl fmt::Display for CacheResult {
         } else if self.exact != Some(true) {
             writeln!(f, "approximate: a first-level cache or TLB without LRU starts cold in each interval")?;
         }
-        Ok(())
+        self.breakdown.fmt(f)
     }
 }

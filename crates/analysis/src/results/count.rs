@@ -13,6 +13,8 @@ use crate::figures::{grouped, percent};
 pub struct Counts {
     /// Instructions that started.
     pub instructions: u64,
+    /// Those that hardware would count: a `rep` once, and a start that faults not at all.
+    pub retired: u64,
     /// Reads of memory.
     pub loads: u64,
     /// Writes to memory.
@@ -33,8 +35,9 @@ pub struct CountResult {
 }
 
 impl AddAssign for Counts {
-    fn add_assign(&mut self, Self { instructions, loads, stores }: Self) {
+    fn add_assign(&mut self, Self { instructions, retired, loads, stores }: Self) {
         self.instructions = self.instructions.saturating_add(instructions);
+        self.retired = self.retired.saturating_add(retired);
         self.loads = self.loads.saturating_add(loads);
         self.stores = self.stores.saturating_add(stores);
     }
@@ -52,6 +55,7 @@ impl fmt::Display for CountResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = [
             ("instructions", self.all.instructions, self.kernel.instructions),
+            ("retired", self.all.retired, self.kernel.retired),
             ("loads", self.all.loads, self.kernel.loads),
             ("stores", self.all.stores, self.kernel.stores),
         ];

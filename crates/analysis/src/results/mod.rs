@@ -6,16 +6,24 @@
 //! `docs/analyses.md` explains the figures.
 
 mod bbv;
+mod branch;
+mod breakdown;
 mod cache;
 mod count;
+mod events;
 mod profile;
+mod reuse;
 mod trace;
 mod workingset;
 
 pub use bbv::{BbvResult, SimulationPoint};
-pub use cache::{CacheLevel, CacheResult};
+pub use branch::{BranchResult, Branches};
+pub use breakdown::{Breakdown, By, Row};
+pub use cache::{CacheLevel, CacheResult, CacheShare};
 pub use count::{CountResult, Counts};
+pub use events::{EventsResult, FileHistory, ProcessLife};
 pub use profile::{FunctionCount, ObjectCount, PrivilegeSplit, ProcessCount, ProfileResult, ProgramCount};
+pub use reuse::{ReusePoint, ReuseResult};
 pub use trace::TraceResult;
 pub use workingset::{ByUse, WorkingSetResult};
 
@@ -40,6 +48,12 @@ pub enum AnalysisResult {
     Bbv(BbvResult),
     /// Of `profile`.
     Profile(ProfileResult),
+    /// Of `branch`.
+    Branch(Box<BranchResult>),
+    /// Of `reuse`.
+    Reuse(ReuseResult),
+    /// Of `events`.
+    Events(EventsResult),
 }
 
 /// The name of the analysis whose results are under `key`.
@@ -62,6 +76,9 @@ impl AnalysisResult {
             "trace" => Deserialize::deserialize(figures).map(Self::Trace),
             "bbv" => Deserialize::deserialize(figures).map(Self::Bbv),
             "profile" => Deserialize::deserialize(figures).map(Self::Profile),
+            "branch" => Deserialize::deserialize(figures).map(Self::Branch),
+            "reuse" => Deserialize::deserialize(figures).map(Self::Reuse),
+            "events" => Deserialize::deserialize(figures).map(Self::Events),
             _ => return None,
         };
         parsed.ok()
@@ -72,6 +89,7 @@ impl AnalysisResult {
         match (&mut self, other) {
             (Self::Count(sum), Self::Count(other)) => *sum += other,
             (Self::Cache(sum), Self::Cache(other)) => **sum += *other,
+            (Self::Branch(sum), Self::Branch(other)) => **sum += *other,
             _ => return None,
         }
         Some(self)
@@ -87,6 +105,9 @@ impl fmt::Display for AnalysisResult {
             Self::Trace(result) => result.fmt(f),
             Self::Bbv(result) => result.fmt(f),
             Self::Profile(result) => result.fmt(f),
+            Self::Branch(result) => result.fmt(f),
+            Self::Reuse(result) => result.fmt(f),
+            Self::Events(result) => result.fmt(f),
         }
     }
 }
@@ -116,7 +137,7 @@ pub fn summary(results: &Map<String, Value>) -> String {
         let Some(result) = AnalysisResult::parse(key, figures) else { continue };
         let _ = writeln!(text, "{key}");
         for line in result.to_string().lines() {
-            let _ = writeln!(text, "  {line}");
+            let _ = writeln!(text, "{}", format!("  {line}").trim_end());
         }
     }
     text

@@ -4,11 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::figures::{grouped, percent};
+use crate::figures::{grouped, percent, printable};
 
 const SUMMARY_FUNCTIONS: usize = 10;
 const SUMMARY_PROGRAMS: usize = 5;
-const SUMMARY_NAME_CHARS: usize = 60;
 
 /// Instructions in user and in kernel code. An interval's results have only this.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +33,9 @@ pub struct FunctionCount {
     pub kernel: bool,
     /// How many ran in it.
     pub instructions: u64,
+    /// With call stacks: those, and those of all that it called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inclusive: Option<u64>,
 }
 
 /// The instructions of one executable, library or kernel module.
@@ -69,6 +71,12 @@ pub struct ProcessCount {
     pub process: u64,
     /// The path of its program in the guest.
     pub program: String,
+    /// Its id, if the guest's kernel is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u64>,
+    /// The kernel's short name for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// The address of its page table, in hexadecimal.
     pub cr3: String,
     /// What it ran.
@@ -99,11 +107,6 @@ pub struct ProfileResult {
     pub kernel_symbols: bool,
     /// The files for pprof and for flame graphs.
     pub files: Vec<String>,
-}
-
-/// Names come from the guest, and must not steer the terminal.
-fn printable(name: &str) -> String {
-    name.chars().filter(|c| !c.is_control()).take(SUMMARY_NAME_CHARS).collect()
 }
 
 impl fmt::Display for ProfileResult {

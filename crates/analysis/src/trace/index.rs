@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::piece::{self, Totals};
 use super::record::Record;
+use super::turns::{self, TurnJoiner, Turns};
 use crate::results::TraceResult;
 use crate::{Arch, Error, GuestImage, Merge, Place, figures};
 
@@ -26,6 +27,8 @@ struct Index {
     #[serde(default)]
     cpus: u32,
     pieces: Vec<Piece>,
+    #[serde(default)]
+    turns: Turns,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,11 +42,12 @@ pub(super) struct Joiner {
     dir: PathBuf,
     pieces: Vec<Piece>,
     totals: Totals,
+    turns: TurnJoiner,
 }
 
 impl Joiner {
     pub fn new(place: Place) -> Self {
-        Self { dir: place.dir, pieces: Vec::new(), totals: Totals::default() }
+        Self { dir: place.dir, pieces: Vec::new(), totals: Totals::default(), turns: TurnJoiner::default() }
     }
 }
 
@@ -67,6 +71,7 @@ impl Merge for Joiner {
         all.stores = all.stores.saturating_add(own.stores);
         all.values |= own.values;
         (all.arch, all.cpus) = (own.arch, own.cpus);
+        self.turns.absorb(interval, first)?;
         self.pieces.push(Piece { file: file.to_owned(), instructions: first..all.executed });
 
         Ok(json!(TraceResult { first: Some(first), bytes: Some(bytes), ..result(&own) }))
@@ -74,7 +79,10 @@ impl Merge for Joiner {
 
     fn finish(self: Box<Self>, _: &Arc<dyn GuestImage>) -> Result<Value, Error> {
         let Totals { arch, cpus, .. } = self.totals;
-        figures::write(&self.dir.join(FILE), &Index { format: FORMAT, arch, cpus, pieces: self.pieces })?;
+        figures::write(
+            &self.dir.join(FILE),
+            &Index { format: FORMAT, arch, cpus, pieces: self.pieces, turns: self.turns.finish() },
+        )?;
         Ok(json!(TraceResult { index: Some(FILE.into()), ..result(&self.totals) }))
     }
 }
@@ -85,6 +93,7 @@ pub struct Trace {
     arch: Arch,
     cpus: u32,
     pieces: Vec<Piece>,
+    turns: Turns,
 }
 
 impl Trace {
@@ -97,7 +106,7 @@ impl Trace {
     pub fn open(results_dir: &Path) -> Result<Self, Error> {
         let path = results_dir.join(FILE);
         let file = BufReader::new(File::open(&path).map_err(Error::io(&path))?.take(MOST_INDEX_BYTES));
-        let Index { format, arch, cpus, pieces } =
+        let Index { format, arch, cpus, pieces, turns } =
             serde_json::from_reader(file).map_err(|error| Error::damaged(&path, error))?;
         if format != FORMAT {
             return Err(Error::damaged(&path, format!("it has format {format}, and this version reads {FORMAT}")));
@@ -105,7 +114,28 @@ impl Trace {
         if !pieces.iter().flat_map(|piece| piece.file.components()).all(|part| matches!(part, Component::Normal(_))) {
             return Err(Error::damaged(&path, "it names a file outside the results"));
         }
-        Ok(Self { dir: results_dir.to_owned(), arch, cpus: cpus.max(1), pieces })
+        Ok(Self { dir: results_dir.to_owned(), arch, cpus: cpus.max(1), pieces, turns })
+    }
+
+    /// Opens what one interval or window has traced, before any merge.
+    pub fn of_interval(dir: &Path) -> Result<Self, Error> {
+        let place = Place::new(dir, super::KIND.name);
+        let Totals { executed, arch, cpus, .. } = figures::read(&place.file("json"))?;
+        let piece =
+            Piece { file: Place::new(Path::new(""), &place.key).file(piece::EXTENSION), instructions: 0..executed };
+        Ok(Self { dir: dir.to_owned(), arch, cpus, pieces: vec![piece], turns: Turns::default() })
+    }
+
+    /// Removes the files of a trace from [`Trace::of_interval`].
+    pub fn remove(self) -> Result<(), Error> {
+        let files =
+            [piece::EXTENSION, turns::EXTENSION, "json"].map(|it| Place::new(&self.dir, super::KIND.name).file(it));
+        files.iter().try_for_each(|path| std::fs::remove_file(path).map_err(Error::io(path)))
+    }
+
+    /// The ranges of instructions in which the processes with this name or pid ran, kernel code included, in order.
+    pub fn turns_of(&self, choice: &str) -> Result<Vec<Range<u64>>, Error> {
+        self.turns.of(choice, self.executed())
     }
 
     /// The architecture of its machine code.

@@ -11,6 +11,7 @@ mod piece;
 mod predict;
 mod record;
 mod streams;
+mod turns;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ pub use self::index::Trace;
 pub use self::record::{DataAccess, Record};
 use crate::figures::grouped;
 use crate::registry::Kind;
-use crate::{Analysis, Error, Merge, Needs, Observer, Options, Place, Setting};
+use crate::{Analysis, Error, Extras, Merge, Needs, Observer, Options, Place, Setting};
 
 pub(crate) const KIND: Kind = Kind {
     name: "trace",
@@ -52,6 +53,10 @@ fn parse(options: &mut Options) -> Result<Arc<dyn Analysis>, Error> {
 impl Analysis for Request {
     fn needs(&self) -> Needs {
         Needs { accesses: true, physical: true, values: self.values, ..Needs::default() }
+    }
+
+    fn extras(&self) -> Extras {
+        Extras { threads: true, ..Extras::default() }
     }
 
     fn observer(&self, place: Place, setting: Setting) -> Result<Box<dyn Observer>, Error> {

@@ -7,12 +7,14 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use simuboost_linux::KernelEvent;
 
 use super::codec::{Decoder, Encoder};
 use super::filter::Filter;
 use super::flow::Label;
 use super::record::{DataAccess, Record};
 use super::streams::{STREAMS, Streams};
+use super::turns::TurnLogger;
 use crate::event::{Access, Batch, Block, BlockId, Instruction, PAGE_SIZE};
 use crate::packed::{FrameReader, FrameWriter, Malformed, Stream};
 use crate::{Arch, Error, Observer, Place, Setting, figures};
@@ -73,6 +75,7 @@ pub(super) struct PieceWriter {
     /// From the start of the open chunk to just after the last instruction kept.
     span: Range<u64>,
     totals: Totals,
+    turns: TurnLogger,
 }
 
 impl PieceWriter {
@@ -95,6 +98,7 @@ impl PieceWriter {
             chunk: None,
             span: 0..0,
             totals: Totals { arch: setting.arch, cpus: setting.cpus, ..Totals::default() },
+            turns: TurnLogger::new(setting),
         })
     }
 
@@ -118,6 +122,7 @@ impl Observer for PieceWriter {
     }
 
     fn batch(&mut self, batch: &Batch) -> Result<(), Error> {
+        self.turns.note(batch);
         // Only a batch with accesses shows whether the simulator offers values.
         let values = self.wants_values && !batch.values.is_empty();
         if self.chunk.as_ref().is_some_and(|(encoder, has)| encoder.is_full(self.chunk_records) || (values && !has)) {
@@ -162,10 +167,16 @@ impl Observer for PieceWriter {
         Ok(())
     }
 
+    fn kernel_event(&mut self, event: &KernelEvent) -> Result<(), Error> {
+        self.turns.owners.kernel_event(event);
+        Ok(())
+    }
+
     fn finish(mut self: Box<Self>, _: &[Block]) -> Result<(), Error> {
         self.end_chunk()?;
         self.file.write(&mut Header { records: 0, span: 0..0, values: false }.to_stream())?;
         self.file.finish()?;
+        self.turns.write(&self.place)?;
         figures::write(&self.place.file("json"), &self.totals)
     }
 }

@@ -85,6 +85,16 @@ impl Machine {
         }
     }
 
+    /// Runs further events, and returns the misses that kernel code has caused at one level.
+    fn kernel_misses(&mut self, level: usize, events: &[Event]) -> u64 {
+        let mut misses = 0;
+        for event in events.chunks(1) {
+            self.run(event);
+            misses += self.levels[level].misses * u64::from(event[0].0.is_kernel());
+        }
+        misses
+    }
+
     /// Runs further events, and returns their own figures.
     fn run(&mut self, events: &[Event]) -> Value {
         self.levels.iter_mut().for_each(|level| (level.accesses, level.misses, level.unknown) = (0, 0, 0));
@@ -121,6 +131,17 @@ fn counts(results: &Value) -> Value {
     LEVELS.into_iter().map(|level| (level, own(level))).collect()
 }
 
+/// An interval's figures without those that the naive model lacks. Other tests cover them.
+fn modelled(figures: &Value) -> Value {
+    let mut figures = figures.clone();
+    figures.as_object_mut().unwrap().retain(|name, _| !["prefetches", "flushes"].contains(&name.as_str()));
+    for level in LEVELS {
+        let level = figures[level].as_object_mut().unwrap();
+        level.retain(|name, _| !["user", "kernel", "writebacks"].contains(&name.as_str()));
+    }
+    figures
+}
+
 proptest! {
     #![proptest_config(config(200))]
 
@@ -134,8 +155,9 @@ proptest! {
         for (key, machine) in ["cache", "cache-2"].into_iter().zip(&mut machines) {
             prop_assert_eq!(&outcome.results[key]["exact"], true);
             prop_assert_eq!(counts(&outcome.results[key]), machine.clone().run(&events));
+            prop_assert_eq!(&outcome.results[key]["l2"]["kernel"]["misses"], machine.clone().kernel_misses(2, &events));
             for (range, figures) in &outcome.intervals {
-                prop_assert_eq!(&figures[key], &machine.run(&events[range.clone()]));
+                prop_assert_eq!(&counts(&figures[key]), &machine.run(&events[range.clone()]));
             }
         }
     }
@@ -225,7 +247,7 @@ proptest! {
         let outcome = analyse_twice(&[&(machine.spec() + ",carry=off")], 3, &turns, None);
         prop_assert_eq!(&outcome.results["cache"]["exact"], false);
         for (_, figures) in &outcome.intervals {
-            prop_assert_eq!(&figures["cache"], &expected);
+            prop_assert_eq!(&modelled(&figures["cache"]), &expected);
         }
     }
 
@@ -249,7 +271,7 @@ proptest! {
         machine.run(inside);
         add_run(&mut expected, &machine);
         for (_, figures) in &outcome.intervals {
-            prop_assert_eq!(&figures["cache"], &expected);
+            prop_assert_eq!(&modelled(&figures["cache"]), &expected);
             let stores = inside.iter().flat_map(|event| &event.1).filter(|access| access.store).count();
             prop_assert_eq!(&figures["count"]["stores"], stores);
             for analysis in ["count", "trace", "bbv", "profile"] {
@@ -269,7 +291,7 @@ fn a_window_finds_what_the_last_one_left_in_the_llc() {
     let events = fetches(0..300);
     let turns: Vec<_> = events.chunks(1).map(|events| (0, events)).collect();
     let outcome = analyse_twice(&["cache"], 1, &turns, Some(Window { skip: 0, warm: 100, measure: 200 }));
-    let llc: Vec<_> = outcome.intervals.iter().map(|(_, figures)| figures["cache"]["llc"].clone()).collect();
+    let llc: Vec<_> = outcome.intervals.iter().map(|(_, figures)| modelled(&figures["cache"])["llc"].clone()).collect();
     let figures =
         |misses, carried| json!({"accesses": 200, "misses": misses, "unknown": misses, "carried_hits": carried});
     assert_eq!(llc, [figures(200, 0), figures(0, 200)]);

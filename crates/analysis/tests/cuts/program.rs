@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use simuboost_analysis::event::{Access, Batch, Block, BlockId, Instruction, Step};
+use simuboost_analysis::note::{Deed, Note};
 use simuboost_analysis::{Analyses, Arch, Job, Merger, NoGuest, Observer, Window};
 
 /// An executed instruction with its accesses.
@@ -49,6 +50,27 @@ pub fn programs(pages: u64, span: u64, runs: Range<usize>) -> impl Strategy<Valu
     })
 }
 
+/// Makes some instructions prefetch or flush the line of another's code or data. Each choice is those two instructions,
+/// and whether it is a flush. The kind and the address are kept in the last bytes of the encoding.
+pub fn with_hints(mut events: Vec<Event>, choices: &[(usize, usize, bool)]) -> Vec<Event> {
+    let count = events.len();
+    for &(own, other, is_flush) in choices {
+        let (instruction, accesses) = &events[other % count];
+        let address = accesses.first().map_or(instruction.paddr, |access| access.paddr);
+        let (Instruction { encoding, .. }, own_accesses) = &mut events[own % count];
+        own_accesses.clear();
+        encoding[6] = is_flush.into();
+        encoding[7..].copy_from_slice(&address.to_le_bytes());
+    }
+    events
+}
+
+/// What [`with_hints`] has made an instruction do.
+pub fn hint(instruction: &Instruction) -> Option<Deed> {
+    let address = u64::from_le_bytes(instruction.encoding[7..].try_into().unwrap());
+    [Deed::Prefetch(address), Deed::Flush(address)].get(usize::from(instruction.encoding[6])).copied()
+}
+
 /// Simulates one interval. Blocks and batches end at places that depend on where it starts, as they do in QEMU.
 pub fn simulate(analyses: &Analyses, events: &[Event], dir: &Path) {
     std::fs::create_dir(dir).unwrap();
@@ -78,8 +100,10 @@ fn feed<'a>(dir: &Path, cpus: u32, batches: impl Iterator<Item = (u32, &'a [Even
             .flat_map(|(instruction, event)| event.1.iter().map(move |&access| Access { instruction, ..access }))
             .collect();
         let (blocks, steps, accesses, instructions) = (&blocks, &steps, &accesses, events.len().try_into().unwrap());
-        job.batch(&Batch { blocks, cpu, first, instructions, steps, accesses, values: &[], address_space: None })
-            .unwrap();
+        let note = |(instruction, event): (u32, &Event)| Some(Note { instruction, deed: hint(&event.0)? });
+        let notes: Vec<_> = (0..).zip(events).filter_map(note).collect();
+        let batch = Batch { blocks, cpu, first, instructions, steps, accesses, values: &[], address_space: None };
+        job.batch_with_notes(&batch, &notes).unwrap();
         first += u64::from(instructions);
     }
     job.finish(&blocks).unwrap();

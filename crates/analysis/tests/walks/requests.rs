@@ -54,7 +54,7 @@ proptest! {
     #[test]
     fn damaged_files_give_errors_and_no_panics(events in walks(), changes in vec(any::<(usize, usize, u8)>(), 1..5)) {
         let bbv = "bbv:window=2k,clusters=2";
-        for (spec, file) in [("trace", "trace.chunks"), (bbv, "bbv.slices"), (bbv, "bbv.leaders"), ("profile", "profile.counts")] {
+        for (spec, file) in [("trace", "trace.chunks"), (bbv, "bbv.slices"), (bbv, "bbv.leaders"), ("profile", "profile.stacks")] {
             let simulated = Simulated::new(spec, &events, &[]);
             let sound = simulated.file(&format!("0/{file}"));
             let with = |bytes: &[u8]| {

@@ -37,6 +37,7 @@ impl Node {
         let mut options = SimulateOptions::new(Analyses::parse(&setup.analyses).map_err(io::Error::other)?);
         options.plugins = mirror.fetch_plugins(&setup.plugins)?;
         options.sampling = setup.sampling;
+        options.pipe = setup.pipe;
         options.warmup = setup.warmup;
         options.qemu = setup.qemu.map(Into::into);
         options.restore = setup.restore;

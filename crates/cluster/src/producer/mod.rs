@@ -174,6 +174,7 @@ fn node_setup(
         machine: run.machine_name().map(Into::into),
         analyses: simulation.analyses.canonical(),
         plugins: simulation.plugins.iter().map(plugin_setup).collect(),
+        pipe: simulation.pipe.clone(),
         warmup: simulation.warmup,
         oldest: run.first().unwrap_or_default(),
         sampling: simulation.sampling.clone(),

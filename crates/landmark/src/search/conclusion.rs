@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::{Aim, Search, Thread};
 use crate::landmark::Landmark;
 use crate::matcher::{Candidate, Matcher, Moment};
-use crate::memory::PhysicalMemory;
 use crate::plan::Plan;
 use crate::shares::{End, Extent, Origin, Share, Shares};
 use crate::stream_position::{Place, StreamPosition};
+use simuboost_linux::PhysicalMemory;
 
 /// The outcome of a search.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use simuboost_model::results::{CacheLevel, CacheResult};
 
-use super::{INSTRUCTIONS, Intervals};
+use super::{INSTRUCTIONS, Intervals, breakdown};
 use crate::chart::{Chart, Style};
 use crate::estimate::margin;
 use crate::unit::{Unit, grouped, ratio};
@@ -61,10 +61,12 @@ pub(super) fn cards(total: &CacheResult, intervals: &Intervals) -> Markup {
             grouped(level.misses),
             miss_rate(level),
             Unit::Count.format(per_thousand(level, intervals.instructions())),
+            Unit::Share.format(level.kernel.map_or(f64::NAN, |share| ratio(share.misses, level.misses))),
         ]
     });
     let totals = html! {
-        (table(&["", "Geometry", "Accesses", "Misses", "Rate", "MPKI"], rows))
+        (table(&["", "Geometry", "Accesses", "Misses", "Rate", "MPKI", "Kernel"], rows))
+        @if let Some(writebacks) = total.llc.writebacks { p.note { (grouped(writebacks)) " dirty lines were written back to memory." } }
         @if is_approximate(total) {
             p.verdict.warn { b { "Approximate." } " " (cause(total)) }
         }
@@ -77,8 +79,8 @@ pub(super) fn cards(total: &CacheResult, intervals: &Intervals) -> Markup {
         series: &LEVELS,
         x: INSTRUCTIONS,
         y: Unit::Count,
-        columns: intervals.columns(rates),
+        columns: intervals.course(super::per_thousand::<6>, rates),
     };
     let title = format!("Totals, with lines of {}", Unit::Bytes.format(total.line.unwrap_or(0)));
-    html! { (card(&title, totals)) (chart.render()) }
+    html! { (card(&title, totals)) (chart.render()) (breakdown::cards(&total.breakdown, "Misses")) }
 }

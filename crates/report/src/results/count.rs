@@ -31,13 +31,17 @@ pub(super) fn cards(total: &CountResult, intervals: &Intervals) -> Markup {
         row("Loads", |counts| counts.loads),
         row("Stores", |counts| counts.stores),
     ];
+    let of_point = |counts: &[u64], instructions: f64| {
+        let kernel = ratio(counts.first().copied().unwrap_or(0), instructions);
+        vec![1.0 - kernel, kernel]
+    };
     let chart = Chart {
         title: "User and kernel instructions",
         style: Style::Stacked,
         series: &["User", "Kernel"],
         x: INSTRUCTIONS,
         y: Unit::Share,
-        columns: intervals.columns(|own, _| shares(own).into()),
+        columns: intervals.course(of_point, |own, _| shares(own).into()),
     };
     html! { (card("Totals", table(&["", "User", "Kernel", "All"], rows))) (chart.render()) }
 }

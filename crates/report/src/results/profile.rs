@@ -5,6 +5,7 @@ use simuboost_model::results::{PrivilegeSplit, ProfileResult};
 
 use super::{INSTRUCTIONS, Intervals};
 use crate::chart::{Chart, Style};
+use crate::sortable::{self, Cell};
 use crate::unit::{Unit, ratio};
 use crate::widget::{Rank, card, colour, legend, ranking};
 
@@ -50,5 +51,22 @@ pub(super) fn cards(total: &ProfileResult, intervals: &Intervals) -> Markup {
     };
     // The section of `count` has the same chart.
     let is_repeat = intervals.simulation.results.contains_key("count");
-    html! { (card("Hot functions", functions)) (card("Files", places)) @if !is_repeat { (chart.render()) } }
+    html! { (card("Hot functions", functions)) (card("Files", places)) @if !is_repeat { (chart.render()) } (tables(total)) }
+}
+
+fn tables(total: &ProfileResult) -> Markup {
+    let functions = total.functions.iter().map(|function| {
+        let name = Cell::Name(function.name.clone(), function.object.clone());
+        vec![name, Cell::Count(Some(function.instructions)), Cell::Count(function.inclusive)]
+    });
+    let processes = total.processes.iter().map(|process| {
+        let name = process.name.clone().unwrap_or_else(|| format!("Process {}", process.process));
+        let PrivilegeSplit { instructions, user, kernel } = process.split;
+        let counts = [process.pid, Some(instructions), Some(user), Some(kernel)].map(Cell::Count);
+        [Cell::Name(name, process.program.clone())].into_iter().chain(counts).collect()
+    });
+    html! {
+        (sortable::card("Instructions by function", &["Function", "Its own", "With its callees"], functions))
+        (sortable::card("Instructions by process", &["Process", "Pid", "All", "User", "Kernel"], processes))
+    }
 }

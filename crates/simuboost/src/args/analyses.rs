@@ -3,7 +3,7 @@
 use super::sampling::SamplingArgs;
 use super::{units, usage};
 use clap::ValueEnum;
-use simuboost_engine::{Analyses, Error, Plugin, RestoreKind, SimulateOptions};
+use simuboost_engine::{Analyses, Error, Pipe, PipeTarget, Plugin, RestoreKind, SimulateOptions};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -47,6 +47,9 @@ impl ReplayArgs {
     pub fn resolve(self, analyses: AnalysisArgs, qemu: Option<PathBuf>) -> Result<SimulateOptions, Error> {
         let mut options = SimulateOptions::new(Analyses::parse(&analyses.analysis).map_err(usage)?);
         options.plugins = analyses.plugin.iter().map(|text| plugin(text)).collect();
+        let pipe =
+            |command| Pipe::new(PipeTarget::Command(command), analyses.pipe_format.as_deref().unwrap_or("champsim"));
+        options.pipe = analyses.pipe.map(pipe).transpose()?;
         options.warmup = analyses.warmup;
         options.merge = analyses.merge;
         options.qemu = qemu;
@@ -60,13 +63,19 @@ impl ReplayArgs {
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Analyses", after_long_help = simuboost_analysis::help())]
 pub struct AnalysisArgs {
-    /// A built-in analysis: count, cache, trace, bbv, profile or workingset; --help lists their options
+    /// A built-in analysis: count, cache, branch, reuse, profile, events, trace, bbv or workingset; --help lists their options
     #[arg(short, long, value_name = "NAME[:KEY=VALUE,...]")]
     analysis: Vec<String>,
     /// A QEMU TCG plugin; {out} becomes the interval's directory, and {warmup} the instructions before it
     #[arg(long, value_name = "LIBRARY[,ARG]...")]
     plugin: Vec<OsString>,
-    /// Start each plugin's replay this many intervals early
+    /// A shell command that reads each interval's or window's trace; {warmup} and {instructions} become its lengths
+    #[arg(long, value_name = "COMMAND")]
+    pipe: Option<String>,
+    /// The format of those traces, as for `simuboost trace` [default: champsim]
+    #[arg(long, value_name = "FORMAT", requires = "pipe")]
+    pipe_format: Option<String>,
+    /// Start each plugin's or pipe's replay this many intervals early
     #[arg(long, value_name = "N", default_value_t = 0)]
     warmup: u32,
     /// A shell command that gets the intervals' directories; what it prints is the plugins' result

@@ -58,12 +58,10 @@ pub fn seconds(text: &str) -> Result<f64, String> {
     duration(text).map(|time| time.as_secs_f64())
 }
 
-/// `A..B` without B, `A..`, `..B`, or one number.
+/// `A..B` without B, `A..`, `..B`, or one number. Each number is a [`count`].
 pub fn range(text: &str) -> Result<(u64, Option<u64>), String> {
     let wrong = || format!("{text:?} is not a range such as 3..7 (which leaves 7 out), 3.., ..7 or 3");
-    let bound = |text: &str| {
-        (!text.trim().is_empty()).then(|| text.trim().replace('_', "").parse::<u64>().map_err(|_| wrong())).transpose()
-    };
+    let bound = |text: &str| (!text.trim().is_empty()).then(|| count(text).map_err(|_| wrong())).transpose();
     match text.split_once("..") {
         Some((from, to)) => match (bound(from)?.unwrap_or(0), bound(to)?) {
             (from, Some(to)) if to <= from => Err(format!("the range {text:?} is empty, since its end is left out")),
@@ -103,6 +101,7 @@ mod tests {
             ["3..7", "3..", "..7", "3"].map(|text| range(text).unwrap()),
             [(3, Some(7)), (3, None), (0, Some(7)), (3, Some(4))]
         );
+        assert_eq!(range("9M..10.5m"), Ok((9_000_000, Some(10_500_000))));
         for text in ["", "7..3", "3..3", "a..b", "1...3"] {
             assert!(range(text).is_err(), "{text}");
         }

@@ -1,21 +1,26 @@
 //! The verbs, one in each file: its arguments, its call of the library, and what it prints.
 
+pub mod compare;
 pub mod control;
 pub mod copy;
 pub mod diff;
 pub mod doctor;
+pub mod events;
 pub mod export;
 pub mod list;
 pub mod manual;
 pub mod node;
 mod outputs;
 pub mod plan;
+pub mod plugin;
 pub mod prune;
 pub mod record;
 pub mod repair;
 pub mod report;
 pub mod restore;
 pub mod run;
+pub mod search;
+pub mod simpoints;
 pub mod simulate;
 pub mod trace;
 mod upload;

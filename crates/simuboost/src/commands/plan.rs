@@ -4,7 +4,7 @@ use crate::Status;
 use crate::args::{units, usage};
 use crate::show::Output;
 use simuboost_engine::Run;
-use simuboost_plan::{Figures, plan, plan_document};
+use simuboost_plan::{Figures, SupervisorCost, plan, plan_document};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("figures").multiple(true).conflicts_with("run"))]
@@ -35,11 +35,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
+    let mut supervisor = None;
     let plan = match &args.run {
         Some(run) => {
             let run = Run::open(run)?;
             run.require_one_machine()?;
-            plan_document(&run.report_document()?, args.workers)?
+            let document = run.report_document()?;
+            supervisor = SupervisorCost::of_run(&document);
+            plan_document(&document, args.workers)?
         }
         None => {
             let figures = Figures {
@@ -54,6 +57,12 @@ pub fn run(args: &Args, output: Output) -> anyhow::Result<Status> {
             plan(&figures, args.workers)
         }
     };
-    output.print(&plan, || format!("{}\n", plan.to_string().trim_end()))?;
+    let mut document = serde_json::json!(plan);
+    let mut text = format!("{}\n", plan.to_string().trim_end());
+    if let Some(cost) = supervisor {
+        document["supervisor"] = serde_json::json!(cost);
+        text += &cost.to_string();
+    }
+    output.print(&document, || text)?;
     Ok(Status::Done)
 }

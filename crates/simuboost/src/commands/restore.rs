@@ -6,7 +6,9 @@ use crate::args::{
     Accel, CheckpointingArgs, HostArgs, NetworkArgs, QemuArg, Restore, RunArg, standard_input, units, usage,
 };
 use crate::show::{self, Output, Progress, TerminalUse, tables};
-use simuboost_engine::{CheckpointGuest, DebugOptions, Ending, GuestSource, Moment, RecordOptions, RestoreOptions};
+use simuboost_engine::{
+    CheckpointGuest, DebugOptions, Ending, Focus, GuestSource, Moment, RecordOptions, RestoreOptions,
+};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -26,6 +28,12 @@ pub struct Args {
     /// Start gdb at this instruction, counted from checkpoint 0
     #[arg(long, value_name = "N", requires = "gdb", conflicts_with = "checkpoint", value_parser = units::count)]
     instruction: Option<u64>,
+    /// Follow the first process with this name, program or pid [default: the command's]
+    #[arg(long, value_name = "NAME", requires = "gdb")]
+    process: Option<String>,
+    /// Show gdb the whole machine, and follow no process
+    #[arg(long, requires = "gdb", conflicts_with = "process")]
+    whole_machine: bool,
     /// End the guest after this much host time
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     duration: Option<Duration>,
@@ -60,6 +68,8 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<Status> {
             DebugOptions::new(args.instruction.map_or(Moment::Checkpoint(checkpoint), Moment::Instruction), port);
         options.qemu = args.qemu.qemu;
         options.restore = args.restore.kind();
+        options.focus =
+            args.process.map_or(if args.whole_machine { Focus::Machine } else { Focus::Command }, Focus::Process);
         let left = simuboost_engine::debug(run, &options, &Progress::quiet(output, TerminalUse::Watching)?.context)?;
         output.print(&left, || format!("gdb left at {left}.\n"))?;
         return Ok(Status::Done);

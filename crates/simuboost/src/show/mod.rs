@@ -1,5 +1,6 @@
 //! Everything that the user sees.
 
+pub mod comparison;
 pub mod log;
 mod progress;
 mod signals;

@@ -4,6 +4,8 @@ use indicatif::HumanBytes;
 use serde_json::{Map, Value};
 use simuboost_analysis::Estimate;
 use simuboost_engine::{CheckpointId, GuestFile, HostFile, Listing, MachineInfo, Problem, Simulation};
+use simuboost_model::results::get;
+use simuboost_model::{PipeResult, pauses_ms};
 use std::path::Path;
 
 /// 1234567 as "1.23 million".
@@ -50,8 +52,7 @@ pub fn problems(problems: &[Problem]) -> String {
 
 /// What was recorded, in two lines and one for each machine of a group.
 pub fn recording(listing: &Listing) -> String {
-    let mut pauses: Vec<_> = listing.checkpoints.iter().map(|checkpoint| checkpoint.cut.pause_ms).collect();
-    pauses.sort_by(f64::total_cmp);
+    let [median_pause, _] = pauses_ms(&listing.checkpoints).unwrap_or_default();
     let total = listing.checkpoints.last().map_or(0, |last| last.cut.instructions.0);
     let status = listing.command_status.map(|status| format!(" with status {status}")).unwrap_or_default();
     let machine = |own: &MachineInfo| {
@@ -74,7 +75,7 @@ pub fn recording(listing: &Listing) -> String {
             listing.checkpoints.len(),
             listing.tracker,
             HumanBytes(listing.stored_bytes),
-            pauses.get(pauses.len() / 2).unwrap_or(&0.0)
+            median_pause
         ),
     ]) + &lines(listing.machines.iter().map(machine))
 }
@@ -164,8 +165,9 @@ fn results(results: &Map<String, Value>, estimate: Option<&Estimate>) -> String 
         results.get(Simulation::MERGE_KEY).map(|value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into));
     // Intervals that are all joined leave nothing to estimate.
     let estimate = estimate.filter(|it| !it.confidence.is_empty() || it.measured_instructions < it.instructions);
-    let parts =
-        [Some(simuboost_analysis::summary(results)), estimate.map(|estimate| estimate.summary(results)), merged];
+    let piped = get::<PipeResult>(results, PipeResult::KEY).map(|piped| piped.to_string());
+    let estimate = estimate.filter(|_| piped.is_none()).map(|estimate| estimate.summary(results));
+    let parts = [Some(simuboost_analysis::summary(results)), estimate, piped, merged];
     let said = parts.into_iter().flatten().filter(|part| !part.trim().is_empty());
     said.map(|part| format!("\n{}\n", part.trim_end())).collect()
 }
@@ -196,7 +198,7 @@ pub fn simulation(simulation: &Simulation) -> String {
     let proof = if simulation.exact { "each repeated the recording exactly" } else { "the results are not exact" };
     let mut text =
         lines([format!("Simulated {} intervals {how} in {:.1} s; {proof}.", covered(true), simulation.wall_seconds)]);
-    text += &simulation.joining_summary().map(|summary| summary + "\n").unwrap_or_default();
+    text += &lines(simulation.joining_summary().into_iter().chain(simulation.caveat.clone()));
     for machine in simulation.machines.iter().filter(|machine| !machine.results.is_empty()) {
         text += &format!("\nMachine {}\n{}", machine.name, results(&machine.results, machine.estimate.as_ref()));
     }

@@ -33,12 +33,17 @@ pub fn known_code(arch: Arch) -> Vec<u8> {
 
 /// Leaves that code as the static program `known`.
 pub fn write_known(sandbox: &Sandbox, arch: Arch) {
-    let (code, base) = (known_code(arch), KNOWN_START - HEADER_BYTES);
+    write_program(sandbox, arch, "known", &known_code(arch));
+}
+
+/// Leaves any code as a static program, in which it lies at [`KNOWN_START`].
+pub fn write_program(sandbox: &Sandbox, arch: Arch, name: &str, code: &[u8]) {
+    let base = KNOWN_START - HEADER_BYTES;
     let size = HEADER_BYTES + code.len() as u64;
     let kind = 2 | u64::from(arch.elf_machine()) << 16 | 1 << 32;
     let file_header = [0x0001_0102_464c_457f, 0, kind, KNOWN_START, 64, 0, 64 << 32 | 56 << 48, 1];
     let segment = [1 | 5 << 32, 0, base, base, size, size, 0x1000];
     let headers = file_header.into_iter().chain(segment).flat_map(u64::to_le_bytes);
-    std::fs::write(sandbox.path("known"), headers.chain(code).collect::<Vec<_>>()).unwrap();
-    std::fs::set_permissions(sandbox.path("known"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    std::fs::write(sandbox.path(name), headers.chain(code.iter().copied()).collect::<Vec<_>>()).unwrap();
+    std::fs::set_permissions(sandbox.path(name), std::fs::Permissions::from_mode(0o755)).unwrap();
 }

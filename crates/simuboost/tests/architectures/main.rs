@@ -1,5 +1,6 @@
 //! AArch64 and RISC-V guests, with the real binary, the distribution's kernels and every QEMU under test.
 
+mod cuts;
 mod linux;
 mod machines;
 mod refusals;

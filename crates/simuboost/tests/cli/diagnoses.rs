@@ -53,6 +53,8 @@ fn a_command_that_never_started_is_not_simulated() {
     let sandbox = Sandbox::new();
     // The kernel refuses a program without its program headers, which only the guest finds out.
     sandbox.sh("head -c 64 /bin/true > broken; chmod +x broken");
-    sandbox.simuboost("run -a count --memory 128M -o r -- ./broken", &[]).status(1).says(&["cannot start", "broken"]);
+    // On a busy machine, an ordinary interval could end before that.
+    let words = "run -a count --memory 128M --interval never -o r -- ./broken";
+    sandbox.simuboost(words, &[]).status(1).says(&["cannot start", "broken"]);
     assert!(!sandbox.path("r/results").exists());
 }

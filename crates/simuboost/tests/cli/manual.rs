@@ -76,6 +76,14 @@ fn analyses() {
 }
 
 #[test]
+fn answers() {
+    needs_x86_64!();
+    let sandbox = follow(&["docs/misses.md", "docs/cycles.md", "docs/events.md"], "true");
+    assert!(sandbox.read("comparison.html").contains("sum_by_columns"));
+    assert!(sandbox.read("points/weights.csv").contains("point-0"));
+}
+
+#[test]
 fn going_back_and_keeping() {
     needs_x86_64!();
     let given = "echo 'int main(void) { for (int i = 0; i < 9; i++) usleep(99999); }' | cc -w -include unistd.h -xc -o app -

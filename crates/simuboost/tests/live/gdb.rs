@@ -8,6 +8,11 @@ const GUEST: [&str; 6] = ["--copy", "landmarks", "--", "sh", "-c", "echo > writt
 
 /// Runs gdb's commands against `restore r ...`, and gives its output.
 fn debug(sandbox: &Sandbox, qemu: &str, start: &str, script: &str) -> String {
+    debug_program(sandbox, qemu, start, &["landmarks"], script)
+}
+
+/// The same, where gdb is given these files.
+pub fn debug_program(sandbox: &Sandbox, qemu: &str, start: &str, files: &[&str], script: &str) -> String {
     let mut server = sandbox.spawn(sandbox.command(&format!("restore r {start} --gdb 0 --qemu"), &[qemu]));
     let connect = wait_for("the port", || {
         let said = sandbox.read("stderr");
@@ -21,7 +26,7 @@ fn debug(sandbox: &Sandbox, qemu: &str, start: &str, script: &str) -> String {
         wait_for("the refusal", || sandbox.read("stderr").contains("not this user's").then_some(()));
     }
     let mut gdb = sandbox.program("gdb");
-    gdb.args(["-batch", "-nx", "landmarks", "-ex", &connect]);
+    gdb.args(["-batch", "-nx"]).args(files).args(["-ex", &connect]);
     for line in script.lines() {
         gdb.args(["-ex", line.trim()]);
     }
@@ -31,7 +36,7 @@ fn debug(sandbox: &Sandbox, qemu: &str, start: &str, script: &str) -> String {
 }
 
 /// The values that gdb printed.
-fn values(output: &str) -> Vec<&str> {
+pub fn values(output: &str) -> Vec<&str> {
     output.lines().filter_map(|line| Some(line.strip_prefix('$')?.split_once(" = ")?.1)).collect()
 }
 

@@ -9,6 +9,7 @@ mod joined;
 mod kvm;
 mod machines;
 mod nested;
+mod process;
 mod restore;
 #[path = "../cli/sandbox.rs"]
 #[allow(dead_code, reason = "each test binary uses a part")]

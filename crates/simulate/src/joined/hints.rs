@@ -1,7 +1,8 @@
 //! What the supervisor knows of a run that helps a worker's search.
 
 use serde::{Deserialize, Serialize};
-use simuboost_landmark::{Layout, Limits};
+use simuboost_landmark::Limits;
+use simuboost_linux::Layout;
 use simuboost_qemu::{Accelerator, Machine};
 use std::time::Duration;
 

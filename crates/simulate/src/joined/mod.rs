@@ -14,7 +14,6 @@
 
 mod executor;
 mod hints;
-mod kernel;
 mod plan;
 mod replay;
 mod stored;

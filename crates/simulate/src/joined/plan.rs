@@ -3,7 +3,8 @@
 use super::hints::Hints;
 use crate::interval::{Interval, guest_ending};
 use simuboost_arch::RamLayout;
-use simuboost_landmark::{Limits, PhysicalMemory, Plan, Snapshot};
+use simuboost_landmark::{Limits, Plan, Snapshot};
+use simuboost_linux::PhysicalMemory;
 use simuboost_qemu::{Accelerator, Machine};
 use simuboost_run::{DEVICES, Result, core_registers_of};
 use simuboost_store::{Checkpoint, PAGE_SIZE, Page, PageIndex, Plane};

@@ -3,14 +3,15 @@
 
 use super::JOIN_FILE;
 use super::hints::{self, Hints, Speed};
-use super::kernel::find_layout;
 use crate::checksums;
 use crate::executor::{Executor, Outcome};
 use crate::interval::Interval;
 use crate::launcher::Launcher;
-use simuboost_landmark::{Layout, files};
+use simuboost_landmark::files;
+use simuboost_linux::Layout;
 use simuboost_model::{CheckpointId, Span};
-use simuboost_run::{Context, Join, Result, on};
+use simuboost_run::{Context, Join, Result, View, on};
+use simuboost_symbols::NoLayout;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -46,7 +47,13 @@ impl<'a> Joins<'a> {
         let start = interval.span.start;
         if matches!(*kernel, Kernel::Unknown { next_try } if start >= next_try) {
             let description = &self.launcher.run.description;
-            *kernel = match find_layout(description.machine.arch, interval.start.clone())? {
+            let found = View(interval.start.clone()).kernel(description.machine.arch)?;
+            // Joining by threads has been tried only with kernels that have symbols for their variables.
+            let layout = found.and_then(|found| match found.address("init_task") {
+                Some(_) => found.thread_layout(),
+                None => Err(NoLayout::Lacks("the symbols of its variables (CONFIG_KALLSYMS_ALL)".into())),
+            });
+            *kernel = match layout {
                 Ok(layout) => Kernel::Found(layout.into()),
                 Err(reason) => {
                     tracing::info!(checkpoint = %start, %reason, "the guest's threads are not known");
