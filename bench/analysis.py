@@ -1,5 +1,5 @@
 """The analyses beside their peers: `cache` against QEMU's cache plugin, the cost of merging, the accuracy of `plan`,
-and the size of a trace against zstd.
+the size of a trace against zstd, and the time and memory that each analysis takes.
 """
 
 import argparse
@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import costs
 import workloads
 from product import BINARY, MIB, QEMU, Document, FailedError, qemu_version, record, simuboost, workspace
 from scorecard import Cell, Scorecard, progress
 
-PARTS = ("peer", "merge", "trace")
+PARTS = ("peer", "merge", "trace", "costs", "memory")
 CACHE = ("--analysis", "cache")
 # The three levels that QEMU's plugin has, as our defaults have them. Ours simulates an LLC and two TLBs as well.
 PEER_GEOMETRY = (
@@ -56,20 +57,20 @@ def against_peer(card: Scorecard, directory: Path, library: Path) -> None:
         peer = simuboost("simulate", run, "--serial", "--plugin", plugin)
         progress("simulating with `cache` on one core")
         own = simuboost("simulate", run, "--serial", *CACHE)
-        alike = simuboost("simulate", run, "--serial", "--analysis", "cache:straddle=off")
+        alike = simuboost("simulate", run, "--serial", "--analysis", "cache:straddle=off,hints=off")
 
     theirs, ours = peer_counts(peer.document), own_counts(alike.document)
     rows: list[dict[str, Cell]] = [
         {"simulator": "QEMU's cache plugin", "seconds": peer.wall_seconds, **theirs},
-        {"simulator": "cache:straddle=off", "seconds": alike.wall_seconds, **ours},
+        {"simulator": "cache:straddle=off,hints=off", "seconds": alike.wall_seconds, **ours},
         {"simulator": "cache", "seconds": own.wall_seconds, **own_counts(own.document)},
     ]
     instructions = own.document["intervals"][0]["instructions"]
     card.table("peer", f"{instructions:,} instructions of sqlite3 on one core, QEMU {qemu_version(QEMU)}", rows)
-    print("  QEMU's plugin ignores the second line of an access that straddles two, as straddle=off does.")
+    print("  QEMU's plugin ignores the second line of an access that straddles two, and prefetches, as those options do.")
     card.target("QEMU's cache plugin / cache, time", peer.wall_seconds / own.wall_seconds, ">=", 3)
     difference = abs(int(ours["L1D_misses"] or 0) - int(theirs["L1D_misses"] or 0))
-    card.target("L1D misses with straddle=off, difference", difference, "==", 0)
+    card.target("L1D misses with those options, difference", difference, "==", 0)
 
 
 def merging_and_planning(card: Scorecard, directory: Path) -> None:
@@ -177,6 +178,10 @@ def main() -> None:
             merging_and_planning(card, directory)
         if "trace" in parts:
             trace_size(card, directory)
+        if "costs" in parts:
+            costs.times(card, directory)
+        if "memory" in parts:
+            costs.memory(card, directory)
     card.finish()
 
 
