@@ -24,7 +24,7 @@ fn main() {
         std::fs::copy(target_dir.join(&target).join("embedded").join(library), out_dir.join(library))
             .expect("the library was built");
     }
-    let crates = ["inject", "plugin", "analysis", "landmark", "linux", "decode", "arch"];
+    let crates = ["inject", "plugin", "analysis", "landmark", "linux", "lookup", "decode", "arch"];
     for input in crates.into_iter().chain(["memory/src/create.rs", "../Cargo.toml"]) {
         println!("cargo::rerun-if-changed=../{input}");
     }

@@ -17,7 +17,6 @@ mod protocol;
 mod ram;
 mod riscv;
 mod shutdown;
-mod symbols;
 mod tlb;
 
 use std::io::Write;

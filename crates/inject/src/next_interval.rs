@@ -5,7 +5,7 @@
 
 use crate::log;
 use crate::protocol::LOG_END_EVENTS;
-use crate::symbols::function;
+use simuboost_lookup as lookup;
 use std::ffi::{CStr, c_char};
 use std::io;
 use std::sync::OnceLock;
@@ -30,7 +30,7 @@ static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
 extern "C" fn simuboost_register_jobs(finish_job: Function, start_job: StartJob) {
     let names = [c"replay_mutex_lock", c"replay_finish_event", c"replay_mutex_unlock"];
     // SAFETY: each of these has the signature of a `Function`.
-    if let [Some(lock_log), Some(skip_event), Some(unlock_log)] = names.map(|name| unsafe { function(name) }) {
+    if let [Some(lock_log), Some(skip_event), Some(unlock_log)] = names.map(|name| unsafe { lookup::find(name) }) {
         FUNCTIONS.get_or_init(|| Functions { finish_job, start_job, lock_log, skip_event, unlock_log });
     }
 }

@@ -3,8 +3,8 @@
 //! It starts with 256 entries, and QEMU doubles it only when it is flushed. A lone process causes no flush, so one with
 //! a large working set would walk its page tables for most accesses. A thread therefore flushes it at regular times.
 
-use crate::symbols::function;
 use libc::{c_char, c_int, c_void};
+use simuboost_lookup as lookup;
 use std::time::Duration;
 
 /// Refilling the TLB and the jump cache takes well under a millisecond.
@@ -30,13 +30,13 @@ impl Functions {
         // SAFETY: the signatures are QEMU's. Its big lock got a new name in 9.0.
         unsafe {
             Some(Self {
-                lock: function(c"bql_lock_impl").or_else(|| function(c"qemu_mutex_lock_iothread_impl"))?,
-                unlock: function(c"bql_unlock").or_else(|| function(c"qemu_mutex_unlock_iothread"))?,
-                is_running: function(c"runstate_is_running")?,
-                is_idle: function(c"all_cpu_threads_idle")?,
-                cpu: function(c"qemu_get_cpu")?,
-                run_on_cpu: function(c"async_run_on_cpu")?,
-                flush: function(c"tlb_flush")?,
+                lock: lookup::find(c"bql_lock_impl").or_else(|| lookup::find(c"qemu_mutex_lock_iothread_impl"))?,
+                unlock: lookup::find(c"bql_unlock").or_else(|| lookup::find(c"qemu_mutex_unlock_iothread"))?,
+                is_running: lookup::find(c"runstate_is_running")?,
+                is_idle: lookup::find(c"all_cpu_threads_idle")?,
+                cpu: lookup::find(c"qemu_get_cpu")?,
+                run_on_cpu: lookup::find(c"async_run_on_cpu")?,
+                flush: lookup::find(c"tlb_flush")?,
             })
         }
     }

@@ -52,14 +52,8 @@ pub fn translated_block(first: Handle, second: Handle) -> Handle {
 
 /// Looks a symbol up in the process. `T` must be a pointer of the symbol's real type.
 pub unsafe fn find<T: Copy>(name: &CStr) -> Result<T, String> {
-    // SAFETY: `name` is a C string, and the caller vouches for `T`.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        if address.is_null() {
-            return Err(format!("this QEMU lacks {}", name.to_string_lossy()));
-        }
-        Ok(std::mem::transmute_copy(&address))
-    }
+    // SAFETY: the caller vouches for `T`.
+    unsafe { simuboost_lookup::find(name) }.ok_or_else(|| format!("this QEMU lacks {}", name.to_string_lossy()))
 }
 
 macro_rules! functions {
@@ -126,7 +120,7 @@ impl Quirks {
     }
 }
 
-/// QEMU's major and minor version, where its build exports them.
+/// QEMU's major and minor version, unless its build hides them.
 pub fn release() -> Option<(i64, i64)> {
     // SAFETY: the function cannot fail, and needs nothing to be set up. Its result starts with a pointer to the numbers.
     unsafe {
@@ -279,7 +273,8 @@ pub struct Register {
     element_size: unsafe extern "C" fn(*mut Array<u8>) -> c_uint,
     read: unsafe extern "C" fn(Handle, *mut Array<u8>),
     buffer: *mut Array<u8>,
-    register: Handle,
+    /// Found at the first read. Before QEMU 9.1, the handle of the first register is a null pointer.
+    register: Option<Handle>,
 }
 
 enum Wanted {
@@ -306,7 +301,7 @@ impl Register {
                 element_size: find(c"g_array_get_element_size").ok()?,
                 read: find(c"qemu_plugin_read_register").ok()?,
                 buffer: find::<unsafe extern "C" fn() -> *mut Array<u8>>(c"g_byte_array_new").ok()?(),
-                register: null_mut(),
+                register: None,
             })
         }
     }
@@ -315,18 +310,18 @@ impl Register {
     pub unsafe fn read(&mut self) -> Option<u64> {
         // SAFETY: a register's descriptor starts with its handle and its name; the buffer is ours alone.
         unsafe {
-            if self.register.is_null() {
+            if self.register.is_none() {
                 let list = (self.list)();
                 let stride = (self.element_size)(list) as usize;
                 let mut descriptors =
                     (0..(*list).len as usize).map(|at| *(*list).data.add(at * stride).cast::<[Handle; 2]>());
-                self.register = match self.wanted {
+                self.register = Some(match self.wanted {
                     Wanted::Name(name) => descriptors.find(|it| CStr::from_ptr(it[1].cast()) == name)?[0],
                     Wanted::Number(number) => descriptors.nth(number.into())?[0],
-                };
+                });
             }
             (*self.buffer).len = 0;
-            (self.read)(self.register, self.buffer);
+            (self.read)(self.register?, self.buffer);
             ((*self.buffer).len == 8).then(|| u64::from_le_bytes((*self.buffer).data.cast::<[u8; 8]>().read()))
         }
     }

@@ -1,7 +1,7 @@
 //! Finds where QEMU's CPU objects keep a register, so that it can be read with one load.
 //!
 //! A mark is written to the register through QEMU's debugger stub, and looked for in the object. The register then gets
-//! its value back. All this needs a QEMU that exports its symbols.
+//! its value back. All this needs a QEMU whose symbols can be found.
 
 use std::ffi::c_int;
 

@@ -1,5 +1,5 @@
 //! QEMU's own count of instructions, by which checkpoints and the debugger go. Unlike a plugin's, it leaves out the
-//! instructions that fault. Only a QEMU that exports its symbols tells it.
+//! instructions that fault. Only a QEMU whose symbols can be found tells it.
 
 use std::ptr::null_mut;
 

@@ -72,8 +72,7 @@ struct Probe {
     kernel: Option<KernelHooks>,
 }
 
-const NO_REGISTERS: &str =
-    "this QEMU does not show its registers; use 9.0 or later, or one built with --enable-modules";
+const NO_REGISTERS: &str = "this QEMU does not show its registers; use 9.0 or later, or one that is not stripped";
 
 /// Reports a failure and ends QEMU at once, since its exit handlers would call back into the plugin.
 #[cold]
@@ -85,6 +84,9 @@ pub fn fail(cause: &dyn Display) -> ! {
 
 /// Starts the job in `dir` and asks QEMU for callbacks.
 pub fn install(id: u64, info: &Info, arch: Arch, dir: &Path) -> Result<(), String> {
+    if !ProgramCounter::can_be_read(info) {
+        return Err(NO_REGISTERS.to_owned());
+    }
     let cpus = info.max_cpus.unsigned_abs();
     let job = Job::open(dir, arch, cpus).map_err(|error| error.to_string())?;
     let (needs, skip_until, quirks) = (job.needs(), job.to_skip(), Quirks::of(info, arch));

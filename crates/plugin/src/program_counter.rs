@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use simuboost_arch::Arch;
 
-use crate::api::{self, Array, Handle, Register};
+use crate::api::{self, Array, Handle, Info, Register};
 
 /// A way to read it.
 pub enum ProgramCounter {
@@ -18,6 +18,11 @@ pub enum ProgramCounter {
 }
 
 impl ProgramCounter {
+    /// It cannot in a stripped QEMU before 9.0, where the analyses would get wrong addresses.
+    pub fn can_be_read(info: &Info) -> bool {
+        info.version >= 2 || api::release().is_some()
+    }
+
     /// Only for use once all `cpus` exist, on their thread. `running` is the one to [read](Self::read).
     pub unsafe fn find(arch: Arch, cpus: u32, running: u32) -> Option<ProgramCounter> {
         // SAFETY: as for this function.

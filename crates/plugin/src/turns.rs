@@ -18,7 +18,7 @@ pub struct Turns {
 impl Turns {
     /// Only for use once all `cpus` exist, on their thread. The first is taken to be running.
     pub unsafe fn find(cpus: u32) -> Result<Turns, String> {
-        let advise = |lack| format!("{lack}, which several vCPUs need; use one built with --enable-modules");
+        let advise = |lack| format!("{lack}, which several vCPUs need; use one that is not stripped");
         // SAFETY: the types are QEMU's, and the variable lives as long as this thread.
         unsafe {
             let get_cpu: unsafe extern "C" fn(c_int) -> Handle = api::find(c"qemu_get_cpu").map_err(advise)?;

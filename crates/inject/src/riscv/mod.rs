@@ -6,8 +6,8 @@ mod power;
 mod state;
 
 use crate::die;
-use crate::symbols::function;
 use libc::{c_char, c_int, c_void};
+use simuboost_lookup as lookup;
 use std::ffi::CStr;
 
 pub use state::{BYTES, keep_in};
@@ -15,14 +15,15 @@ pub use state::{BYTES, keep_in};
 type Handle = *mut c_void;
 
 fn fail(cause: &str) -> ! {
-    let advice = "use a QEMU from Debian or Ubuntu, or one built with --enable-modules";
+    let advice = "use a QEMU that is not stripped, or one built with --enable-modules";
     die("checkpoint a RISC-V machine", format!("{cause}; {advice}"))
 }
 
 /// `T` must be a pointer of the symbol's real type.
 unsafe fn find<T: Copy>(name: &CStr) -> T {
     // SAFETY: the caller vouches for `T`.
-    unsafe { function(name) }.unwrap_or_else(|| fail(&format!("this QEMU does not export {}", name.to_string_lossy())))
+    unsafe { lookup::find(name) }
+        .unwrap_or_else(|| fail(&format!("this QEMU does not export {}", name.to_string_lossy())))
 }
 
 /// The memory region with the registers of the machine's one device of a type. Only for use under QEMU's big lock.

@@ -2,8 +2,8 @@
 //! last checkpoint. Its register is covered with one that does what later versions do.
 
 use super::{Handle, find, registers_of};
-use crate::symbols::function;
 use libc::{c_char, c_int, c_uint};
+use simuboost_lookup as lookup;
 use std::ptr::null_mut;
 
 /// Room for one of QEMU's memory regions, which take under 300 bytes.
@@ -40,7 +40,7 @@ extern "C" fn write(_: Handle, _offset: u64, value: u64, _size: c_uint) {
 /// Only for use once, under QEMU's big lock.
 pub(super) unsafe fn cover() {
     // SAFETY: the pointer is only tested for presence.
-    if unsafe { function::<Handle>(c"qemu_system_shutdown_request_with_code") }.is_some() {
+    if unsafe { lookup::find::<Handle>(c"qemu_system_shutdown_request_with_code") }.is_some() {
         return;
     }
     // SAFETY: the signatures are those of the versions that get here. The region and its operations are never freed.

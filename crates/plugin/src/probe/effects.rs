@@ -9,7 +9,7 @@ use simuboost_analysis::event::{Access, Block, Instruction};
 use simuboost_analysis::note::Deed;
 use simuboost_decode::{BLOCK_BYTES, Effect, Flow, Shape};
 
-use super::{Probe, accesses, probe};
+use super::{Probe, accesses, fail, probe};
 use crate::api::{self, AccessCallback, BlockCallback, Handle, Info};
 use crate::translator::Translator;
 use crate::{cpu_object, register_sync};
@@ -36,8 +36,10 @@ impl Mask {
 }
 
 pub struct Effects {
-    /// Whether prefetches and flushes are wanted, and their registers can be read.
+    /// Whether prefetches and flushes are wanted.
     has_hints: bool,
+    /// Whether a callback in the middle of a block sees the registers as they are.
+    sees_registers: bool,
     /// Each distinct effect that has been translated. The upper half of a callback's user data is a position here.
     all: Vec<Effect>,
     positions: FxHashMap<Effect, u64>,
@@ -50,7 +52,8 @@ pub struct Effects {
 impl Effects {
     pub fn new(info: &Info, extras: Extras) -> Self {
         Self {
-            has_hints: extras.hints && register_sync::enable(info),
+            has_hints: extras.hints,
+            sees_registers: register_sync::enable(info),
             all: Vec::new(),
             positions: FxHashMap::default(),
             translator: None,
@@ -89,13 +92,13 @@ pub unsafe fn attach(
                     .take()
                     .or_else(|| cpu_object::locate(probe.arch, probe.cpus, FIRST_VECTOR_REGISTER));
                 if effects.vectors.is_none() {
-                    return Some(usual);
+                    fail(&"this QEMU does not show the mask of a masked load; use one that is not stripped");
                 }
                 Some(accesses::accessed_with_mask)
             }
             Effect::Prefetch(_) | Effect::Flush(_) | Effect::ZeroBlock(_) => {
                 effects.translator.get_or_insert_with(|| Translator::find(probe.arch, probe.cpus));
-                probe.find_general_registers();
+                need_registers(probe);
                 None
             }
         };
@@ -103,6 +106,15 @@ pub unsafe fn attach(
         (probe.qemu.on_instruction)(handle, taking_effect, api::READS_REGISTERS, data);
         accessed
     }
+}
+
+/// Ends QEMU unless a callback in the middle of a block can read the general registers. Only for use during a translation.
+unsafe fn need_registers(probe: &mut Probe) {
+    if !probe.effects.sees_registers {
+        fail(&"this QEMU does not show its registers in the middle of a block; use 7.2, or 8.1 or later");
+    }
+    // SAFETY: as for this function.
+    unsafe { probe.find_general_registers() };
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "the position is the lower half")]
@@ -155,7 +167,7 @@ pub unsafe fn attach_to_call(probe: &mut Probe, handles: &[Handle], code: &Block
     };
     // SAFETY: as for this function.
     unsafe {
-        probe.find_general_registers();
+        need_registers(probe);
         (probe.qemu.on_instruction)(handles[last], callback, api::READS_REGISTERS, last as u64);
     }
 }
