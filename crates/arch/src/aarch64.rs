@@ -37,6 +37,8 @@ pub(crate) const FACTS: Facts = Facts {
         // 1: msr cntv_tval_el0, x2; msr cntv_ctl_el0, x3; add x1, x1, 1; str x1, [x0]; b 1b
         counting_loop: b"\x00\x10\xa8\xd2\x02\x00\x88\xd2\x23\x00\x80\xd2\x02\xe3\x1b\xd5\
                          \x23\xe3\x1b\xd5\x21\x04\x00\x91\x01\x00\x00\xf9\xfc\xff\xff\x17",
+        counter_address: 0x4080_0000,
+        counter_store_in_page: 0x18,
     },
     code: Code {
         can_follow_itself: |bytes| can_follow_itself(word(bytes)),

@@ -59,6 +59,10 @@ pub struct Board {
     /// Code that counts in memory for ever: a boot sector if the board has a BIOS, and otherwise a kernel. It keeps a
     /// timer set, without which QEMU answers only every 2^31 ns of guest time. It is slow, so a replay has little to do.
     pub counting_loop: &'static [u8],
+    /// The physical address of that loop's counter.
+    pub counter_address: u64,
+    /// Where in its page the loop has the instruction that stores the counter.
+    pub counter_store_in_page: u64,
 }
 
 /// The range below 4 GiB that a PC keeps for devices. What RAM would lie in it or beyond starts at 4 GiB instead.

@@ -37,6 +37,8 @@ pub(crate) const FACTS: Facts = Facts {
         // auipc t0, 1; 1: rdtime a0; addi a0, a0, 2000; li a7, 0; ecall; addi t1, t1, 1; sd t1, 0(t0); j 1b
         counting_loop: b"\x97\x12\x00\x00\x73\x25\x10\xc0\x13\x05\x05\x7d\x93\x08\x00\x00\
                          \x73\x00\x00\x00\x13\x03\x13\x00\x23\xb0\x62\x00\x6f\xf0\x9f\xfe",
+        counter_address: 0x8020_1000,
+        counter_store_in_page: 0x18,
     },
     code: Code {
         can_follow_itself,

@@ -35,6 +35,8 @@ pub(crate) const FACTS: Facts = Facts {
         pci_hole: Some(PciHole { from_bytes: 0xe000_0000, start: 3 << 30 }),
         // Sets the timer to 256 ticks through ports 0x43 and 0x40. Then: sti; 1: incl 0x7d00; jmp 1b
         counting_loop: b"\xb0\x34\xe6\x43\xb0\x00\xe6\x40\xb0\x01\xe6\x40\xfb\x66\xff\x06\x00\x7d\xeb\xf9",
+        counter_address: 0x7d00,
+        counter_store_in_page: 0xc0d,
     },
     code: Code {
         can_follow_itself,

@@ -4,6 +4,7 @@ use crate::self_test;
 use serde::Serialize;
 use simuboost_memory::{Abilities, TrackerKind};
 use simuboost_qemu::{Arch, KvmAbilities, Plugin, Program, find_uefi};
+use simuboost_setup::setup_command;
 use simuboost_vm::embedded;
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -52,8 +53,13 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
             add("QEMU", true, Ok(format!("{} {}", program.path.display(), program.version)));
             add("TCG plugins", true, try_plugin(&program).map(|()| "the built-in analyses load".into()));
             if !program.version.is_tested() {
-                add("replay", true, self_test::test_replay(&program).map_err(|error| error.to_string()));
+                let advise = |error| format!("{error}\nrun `{}` for one that works", setup_command(arch));
+                add("replay", true, self_test::test_replay(&program).map_err(advise));
             }
+        }
+        Err(simuboost_qemu::Error::Program { program, problem, .. }) => {
+            let advice = simuboost_setup::command_for_qemu(arch);
+            add("QEMU", true, Err(format!("cannot use {program:?}: {problem}; 7.2 or later is needed: {advice}")));
         }
         Err(error) => add("QEMU", true, Err(error.to_string())),
     }
@@ -72,6 +78,7 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
     ] {
         add(name, false, ability.clone().map(|()| gain.into()));
     }
+    add("file locks", false, try_locks());
     if arch.board().has_bios {
         add("UEFI", false, find_uefi().map(Into::into).map_err(|error| error.to_string()));
     }
@@ -83,6 +90,17 @@ pub fn diagnose(qemu: Option<&Path>, arch: Arch) -> Diagnosis {
     }
 }
 
+/// Runs are usually stored below the current directory.
+fn try_locks() -> Result<String, String> {
+    match tempfile::NamedTempFile::new_in(".") {
+        Ok(file) if simuboost_store::lacks_locks(file.path()) => {
+            Err("this directory's file system has none, so runs here cannot be pruned, repaired or resumed".into())
+        }
+        Ok(_) => Ok("runs in this directory can be pruned, repaired and resumed".into()),
+        Err(error) => Err(format!("cannot create a file in this directory: {error}")),
+    }
+}
+
 fn try_plugin(program: &Program) -> Result<(), String> {
     let attempt = || -> Result<(), Box<dyn std::error::Error>> {
         let library = embedded::analyses()?;
@@ -91,6 +109,9 @@ fn try_plugin(program: &Program) -> Result<(), String> {
         let path = format!("/proc/{}/fd/{}", std::process::id(), library.as_raw_fd());
         Ok(Plugin::writing_to(path.into(), dir.path()).try_out(program)?)
     };
-    attempt()
-        .map_err(|error| format!("{error}\ninstall a QEMU built with --enable-plugins, as Debian's and Ubuntu's are"))
+    let advice = format!(
+        "it must be built with --enable-plugins, and not stripped; `{}` installs one",
+        setup_command(program.arch)
+    );
+    attempt().map_err(|error| format!("{error}\n{advice}"))
 }

@@ -40,12 +40,6 @@ pub fn unpack(arch: Arch, choose: impl Fn(&Apt) -> Result<Vec<String>>, scratch:
     Ok(())
 }
 
-/// What to do when a download fails.
-pub fn advice(arch: Arch) -> String {
-    let name = arch.linux().debian_name;
-    format!("check the network, and that one of apt's sources serves {name} (on Ubuntu, the ports archive does)")
-}
-
 /// The machine's source for Debian itself, as opposed to its security updates or a vendor's packages.
 fn debian_mirror() -> Option<String> {
     let format = "$(COMPONENT) $(REPO_URI)";

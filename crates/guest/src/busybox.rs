@@ -8,7 +8,7 @@ use simuboost_arch::Arch;
 use crate::cache::Cache;
 use crate::error::At;
 use crate::tool::BUSYBOX;
-use crate::{Error, Result, apt, initrd};
+use crate::{Result, distribution, initrd};
 
 pub struct Busybox {
     pub path: PathBuf,
@@ -35,13 +35,8 @@ pub fn installed(arch: Arch) -> Option<PathBuf> {
 
 fn download(arch: Arch, cache: &Cache) -> Result<PathBuf> {
     let entry = cache.entry(&Cache::name_for("busybox", arch), |content, scratch| {
-        let root = scratch.join("root");
-        apt::unpack(arch, |_| Ok(vec![BUSYBOX.package.into()]), scratch, &root).map_err(|error| Error::Package {
-            what: "busybox",
-            reason: error.to_string(),
-            fix: if initrd::has_compiled_init(arch) { "install busybox".into() } else { apt::advice(arch) },
-        })?;
-        let take = |directory| fs::rename(root.join(directory).join("busybox"), content.join("busybox"));
+        let root = distribution::files(arch, "busybox", |_| Ok(vec![BUSYBOX.package.into()]), scratch)?;
+        let take = |directory| fs::copy(root.join(directory).join("busybox"), content.join("busybox")).map(drop);
         take("usr/bin").or_else(|_| take("bin")).at("find busybox in", &root)
     })?;
     Ok(entry.path.join("busybox"))

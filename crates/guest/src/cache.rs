@@ -2,6 +2,8 @@
 //!
 //! An entry is a directory that appears whole, by a rename, and never changes. Whoever makes or reads one holds its
 //! lock, and only unlocked entries are evicted. One that does not match its checksums is made again.
+//!
+//! On a file system without locks nothing is evicted, and several builders may make the same entry side by side.
 
 use std::env;
 use std::fs::{self, File};
@@ -108,7 +110,7 @@ impl Cache {
             total +=
                 files_under(path).iter().filter_map(|file| file.metadata().ok()).map(|m| m.blocks() * 512).sum::<u64>();
             if (total > budget || path.extension().is_some())
-                && let Ok(lock) = File::open(path.with_extension("lock"))
+                && let Ok(lock) = simuboost_store::open_to_lock(&path.with_extension("lock"))
                 && lock.try_lock().is_ok()
             {
                 // The rename keeps a half-removed entry from being used. After a failure, the next eviction tries again.
@@ -127,13 +129,19 @@ fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 fn lock(entry: &Path, how: fn(&File) -> std::io::Result<()>) -> Result<File> {
     let path = entry.with_extension("lock");
     let file = File::options().read(true).append(true).create(true).open(&path).at("create", &path)?;
-    how(&file).at("lock", &path)?;
-    Ok(file)
+    match how(&file) {
+        Err(cause) if simuboost_store::means_no_locks(&cause) => Ok(file),
+        outcome => outcome.map(|()| file).at("lock", &path),
+    }
 }
 
-/// The caller holds the builders' lock.
+/// The caller holds the builders' lock, if there are locks.
 fn build<E: From<Error>>(path: &Path, fill: impl FnOnce(&Path, &Path) -> Result<(), E>) -> Result<Checksums, E> {
-    let work = path.with_extension("partial");
+    let mut work = path.with_extension("partial");
+    if simuboost_store::lacks_locks(&path.with_extension("lock")) {
+        work =
+            tempfile::Builder::new().suffix(".partial").tempdir_in(path.with_file_name("")).at("create", &work)?.keep();
+    }
     let content = work.join("content");
     let scratch = work.join("scratch");
     let attempt = || -> Result<Checksums, E> {
@@ -141,6 +149,10 @@ fn build<E: From<Error>>(path: &Path, fill: impl FnOnce(&Path, &Path) -> Result<
         fs::create_dir_all(&scratch).at("create", &scratch)?;
         fill(&content, &scratch)?;
         let checksums = Checksums::write(&content).at("write in", &content)?;
+        // Without locks, another builder may have finished first, and its entry may be in use.
+        if let Some(others) = Checksums::check(path) {
+            return Ok(others);
+        }
         if path.exists() {
             fs::rename(path, work.join("damaged")).at("replace", path)?;
         }

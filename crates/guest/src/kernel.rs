@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use crate::apt::{self, Apt};
+use crate::apt::Apt;
 use crate::cache::{Cache, CacheEntry};
 use crate::decompress::decompress;
 use crate::elf::Elf;
 use crate::error::At;
 use crate::modules::{self, Module};
-use crate::{Arch, CommandSpec, Error, Result, accessed_bits, sparse};
+use crate::{Arch, CommandSpec, Error, Result, accessed_bits, distribution, sparse};
 
 /// Ubuntu's kernel for virtual machines.
 const UBUNTU_KERNEL: &str = "linux-image-virtual";
@@ -24,11 +24,18 @@ const ARGUMENTS: &[&str] = &[
     "quiet printk.devkmsg=on panic=-1 hostname=localhost",
     // Files are handed back on the disk whose start is mounted.
     "bdev_allow_write_mounted=1",
-    // Addresses that repeat from run to run, and no defences against speculation, which QEMU does not have.
-    "nokaslr mitigations=off",
+    // Addresses that repeat from run to run.
+    "nokaslr",
     // Self-tests, probes and hardening.
     "nowatchdog cryptomgr.notests audit=0 lsm=capability rodata=off 8250.nr_uarts=2",
 ];
+
+/// QEMU does not speculate, so the defences against that are only work.
+const NO_DEFENCES: &str = "mitigations=off";
+/// From Linux 6.7 to 6.16, that overrides `pti=on`. So a PC that needs the latter turns the other defences off by name.
+const NO_DEFENCES_BUT_PTI: &str = "nospectre_v1 spectre_v2=off spec_store_bypass_disable=off l1tf=off mds=off \
+    tsx_async_abort=off mmio_stale_data=off retbleed=off spec_rstack_overflow=off spectre_bhi=off \
+    reg_file_data_sampling=off indirect_target_selection=off tsa=off vmscape=off";
 
 /// Slow steps of the boot that serve tracing, BPF and absent devices. Only the distribution's kernel skips them.
 const SKIPPED_INITCALLS: &str = "ftrace_check_for_weak_functions,trace_eval_init,tracer_init_tracefs,init_blk_tracer,\
@@ -45,10 +52,10 @@ pub fn arguments(spec: &CommandSpec, flushes: bool) -> String {
     let linux = spec.arch.linux();
     let console = format!("console={},115200", ports(spec.arch)[1]);
     let clock = if spec.on_host_time { linux.host_clock } else { linux.counted_clock };
+    let isolation = linux.isolation.filter(|_| !flushes);
+    let defences = if spec.arch == Arch::X86_64 && isolation.is_some() { NO_DEFENCES_BUT_PTI } else { NO_DEFENCES };
     let mut arguments =
-        [&[console.as_str()], ARGUMENTS, linux.isolation.filter(|_| !flushes).as_slice(), linux.arguments, clock]
-            .concat()
-            .join(" ");
+        [&[console.as_str(), defences], ARGUMENTS, isolation.as_slice(), linux.arguments, clock].concat().join(" ");
     if spec.kernel.is_none() {
         arguments += &format!(" initcall_blacklist={SKIPPED_INITCALLS}");
     }
@@ -88,14 +95,11 @@ impl Kernel {
 
     fn from_distribution(arch: Arch, cache: &Cache) -> Result<Self> {
         let entry = cache.entry(&distribution_entry(arch), |content, scratch| {
-            let root = scratch.join("root");
-            let fix = format!("{}, or pass --kernel", apt::advice(arch));
-            let unavailable = |reason| Error::Package { what: "a kernel", reason, fix: fix.clone() };
-            apt::unpack(arch, |apt| packages(arch, apt), scratch, &root)
-                .map_err(|error| unavailable(error.to_string()))?;
+            let root = distribution::files(arch, "a kernel", |apt| packages(arch, apt), scratch)?;
             let mut boot = fs::read_dir(root.join("boot")).into_iter().flatten().flatten();
             let image = boot.find(|file| file.file_name().to_string_lossy().starts_with("vmlinu"));
-            let image = image.ok_or_else(|| unavailable("its package has no /boot/vmlinuz".into()))?;
+            let image = image
+                .ok_or_else(|| distribution::unavailable(arch, "a kernel", &"its package has no /boot/vmlinuz"))?;
             let release = prepare(arch, &image.path(), content, true)?;
             let optional = [modules::FOR_NETWORK, modules::FOR_HOST_VIEW].concat();
             for module in modules::needed(&module_directory(&[&root], &release).unwrap_or_default(), &optional)? {

@@ -3,7 +3,7 @@
 use crate::cache::Cache;
 use crate::kernel::{distribution_entry, release_in};
 use crate::tool::{APT_GET, BUSYBOX, DEBUGFS, DPKG_DEB, MKE2FS, Tool};
-use crate::{Arch, busybox};
+use crate::{Arch, busybox, distribution};
 
 /// One thing that command guests need.
 #[derive(Clone, Debug)]
@@ -19,11 +19,14 @@ pub struct Prerequisite {
 /// Looks, without downloading or writing anything.
 pub fn prerequisites(arch: Arch) -> Vec<Prerequisite> {
     let item = |name: &str, found, fix: &str| Prerequisite { name: name.into(), found, fix: fix.into() };
+    let setup = distribution::advice(arch);
     let tool = |tool: &Tool| {
         let found = tool.find().map(|path| path.display().to_string());
-        item(tool.name, found, &format!("install the package {}", tool.package))
+        item(tool.name, found, &format!("{setup}, or install the package {}", tool.package))
     };
-    let download = APT_GET.find().and(DPKG_DEB.find()).map(|_| "downloaded with apt on first use".to_owned());
+    let installed = simuboost_setup::guest_files(arch).map(|files| format!("in {}", files.display()));
+    let apt = APT_GET.find().and(DPKG_DEB.find());
+    let download = installed.or(apt.map(|_| "downloaded with apt on first use".to_owned()));
     let cache = Cache::location().ok();
     let kernel = cache.as_ref().and_then(|cache| release_in(&cache.join(distribution_entry(arch))));
     let cached_busybox = cache.as_ref().map(|cache| cache.join(Cache::name_for(BUSYBOX.name, arch)).join(BUSYBOX.name));
@@ -34,8 +37,8 @@ pub fn prerequisites(arch: Arch) -> Vec<Prerequisite> {
         existing.is_dir() && rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).is_ok()
     });
     vec![
-        item("guest kernel", kernel.or(download.clone()), "pass --kernel, with virtio_pci, virtio_blk and ext4"),
-        item(BUSYBOX.name, busybox.or(download), &format!("install the package {}", BUSYBOX.package)),
+        item("guest kernel", kernel.or(download.clone()), &format!("{setup}, or pass --kernel")),
+        item(BUSYBOX.name, busybox.or(download), &format!("{setup}, or install the package {}", BUSYBOX.package)),
         tool(&MKE2FS),
         tool(&DEBUGFS),
         item(

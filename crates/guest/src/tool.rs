@@ -23,7 +23,7 @@ pub struct Tool {
 
 impl Tool {
     pub fn find(&self) -> Option<PathBuf> {
-        search_path(Path::new(self.name))
+        search_path(Path::new(self.name)).or_else(|| simuboost_setup::program(self.name))
     }
 
     pub fn require(&self) -> Result<PathBuf> {

@@ -54,7 +54,10 @@ use std::io;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The program is missing, or is no QEMU that can be used.
-    #[error("cannot use QEMU {program:?}: {problem}; install {package} 7.2 or later, or name one with --qemu")]
+    #[error(
+        "cannot use QEMU {program:?}: {problem}; install {package} 7.2 or later, or name one with --qemu; \
+         `simuboost doctor` gives the command for this machine"
+    )]
     Program {
         /// As the user named it.
         program: std::path::PathBuf,

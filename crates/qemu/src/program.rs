@@ -74,9 +74,10 @@ pub struct Program {
 }
 
 impl Program {
-    /// Asks `path`, or the usual QEMU for `arch`, for its version.
+    /// Asks `path` for its version. The default is the QEMU that `simuboost setup` installed, or else that on `PATH`.
     pub fn find(path: Option<&Path>, arch: Arch) -> Result<Self, Error> {
-        let path = path.unwrap_or(Path::new(arch.program())).to_owned();
+        let path = path.map(Into::into).or_else(|| simuboost_setup::program(arch.program()));
+        let path = path.unwrap_or_else(|| arch.program().into());
         let unusable =
             |problem: String| Error::Program { program: path.clone(), problem, package: arch.board().package };
         if let Some(other) = Arch::ALL.into_iter().find(|&other| other != arch && path.ends_with(other.program())) {

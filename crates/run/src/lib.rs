@@ -163,6 +163,11 @@ impl Run {
         &self.dir
     }
 
+    /// Whether its file system is known to have no locks.
+    pub fn lacks_locks(&self) -> bool {
+        simuboost_store::lacks_locks(&self.dir.join(DESCRIPTION_FILE))
+    }
+
     /// Whether it has a replay log.
     pub fn is_exact(&self) -> bool {
         self.description.machine.is_exact()

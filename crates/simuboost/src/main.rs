@@ -69,6 +69,8 @@ enum Verb {
     Plan(commands::plan::Args),
     /// Say what this machine can do, and how to fix what it cannot
     Doctor(commands::doctor::Args),
+    /// Install a QEMU, a kernel and busybox for this user, without root
+    Setup(commands::setup::Args),
     /// Copy a run between directories and S3 stores, sending only what is missing
     Copy(commands::copy::Args),
     /// Write man pages, and completions for bash, zsh and fish
@@ -130,6 +132,7 @@ fn run(verb: Verb, output: Output) -> anyhow::Result<Status> {
         Verb::Report(args) => commands::report::run(args, output),
         Verb::Plan(args) => commands::plan::run(&args, output),
         Verb::Doctor(args) => commands::doctor::run(&args, output),
+        Verb::Setup(args) => commands::setup::run(args, output),
         Verb::Copy(args) => commands::copy::run(args, output),
         Verb::Manual(args) => commands::manual::run(&args, Cli::command(), output),
         Verb::Node(args) => commands::node::run(args, output),

@@ -40,7 +40,7 @@ pub use base::BaseImage;
 pub use checkpoint::Checkpoint;
 pub use error::Error;
 pub use lease::{Hold, Lease};
-pub use lock::PruneBarrier;
+pub use lock::{PruneBarrier, lacks_locks, means_no_locks, open_to_lock};
 pub use manifest::{Manifest, Savings};
 pub use part::Part;
 pub use prune::Pruner;

@@ -10,6 +10,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
+
 use crate::directory::{Directory, create_private, open_regular, open_regular_with, remove};
 use crate::live::Records;
 use crate::{Error, Result};
@@ -21,6 +23,8 @@ const DRAFT: &str = "draft.lock";
 /// How long a prune or repair waits for another.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
+const NO_LOCKS: &str = "its file system has no locks, without which a prune or repair could remove what is in use; \
+                        `simuboost copy` the run to a local disk, or have Lustre mounted with -o flock";
 
 pub(crate) fn wait(lock: impl Fn() -> io::Result<()>) -> io::Result<()> {
     loop {
@@ -31,8 +35,19 @@ pub(crate) fn wait(lock: impl Fn() -> io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// NFS grants exclusive locks only on files that are open for writing.
-fn open_to_lock(path: &Path) -> Result<File> {
+/// Whether a lock failed because its file system has none, as Lustre without `-o flock` and NFS without its lock daemon.
+pub fn means_no_locks(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOSYS | Errno::NOLCK | Errno::OPNOTSUPP))
+}
+
+/// Whether the file system that holds this file is known to have no locks.
+pub fn lacks_locks(path: &Path) -> bool {
+    let attempt = open_regular(path).map(|(file, _)| file.try_lock_shared());
+    matches!(attempt, Ok(Err(TryLockError::Error(cause))) if means_no_locks(&cause))
+}
+
+/// Opens a file for an exclusive lock, which NFS grants only on files that are open for writing.
+pub fn open_to_lock(path: &Path) -> Result<File> {
     let opened = open_regular_with(OpenOptions::new().read(true).write(true), path).or_else(|_| open_regular(path));
     opened.map(|(file, _)| file)
 }
@@ -46,6 +61,9 @@ pub(crate) fn try_lock(path: &Path, timeout: Duration) -> Result<Option<File>> {
             Ok(()) => return Ok(Some(file)),
             Err(TryLockError::WouldBlock) if Instant::now() >= deadline => return Ok(None),
             Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
+            Err(TryLockError::Error(cause)) if means_no_locks(&cause) => {
+                return Err(Error::io("lock", path)(io::Error::new(ErrorKind::Unsupported, NO_LOCKS)));
+            }
             Err(TryLockError::Error(cause)) => return Err(Error::io("lock", path)(cause)),
         }
     }

@@ -26,7 +26,7 @@ pub fn usage(problem: impl std::fmt::Display) -> Error {
 
 #[derive(clap::Args)]
 pub struct QemuArg {
-    /// The QEMU to use [default: qemu-system-ARCH]
+    /// The QEMU to use [default: that of `simuboost setup`, or else qemu-system-ARCH]
     #[arg(long, value_name = "PROGRAM", display_order = 90)]
     pub qemu: Option<PathBuf>,
 }

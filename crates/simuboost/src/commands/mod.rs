@@ -20,6 +20,7 @@ pub mod report;
 pub mod restore;
 pub mod run;
 pub mod search;
+pub mod setup;
 pub mod simpoints;
 pub mod simulate;
 pub mod trace;
