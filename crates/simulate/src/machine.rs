@@ -143,6 +143,9 @@ fn open_results(run: &Run, options: &SimulateOptions, local: &LocalExecutors, co
         sampling: local.method.sampling().cloned(),
     };
     let may_resume = !options.fresh && options.pieces != Pieces::Serial;
+    if may_resume && run.lacks_locks() {
+        context.note("the run's file system has no locks, so an unfinished simulation starts anew instead of resuming");
+    }
     match may_resume.then(|| ResultsDir::resume(run, &request)).flatten() {
         Some(results) => {
             context.note(format!("resuming the simulation in {:?}", results.path));

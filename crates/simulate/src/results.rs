@@ -68,7 +68,8 @@ impl ResultsDir {
             if read::<Value>(&path.join(REQUEST))? != request {
                 return None;
             }
-            let lock = File::open(path.join(REQUEST)).ok().filter(|file| file.try_lock().is_ok())?;
+            let lock =
+                simuboost_store::open_to_lock(&path.join(REQUEST)).ok().filter(|file| file.try_lock().is_ok())?;
             let is_complete = read::<Simulation>(&path.join(SIMULATION)).is_some_and(|ended| ended.complete);
             (!is_complete).then_some(Self { path, lifetime: Lifetime::Kept { _lock: lock } })
         })

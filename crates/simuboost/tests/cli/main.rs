@@ -15,6 +15,7 @@ mod exports;
 mod failures;
 mod full_disk;
 mod host_view;
+mod hosts;
 mod keeping;
 mod manual;
 mod named;
