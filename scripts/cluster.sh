@@ -138,13 +138,13 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
 SlurmdParameters=config_overrides
 ReturnToService=2
 BatchStartTimeout=3
 MailProg=/bin/true
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
-NodeName=n[1-$NODES] CPUs=$CPUS RealMemory=16000
+NodeName=n[1-$NODES] CPUs=$CPUS RealMemory=16000 MemSpecLimit=1000
 PartitionName=main Nodes=ALL Default=YES State=UP
 PartitionName=other Nodes=ALL State=UP
 CONF

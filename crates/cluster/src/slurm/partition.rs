@@ -3,7 +3,7 @@
 use super::commands;
 use crate::error::ClusterError;
 use simuboost_run::worker_bytes;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::process::Command;
 
@@ -30,17 +30,22 @@ pub(super) struct Partition {
 impl Partition {
     pub fn find(name: Option<&str>) -> io::Result<Self> {
         let table =
-            commands::run(Command::new("sinfo").args(["--noheader", "--all", "--Node", "--format=%P|%c|%m"]), &[])?;
-        Self::parse(&table, name.map(str::to_owned).or_else(|| std::env::var("SBATCH_PARTITION").ok()).as_deref())
+            commands::run(Command::new("sinfo").args(["--noheader", "--all", "--Node", "--format=%P|%c|%m|%N"]), &[])?;
+        // A site may keep scontrol from its users. Jobs then ask for too much only if they need a whole node.
+        let details = commands::run(Command::new("scontrol").args(["--oneliner", "show", "nodes"]), &[]);
+        let wanted = name.map(str::to_owned).or_else(|| std::env::var("SBATCH_PARTITION").ok());
+        Self::parse(&table, &details.unwrap_or_default(), wanted.as_deref())
     }
 
-    fn parse(table: &str, wanted: Option<&str>) -> io::Result<Self> {
+    fn parse(table: &str, details: &str, wanted: Option<&str>) -> io::Result<Self> {
+        let reserved = values_by_node(details, "MemSpecLimit=");
+        let usable = values_by_node(details, "CPUEfctv=");
         let node = |line| match str::split(line, '|').map(str::trim).collect::<Vec<_>>()[..] {
-            [name, processors, memory] => Some((
-                name,
-                processors.trim_end_matches('+').parse::<u32>().ok()?,
-                memory.trim_end_matches('+').parse::<u64>().ok()?,
-            )),
+            [partition, processors, memory, node] => {
+                let processors = usable.get(node).copied().or(processors.trim_end_matches('+').parse().ok())?;
+                let memory = memory.trim_end_matches('+').parse::<u64>().ok()?;
+                Some((partition, processors, memory.saturating_sub(reserved.get(node).map_or(0, |&it| it.into()))))
+            }
             _ => None,
         };
         let all: Vec<_> = table.lines().filter_map(node).collect();
@@ -93,15 +98,32 @@ impl Partition {
     }
 }
 
+/// The number after `key` for each node in the output of `scontrol` that has one. It tells what a site sets aside.
+fn values_by_node<'a>(details: &'a str, key: &str) -> HashMap<&'a str, u32> {
+    let entry = |line: &'a str| {
+        let field = |key| line.split(' ').find_map(|word| word.strip_prefix(key));
+        Some((field("NodeName=")?, field(key)?.parse().ok()?))
+    };
+    details.lines().filter_map(entry).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const TABLE: &str = "main*|64|128000\nmain*|48|96000\nsmall|4|1\nsmall|4|1\n";
+    const TABLE: &str = "main*|64|128000|a\nmain*|48|96000|b\nsmall|4|1|c\nsmall|4|1|d\n";
+
+    #[test]
+    fn what_a_site_sets_aside_is_not_asked_for() {
+        let details =
+            "NodeName=a CPUEfctv=40 CPUTot=64\nNodeName=b CPUEfctv=48 CPUTot=48 MemSpecLimit=6000 State=IDLE\n";
+        let expected = Partition { nodes: 2, processors: 40, mebibytes: Some(90_000) };
+        assert_eq!(Partition::parse(TABLE, details, None).unwrap(), expected);
+    }
 
     #[test]
     fn jobs_fit_the_smallest_node() {
-        let main = Partition::parse(TABLE, None).unwrap();
+        let main = Partition::parse(TABLE, "", None).unwrap();
         assert_eq!(main.default_workers(None), 32);
         let workers = |sizes: Vec<JobSize>| sizes.iter().map(|size| size.workers).collect::<Vec<_>>();
         assert_eq!(
@@ -111,11 +133,11 @@ mod tests {
         assert_eq!(workers(main.job_sizes(5, None, 40 << 30, 1 << 30)), [2, 2, 1]);
         assert_eq!(workers(main.job_sizes(2, Some(6), 1 << 30, 1 << 30)), [1, 1]);
 
-        let small = Partition::parse(TABLE, Some("small")).unwrap();
+        let small = Partition::parse(TABLE, "", Some("small")).unwrap();
         assert_eq!(
             small.job_sizes(small.default_workers(None), None, 1 << 30, 0),
             [JobSize { workers: 4, mebibytes: None }; 2]
         );
-        assert!(Partition::parse(TABLE, Some("gpu")).unwrap_err().to_string().ends_with("main, small"));
+        assert!(Partition::parse(TABLE, "", Some("gpu")).unwrap_err().to_string().ends_with("main, small"));
     }
 }

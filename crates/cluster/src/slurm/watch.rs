@@ -1,4 +1,6 @@
 //! Follows the jobs of a simulation: says why they wait, replaces those that Slurm ended, and gives up when none is left.
+//!
+//! A site may limit how many jobs a user has. Those that Slurm refuses are tried again while the others work.
 
 use super::commands::{self, JobState};
 use super::job_directory::JobDirectory;
@@ -23,6 +25,7 @@ pub(super) struct JobWatcher {
     queue: Arc<WorkQueue>,
     context: Context,
     active: Vec<(String, JobSize)>,
+    refused: Vec<JobSize>,
     /// How the jobs that are no longer active have ended.
     endings: Vec<String>,
     replacements_left: u32,
@@ -31,11 +34,51 @@ pub(super) struct JobWatcher {
 
 impl JobWatcher {
     pub fn new(job_dir: Arc<JobDirectory>, queue: Arc<WorkQueue>, context: Context) -> Self {
-        let replacements_left = UNPRODUCTIVE_REPLACEMENTS;
-        Self { job_dir, queue, context, active: vec![], endings: vec![], replacements_left, last_note: String::new() }
+        Self {
+            job_dir,
+            queue,
+            context,
+            active: Vec::new(),
+            refused: Vec::new(),
+            endings: Vec::new(),
+            replacements_left: UNPRODUCTIVE_REPLACEMENTS,
+            last_note: String::new(),
+        }
     }
 
-    pub fn submit(&mut self, size: JobSize) -> io::Result<String> {
+    /// Submits jobs until Slurm refuses one. It fails only if that is the first.
+    pub fn submit_all(&mut self, sizes: &[JobSize]) -> io::Result<()> {
+        let outcome = sizes.iter().try_for_each(|&size| self.submit(size).map(drop));
+        self.refused = sizes[self.active.len()..].to_vec();
+        if self.active.is_empty() {
+            return outcome;
+        }
+        let workers: u32 = self.active.iter().map(|(_, size)| size.workers).sum();
+        let ids: Vec<_> = self.active.iter().map(|(id, _)| id.as_str()).collect();
+        self.context.note(format!(
+            "submitted {workers} workers to Slurm as {}: job {}",
+            self.job_dir.name,
+            ids.join(", ")
+        ));
+        if let Err(error) = outcome {
+            let count = self.refused.len();
+            self.context
+                .note(format!("Slurm refused {count} of {} jobs, which are tried again later: {error}", sizes.len()));
+        }
+        Ok(())
+    }
+
+    fn submit_refused(&mut self) {
+        while let Some(&size) = self.refused.last() {
+            match self.submit(size) {
+                Ok(id) => self.context.note(format!("Slurm has now accepted job {id}")),
+                Err(error) => return tracing::debug!(%error, "Slurm still refuses a job"),
+            }
+            self.refused.pop();
+        }
+    }
+
+    fn submit(&mut self, size: JobSize) -> io::Result<String> {
         let id = self.job_dir.submit(size)?;
         self.active.push((id.clone(), size));
         Ok(id)
@@ -61,6 +104,7 @@ impl JobWatcher {
                 Ok(_) => {}
                 Err(error) => self.note_if_new(error.to_string()),
             }
+            self.submit_refused();
             if self.active.is_empty() && self.queue.nodes_alive() == 0 {
                 return self.queue.fail(format!("no Slurm job is left to simulate:\n  {}", self.endings.join("\n  ")));
             }
@@ -104,7 +148,10 @@ impl JobWatcher {
             self.replacements_left -= u32::from(!was_productive);
             ending += &match self.submit(size) {
                 Ok(new) => format!(", and job {new} takes its place"),
-                Err(error) => format!(", and cannot be replaced: {error}"),
+                Err(error) => {
+                    self.refused.push(size);
+                    format!(", and cannot be replaced now: {error}")
+                }
             };
         }
         ending += &self.job_dir.explain_end(id, state);

@@ -47,8 +47,7 @@ impl Slurm {
         let (producer, key_file) = Producer::start(run, options, &cluster, sizes.len(), context)?;
         key_file.write(&job_dir.key_file())?;
         let mut watcher = JobWatcher::new(Arc::clone(&job_dir), Arc::clone(producer.queue()), context.clone());
-        let ids = sizes.into_iter().map(|size| watcher.submit(size)).collect::<io::Result<Vec<_>>>()?;
-        context.note(format!("submitted {workers} workers to Slurm as {}: job {}", job_dir.name, ids.join(", ")));
+        watcher.submit_all(&sizes)?;
         let (stop, stopped) = channel();
         let thread = std::thread::Builder::new().name("slurm".into()).spawn(move || watcher.watch(&stopped))?;
         Ok(SlurmWorkers { watcher: Mutex::new(Some((stop, thread))), job_dir, producer })

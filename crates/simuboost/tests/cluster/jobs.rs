@@ -89,3 +89,26 @@ fn a_request_that_cannot_work_says_why_and_leaves_nothing() {
     fails("simulate r --on slurm --jobs 1 --address 127.0.0.1", 1, &["cannot reach the submitting host", "--address"]);
     lab.await_cleanup();
 }
+
+/// A real limit on a user's jobs takes Slurm's accounting database, so a script in front of `sbatch` sets this one.
+#[test]
+fn refused_jobs_are_tried_again_and_reserved_memory_is_not_asked_for() {
+    let lab = needs_cluster!();
+    let sbatch = lab.sh("producer", "mkdir bin; touch limited; command -v sbatch");
+    let script = format!(
+        "#!/bin/sh
+         if [ -e limited ] && squeue -h | grep -q .; then echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1; fi
+         exec {} \"$@\"",
+        sbatch.trim()
+    );
+    std::fs::write(lab.work("bin/sbatch"), script).unwrap();
+    let path = lab.sh("producer", "chmod +x bin/sbatch; echo $PWD/bin:$(dirname $(command -v sinfo)):/usr/bin:/bin");
+    lab.hold(&NODES);
+    let simulation = lab.spawn(&format!("PATH={path} simulate r --on slurm --jobs 3 --node-cache 100G"), &[]);
+    lab.await_message("Slurm refused 2 of 3 jobs");
+    // Each node has 16,000 MiB, and keeps 1,000 from jobs.
+    assert_eq!(lab.sh("producer", "rm limited; squeue -h -o %m | sort -u"), "15000M\n");
+    lab.await_held(&NODES);
+    lab.release(&NODES);
+    lab.assert_local(&simulation.finish().status(0).says(&["QOSMaxSubmit", "has now accepted"]).json());
+}

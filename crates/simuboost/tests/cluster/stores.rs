@@ -77,6 +77,25 @@ fn a_run_comes_back_from_s3_unchanged() {
 }
 
 #[test]
+fn keys_that_the_server_refuses_are_renewed() {
+    let lab = needs_cluster!();
+    if !lab.has_s3() {
+        return;
+    }
+    lab.sh(
+        "producer",
+        r#"keys() { printf '{"Version": 1, "AccessKeyId": "%s", "SecretAccessKey": "%s"}' $1 "$AWS_SECRET_ACCESS_KEY"; }
+           keys expired >keys; keys "$AWS_ACCESS_KEY_ID" >renewed
+           printf '[default]\ncredential_process = cat keys; cp renewed keys\n' >config"#,
+    );
+    let copy = lab.simuboost("AWS_ACCESS_KEY_ID= AWS_CONFIG_FILE=config copy -v r s3://runs/renewed", &[]);
+    copy.status(0).says(&["renewing the S3 keys"]);
+    assert_eq!(lab.json("copy r s3://runs/renewed", &[])["files"], 0);
+    let expired = lab.simuboost("AWS_ACCESS_KEY_ID=expired copy r s3://runs/renewed", &[]);
+    expired.status(1).says(&["InvalidAccessKeyId", "credential_process"]);
+}
+
+#[test]
 fn a_store_that_stands_still_does_not_stall_the_recorder_or_lose_to_retention() {
     let lab = needs_cluster!();
     if !lab.has_s3() {

@@ -6,13 +6,37 @@ use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 use ureq::http::Uri;
+
+/// The names in JSON are those that a `credential_process` prints.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Keys {
+    #[serde(rename = "AccessKeyId")]
+    pub id: String,
+    #[serde(rename = "SecretAccessKey")]
+    pub secret: String,
+    #[serde(rename = "SessionToken")]
+    pub token: Option<String>,
+}
+
+impl Keys {
+    /// Runs the user's command, which may ask questions on the terminal.
+    fn from_process(command: &str) -> io::Result<Self> {
+        let attempt = || {
+            let output = Command::new("sh").args(["-c", command]).stderr(Stdio::inherit()).output()?;
+            if !output.status.success() {
+                return Err(io::Error::other(output.status.to_string()));
+            }
+            serde_json::from_slice(&output.stdout).map_err(|_| io::Error::other("it printed no keys in JSON"))
+        };
+        attempt().map_err(cannot(format!("get S3 keys from the credential_process {command:?}")))
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Account {
-    pub key_id: String,
-    pub secret: String,
-    pub token: Option<String>,
+    pub keys: Keys,
     pub region: String,
     /// The server's URL, or `None` for Amazon's.
     pub endpoint: Option<String>,
@@ -43,8 +67,10 @@ impl Account {
         let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
         let from_file = |name: &str| settings.get(&name.to_lowercase()).cloned();
         let credentials = if variable(names[0]).is_some() { names.map(variable) } else { names.map(from_file) };
-        let [Some(key_id), Some(secret), token] = credentials else {
-            return Err(ClusterError::NoCredentials { profile }.into());
+        let keys = match (credentials, settings.get("credential_process")) {
+            ([Some(id), Some(secret), token], _) => Keys { id, secret, token },
+            (_, Some(command)) => Keys::from_process(command)?,
+            _ => return Err(ClusterError::NoCredentials { profile }.into()),
         };
         let endpoint = setting(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url");
         let is_url = |uri: Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none();
@@ -55,7 +81,7 @@ impl Account {
             |path: String| std::fs::read_to_string(&path).map_err(cannot(format!("read the CA bundle {path:?}")));
         let authorities = setting(&["AWS_CA_BUNDLE"], "ca_bundle").map(read).transpose()?;
         let region = setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region").unwrap_or_else(|| "us-east-1".into());
-        Ok(Self { key_id, secret, token, region, endpoint, authorities })
+        Ok(Self { keys, region, endpoint, authorities })
     }
 
     /// Whether requests leave this host in the clear.
@@ -101,12 +127,12 @@ mod tests {
         };
         assert!(find(&[]).err().unwrap().to_string().contains("no S3 credentials"));
         let lab = find(&[("AWS_PROFILE", "lab")]).unwrap();
-        assert_eq!([&lab.key_id, &lab.secret, &lab.region], ["B", "s=/+", "north"]);
-        assert!(lab.token.is_some() && !lab.is_exposed());
+        assert_eq!([&lab.keys.id, &lab.keys.secret, &lab.region], ["B", "s=/+", "north"]);
+        assert!(lab.keys.token.is_some() && !lab.is_exposed());
         let keys = [("AWS_PROFILE", "lab"), ("AWS_ACCESS_KEY_ID", "C"), ("AWS_SECRET_ACCESS_KEY", "c")];
         let with_endpoint = |url| find(&[&keys[..], &[("AWS_ENDPOINT_URL", url)]].concat());
         let own = with_endpoint("http://store.invalid").unwrap();
-        assert!(own.key_id == "C" && own.token.is_none() && own.is_exposed());
+        assert!(own.keys.id == "C" && own.keys.token.is_none() && own.is_exposed());
         assert!(with_endpoint("store.invalid:9000").is_err());
     }
 }

@@ -1,14 +1,15 @@
 //! Signed HTTP requests to one bucket. A request is repeated if its failure may be temporary.
 
-use super::Account;
+use super::account::{Account, Keys};
 use crate::error::ClusterError;
+use crate::threads::lock;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 use rusty_s3::{Method, UrlStyle};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use ureq::http::{self, StatusCode};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
@@ -19,7 +20,14 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 /// As long as S3 lets the clocks of client and server differ.
 const SIGNATURE_SECONDS: u64 = 15 * 60;
+/// What servers say to temporary keys that have expired.
+const EXPIRED_KEYS: [&str; 4] = ["ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidAccessKeyId"];
+/// What they say with status 400 to an upload that was slow, or damaged on its way.
+const FAILED_UPLOADS: [&str; 3] = ["RequestTimeout", "IncompleteBody", "BadDigest"];
 const MAX_DOCUMENT_BYTES: u64 = 16 << 20;
+
+const RENEWAL: &str =
+    "keys that expire are renewed from ~/.aws/credentials or a credential_process, not from variables";
 
 pub(super) struct Request<'a> {
     pub method: Method,
@@ -44,12 +52,15 @@ pub(super) struct Response {
 
 enum Failure {
     Temporary(io::Error),
+    /// It is temporary if the user has other keys by now.
+    KeysRefused(io::Error),
     Permanent(io::Error),
 }
 
 pub(super) struct Client {
     agent: ureq::Agent,
-    account: Account,
+    region: String,
+    keys: Mutex<Keys>,
     bucket: rusty_s3::Bucket,
 }
 
@@ -77,7 +88,8 @@ impl Client {
             .timeout_per_write(Some(SILENCE_LIMIT));
         Ok(Self {
             agent: config.build().new_agent(),
-            account: account.clone(),
+            region: account.region.clone(),
+            keys: Mutex::new(account.keys.clone()),
             bucket: bucket.map_err(io::Error::other)?,
         })
     }
@@ -94,9 +106,12 @@ impl Client {
         let mut tries = 0;
         loop {
             tries += 1;
-            let response = self.exchange(request, &headers).map_err(Failure::Temporary);
+            let keys = lock(&self.keys).clone();
+            let response = self.exchange(request, &headers, &keys).map_err(Failure::Temporary);
             match response.and_then(|response| self.interpret(request, response)) {
                 Ok(response) => return Ok(response),
+                Err(Failure::KeysRefused(_)) if tries < TRIES && self.renew(&keys) => {}
+                Err(Failure::KeysRefused(error)) => return Err(io::Error::other(format!("{error}; {RENEWAL}"))),
                 Err(Failure::Permanent(error)) => return Err(error),
                 Err(Failure::Temporary(error)) if tries == TRIES => {
                     return Err(io::Error::other(format!("{error} (from {})", self.bucket.base_url().authority())));
@@ -109,20 +124,34 @@ impl Client {
         }
     }
 
+    /// Looks for keys other than the `refused` ones, and says whether there are any. Another thread may have found them.
+    fn renew(&self, refused: &Keys) -> bool {
+        let mut keys = lock(&self.keys);
+        if *keys == *refused {
+            tracing::debug!("renewing the S3 keys");
+            match Account::of_user() {
+                Ok(account) => *keys = account.keys,
+                Err(error) => tracing::debug!(%error, "cannot renew the S3 keys"),
+            }
+        }
+        *keys != *refused
+    }
+
     fn exchange(
         &self,
         request: &Request<'_>,
         headers: &BTreeMap<&str, String>,
+        keys: &Keys,
     ) -> io::Result<http::Response<ureq::Body>> {
         let sorted_query: BTreeMap<_, _> = request.query.iter().copied().collect();
         let url = rusty_s3::signing::sign(
             &jiff::Timestamp::now(),
             request.method,
             self.bucket.object_url(request.key),
-            &self.account.key_id,
-            &self.account.secret,
-            self.account.token.as_deref(),
-            &self.account.region,
+            &keys.id,
+            &keys.secret,
+            keys.token.as_deref(),
+            &self.region,
             SIGNATURE_SECONDS,
             sorted_query.iter().map(|(&name, &value)| (name, value)),
             headers.iter().map(|(&name, value)| (name, value.as_str())),
@@ -142,7 +171,7 @@ impl Client {
         let status = response.status();
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let etag = header("etag").unwrap_or_default();
-        let other_region = header("x-amz-bucket-region").filter(|region| *region != self.account.region);
+        let other_region = header("x-amz-bucket-region").filter(|region| *region != self.region);
         let range = request.range.as_ref().filter(|_| status.is_success());
         if range.is_some_and(|range| range.start > 0) && status != StatusCode::PARTIAL_CONTENT {
             return Err(Failure::Permanent(io::Error::other("the server does not serve parts of objects")));
@@ -153,10 +182,15 @@ impl Client {
         response.body_mut().as_reader().take(limit + 1).read_to_end(&mut body).map_err(Failure::Temporary)?;
         body.truncate(crate::to_usize(limit));
         // A server that completes an upload says 200 before it knows the outcome.
-        let failed_late = request.method == Method::Post && !xml_values(&body, "Code").is_empty();
-        let may_pass = status.is_server_error() || failed_late || matches!(status.as_u16(), 408 | 429);
+        let may_have_failed = !status.is_success() || request.method == Method::Post;
+        let code = if may_have_failed { xml_values(&body, "Code").pop() } else { None };
+        let says = |codes: &[&str]| code.as_deref().is_some_and(|code| codes.contains(&code));
+        let failed_late = request.method == Method::Post && code.is_some();
+        let is_busy = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+        let may_pass = is_busy || failed_late || says(&FAILED_UPLOADS);
         match status {
             StatusCode::RANGE_NOT_SATISFIABLE => Ok(Response { etag, body: Vec::new() }),
+            _ if says(&EXPIRED_KEYS) => Err(Failure::KeysRefused(refusal(status, &body, other_region))),
             _ if may_pass => Err(Failure::Temporary(refusal(status, &body, other_region))),
             _ if status.is_success() => Ok(Response { etag, body }),
             _ => Err(Failure::Permanent(refusal(status, &body, other_region))),
@@ -190,4 +224,33 @@ fn authorities(account: &Account) -> Vec<Certificate<'static>> {
     };
     let certificate = |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
     ureq::tls::parse_pem(pem.as_bytes()).filter_map(certificate).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    /// MinIO cannot be made to time an upload out, so this server gives Amazon's answer to one.
+    #[test]
+    fn an_upload_that_timed_out_is_repeated() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let keys = Keys { id: "id".into(), secret: "secret".into(), token: None };
+        let endpoint = Some(format!("http://{}", server.local_addr().unwrap()));
+        let client =
+            Client::new(&Account { keys, region: "north".into(), endpoint, authorities: None }, "runs").unwrap();
+        let answers = [("400 Bad Request", "<Error><Code>RequestTimeout</Code></Error>"), ("200 OK", "stored")];
+        std::thread::spawn(move || {
+            for (status, body) in answers {
+                let (mut stream, _) = server.accept().unwrap();
+                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap() == "content").unwrap().unwrap();
+                let length = body.len();
+                write!(stream, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}")
+                    .unwrap();
+            }
+        });
+        let upload = Request { body: Some(b"content\n"), ..Request::new(Method::Put, "key") };
+        assert_eq!(client.send(&upload).unwrap().body, b"stored");
+    }
 }
