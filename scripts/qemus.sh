@@ -6,6 +6,7 @@
 # with _AARCH64 or _RISCV64 at its end for those architectures.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/debian-suite.sh
 
 readonly ARCH=${1:-x86_64}
 case $ARCH in
@@ -22,29 +23,11 @@ readonly BACKPORT=$PWD/.cache/qemu-backport$suffix
 OVERRIDE=SIMUBOOST_TEST_QEMUS$(tr -- '-[:lower:]' '_[:upper:]' <<<"$suffix")
 readonly OVERRIDE
 
-# The first of the machine's sources that serves Debian 12 itself.
-mirror() {
-    # shellcheck disable=SC2016 # apt expands these.
-    apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)' |
-        awk '($1 == "bookworm" || $1 == "oldstable") && $2 == "main" {
-                 if (!any) any = $3
-                 if (!debian && $3 ~ /\/debian\/?$/) debian = $3
-             }
-             END { print debian ? debian : any }'
-}
-
 unpack_backport() {
     local state=$BACKPORT/apt package
     rm -rf "$BACKPORT"
-    mkdir -p "$state"/{lists/partial,cache,sources.d}
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(mirror) bookworm-backports main" \
-        >"$state/sources.list"
-    printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$state/apt.conf"
-    local apt=(apt-get -qq -c "$state/apt.conf" -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache"
-        -o "Dir::Etc::SourceList=$state/sources.list" -o "Dir::Etc::SourceParts=$state/sources.d"
-        -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" --error-on=any update
-    (cd "$state" && "${apt[@]}" download "${packages[@]/%//bookworm-backports}")
+    open_suite deb bookworm-backports "$state"
+    (cd "$state" && apt-get "${SUITE_OPTIONS[@]}" download "${packages[@]/%//bookworm-backports}")
     for package in "$state"/*.deb; do
         dpkg -x "$package" "$BACKPORT"
     done

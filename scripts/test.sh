@@ -8,11 +8,11 @@ cd "$(dirname "$0")/.."
 
 # The tiers, as nextest's filter expressions. The long tier is whatever the quick one leaves, so no test is in neither.
 readonly SLOW_BINARIES='binary_id(/^simuboost::(architectures|cluster|live)$/)'
-readonly SLOW_MODULES='test(/^(cached_boot|disk_guests|effects|events|exports|failures|manual|packages|versions|released::runs)::/)'
+readonly SLOW_MODULES='test(/^(cached_boot|disk_guests|effects|events|exports|failures|hosts|manual|packages|versions|released::runs)::/)'
 readonly SLOW_TESTS='test(/(^|::)nested::|^keeping::kills_|^exactness::(a_guest_|freed_)|^host_view::a_guest_with/)'
 readonly SLOW="$SLOW_BINARIES | (binary_id(simuboost::cli) & $SLOW_MODULES) | $SLOW_TESTS"
 # A few tests from the slow binaries and modules, so that the quick tier also interrupts, restores and runs a group.
-readonly QUICK_ANYWAY='test(/^(failures::ctrl_c|manual::every_page|restore::every_checkpoint|groups::the_usual_verbs)/)'
+readonly QUICK_ANYWAY='test(/^(failures::ctrl_c|manual::every_|restore::every_checkpoint|groups::the_usual_verbs)/)'
 readonly QUICK="(not ($SLOW) | $QUICK_ANYWAY)"
 readonly ON_CLUSTER='(binary_id(simuboost::cluster) - test(/^copies::/))'
 # The quick tier gives these tests the first QEMU, and the long tier gives them the others.
@@ -50,7 +50,7 @@ quick_tier() {
     build_tests
 
     step cargo fmt --all --check
-    step shellcheck .ci/run scripts/*.sh crates/guest/init/*.sh
+    step shellcheck --external-sources .ci/run scripts/*.sh crates/guest/init/*.sh
     mapfile -t python < <(find bench crates examples scripts -name '*.py')
     step ruff check "${python[@]}"
     step ruff format --check "${python[@]}"

@@ -10,6 +10,8 @@ mod fingerprint;
 mod image;
 mod nbd;
 mod overlay;
+mod qcow2;
+mod qcow2_header;
 mod qcow2_writer;
 mod scratch;
 

@@ -55,14 +55,16 @@ fn a_qcow2_image_cannot_claim_more_than_its_tables_cover() {
     assert!(Image::open(image.path(), None).err().unwrap().to_string().contains("tables are too small"));
 }
 
-/// Found by fuzzing: the qcow2 reader panicked.
 #[test]
-fn a_qcow2_feature_name_cannot_be_cut_short() {
+fn a_qcow2_image_that_is_cut_short_does_not_read_as_zeros() {
     let image = NamedTempFile::new().unwrap();
-    Qcow2Writer::create(image.reopen().unwrap(), 1 << 20).and_then(Qcow2Writer::finish).unwrap();
-    let table = fs::read(&image).unwrap().windows(4).position(|kind| kind == b"\x68\x03\xf8\x57").unwrap();
-    image.as_file().write_all_at(&1_u32.to_be_bytes(), table as u64 + 4).unwrap();
-    assert!(Image::open(image.path(), None).err().unwrap().to_string().contains("feature names"));
+    let writer = Qcow2Writer::create(image.reopen().unwrap(), 1 << 20).unwrap();
+    writer.write_at(0, &[1; 4096]).and_then(|()| writer.write_at(1 << 19, &[2; 4096])).unwrap();
+    writer.finish().unwrap();
+    let data = fs::read(&image).unwrap().windows(4096).position(|bytes| bytes == [2; 4096]).unwrap();
+    image.as_file().set_len(data as u64).unwrap();
+    let error = Image::open(image.path(), None).unwrap().read_at(1 << 19, &mut [0; 512]).unwrap_err();
+    assert!(error.to_string().contains("cut short"), "{error}");
 }
 
 fn extreme(random: &mut Rng) -> u64 {

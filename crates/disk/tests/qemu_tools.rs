@@ -96,7 +96,7 @@ fn a_failing_base_ends_the_server_with_its_error() {
 }
 
 #[test]
-fn a_compressed_qcow2_chain_reads_as_qemu_reads_it() {
+fn each_kind_of_qcow2_image_reads_as_qemu_reads_it() {
     let Some(directory) = workspace() else { return };
     let directory = directory.path();
     qemu_img(directory, "create -f qcow2 -b base -F raw middle");
@@ -105,9 +105,21 @@ fn a_compressed_qcow2_chain_reads_as_qemu_reads_it() {
     assert!(qemu_io(directory, "qcow2", "top", &["write -P 4 1049088 512", "write -P 5 11M 4k"]));
     qemu_img(directory, "convert -O raw top oracle");
     qemu_img(directory, "convert -c -O qcow2 top flat");
+    qemu_img(directory, "convert -c -O qcow2 -o compression_type=zstd,cluster_size=2M top zstd");
+    qemu_img(directory, "create -f qcow2 -o extended_l2=on -b base -F raw subclusters 12M");
+    let writes =
+        ["write -P 3 1M 64k", "write -z 2M 126k", "write -z 2174k 2k", "write -P 4 1049088 512", "write -P 5 11M 4k"];
+    assert!(qemu_io(directory, "qcow2", "subclusters", &writes));
+    // A QEMU that is killed leaves an image with lazy reference counts dirty.
+    qemu_img(directory, "create -f qcow2 -o lazy_refcounts=on -b base -F raw dirty 12M");
+    assert!(!qemu_io(directory, "qcow2", "dirty", &[&writes[..], &["flush", "sigraise 9"]].concat()));
+    assert_eq!(fs::read(directory.join("dirty")).unwrap()[79], 1);
+
     let mut expected = fs::read(directory.join("oracle")).unwrap();
     expected.extend([0; 5000]);
-    for (name, chain) in [("top", &["top", "middle", "base"][..]), ("flat", &["flat"])] {
+    let chains = [&["top", "middle", "base"][..], &["flat"], &["zstd"], &["subclusters", "base"], &["dirty", "base"]];
+    for chain in chains {
+        let name = chain[0];
         let image = Image::open(&directory.join(name), None).unwrap();
         assert_eq!((image.format(), image.size()), (Format::Qcow2, 12 << 20));
         assert_eq!(image.files(), chain.iter().map(|name| directory.join(name)).collect::<Vec<_>>());
@@ -116,6 +128,10 @@ fn a_compressed_qcow2_chain_reads_as_qemu_reads_it() {
             image.read_at(offset, piece).unwrap();
         }
         assert!(actual == expected, "{name}");
+        for extent in image.data_extents().unwrap() {
+            actual[extent.start.try_into().unwrap()..extent.end.try_into().unwrap()].fill(0);
+        }
+        assert!(actual.iter().all(|&byte| byte == 0), "{name} has data outside its extents");
     }
     assert_eq!(Image::open(&directory.join("top"), Some(Format::Raw)).unwrap().files().len(), 1);
 }
@@ -128,8 +144,6 @@ fn unusable_images_are_refused_by_name() {
         ("-f vdi", "VDI"),
         ("-f vpc", "VHD"),
         ("-f qcow2 -o data_file=data", "external file"),
-        ("-f qcow2 -o compression_type=zstd", "compression"),
-        ("-f qcow2 -o extended_l2=on", "extended L2"),
         ("-f qcow2 --object secret,id=s,data=x -o encrypt.format=aes,encrypt.key-secret=s", "ncrypt"),
         ("-f qcow2 -u -F raw -b gone", "gone: No such file"),
         ("-f qcow2 -u -F qcow2 -b ./image", "does not end"),

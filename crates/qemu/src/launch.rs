@@ -173,8 +173,13 @@ impl Launch<'_> {
             &(arch::cpu(*arch, cpu) + self.machine.accelerator.cpu_options(*arch, cpu).as_str()),
         ]);
         command.args(["-accel", self.accelerator().option(), "-smp", &self.machine.cpus.to_string()]);
-        command.args(["-rtc", "clock=vm", "-action", "shutdown=pause,reboot=shutdown"]);
+        let reboot = if self.machine.reboots { "reset" } else { "shutdown" };
+        command.args(["-rtc", "clock=vm", "-action", &format!("shutdown=pause,reboot={reboot}")]);
         command.args(arch.board().arguments);
+        if self.machine.reboots {
+            // A reset writes QEMU's device tree to RAM again, so that has to be the same as in a replay.
+            command.args(arch.board().replay_arguments);
+        }
 
         let base = format!("driver=nbd,server.type=fd,server.str={},if=none,id=base", files.number(&self.disk)?);
         let logged = self.accelerator() == Accelerator::Logging;

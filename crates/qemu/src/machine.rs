@@ -78,6 +78,9 @@ pub struct Machine {
     /// Whether it has a display.
     #[serde(default)]
     pub vga: bool,
+    /// Whether it reboots when the guest asks for that. Otherwise the recording ends there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reboots: bool,
     /// Its network cards.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cards: Vec<Mac>,
@@ -106,6 +109,7 @@ impl Machine {
             disk_bus: DiskBus::default(),
             firmware: Firmware::default(),
             vga: false,
+            reboots: false,
             cards: Vec::new(),
         }
     }
@@ -154,6 +158,9 @@ impl Machine {
             && (self.vga || self.firmware != Firmware::Bios || self.disk_bus != DiskBus::Virtio)
         {
             return refuse(format!("--vga, --firmware and --disk-bus are for PCs, and the guest is {}", self.arch));
+        }
+        if self.reboots && self.is_exact() && self.arch == Arch::Riscv64 {
+            return refuse("QEMU does not replay the reboot of a RISC-V guest; use --mode fast with --reboots".into());
         }
         let plain = self.cpu.chars().all(|c| c.is_ascii_alphanumeric() || "_.,+=-".contains(c));
         if !plain || matches!(self.cpu.as_str(), "" | "help") {

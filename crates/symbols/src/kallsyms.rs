@@ -1,12 +1,13 @@
-//! Finds and unpacks the kernel's own symbol table in RAM (Linux 4.20 to 6.x).
+//! Finds and unpacks the kernel's own symbol table in RAM (Linux 4.20 to 7.x).
 //!
 //! The table is a row of arrays. Up to 6.3 the order is offsets, base, count, names, markers, tokens, token index;
-//! from 6.4 the offsets and the base come last. A name is a string of token numbers. The ten digits are always tokens
-//! of their own, which gives a pattern to search for, and the arrays then confirm each other.
+//! from 6.4 the offsets and the base come last, and from 7.0 there is no base. A name is a string of token numbers.
+//! The ten digits are always tokens of their own, which gives a pattern to search for, and the arrays then confirm
+//! each other.
 
-use crate::Arch;
 use crate::medium::{Medium, string_at, u32_at, u64_at};
 use crate::table::{Entry, Table};
+use crate::{Arch, load_address};
 
 const DIGITS: &[u8] = b"\x000\x001\x002\x003\x004\x005\x006\x007\x008\x009\x00";
 const TOKENS: usize = 256;
@@ -43,8 +44,8 @@ pub(crate) fn tables(arch: Arch, ram: &Medium, split: u64, pc: Option<u64>) -> i
         memchr::memmem::find_iter(&bytes, DIGITS).map(|at| start + at as u64 + 1).collect::<Vec<_>>()
     });
     let around = |digits: u64, before: usize, after: usize| {
-        let start = digits.saturating_sub(before as u64) / 8 * 8;
-        let at = usize::try_from(digits - start).expect("at most `before` plus 7");
+        let start = digits.saturating_sub(before as u64) / crate::PAGE_SIZE * crate::PAGE_SIZE;
+        let at = usize::try_from(digits - start).expect("at most `before` plus a page");
         (ram.bytes(start, at + after), at)
     };
     let has_tokens = move |&digits: &u64| {
@@ -153,16 +154,29 @@ fn addresses_before(bytes: &[u8], base_at: usize, count: usize) -> Option<Vec<u6
     Some(offsets.map(address).collect::<Vec<_>>()).filter(|addresses| addresses.is_sorted())
 }
 
+/// The addresses, if `count` offsets follow the tokens, each of which counts from its own place.
+fn addresses_without_base(bytes: &[u8], tokens: &Tokens, count_at: usize, count: usize) -> Option<Vec<u64>> {
+    let offsets = bytes.get(tokens.end..tokens.end + 4 * count)?.as_chunks().0;
+    let place = |(at, offset): (usize, &[u8; 4])| (at as u64).wrapping_add_signed(i32::from_le_bytes(*offset).into());
+    let places: Vec<_> = (tokens.end..).step_by(4).zip(offsets).map(place).collect();
+    if !places.is_sorted_by_key(|place| place.cast_signed()) {
+        return None;
+    }
+    let start = load_address::infer(&places, &bytes[..count_at])?;
+    Some(places.into_iter().map(|place| start.wrapping_add(place)).collect())
+}
+
 fn parse(arch: Arch, bytes: &[u8], digits: usize, pc: Option<u64>) -> Option<Kernel> {
     let tokens = Tokens::parse(bytes, digits)?;
     let mut budget = 8 * COUNTS.end;
-    let (count_at, names) = (0..tokens.start).step_by(8).rev().find_map(|at| {
+    let (count_at, names) = (0..tokens.start).step_by(4).rev().find_map(|at| {
         let count = usize::try_from(u32_at(bytes, at)?).ok().filter(|count| COUNTS.contains(count))?;
         let mut paddings = [8, 4].into_iter();
         Some((at, paddings.find_map(|gap| names_at(&bytes[..tokens.start], at + gap, count, &tokens, &mut budget))?))
     })?;
     let bases = [count_at.saturating_sub(8), tokens.end.next_multiple_of(8) + (4 * names.len()).next_multiple_of(8)];
-    let addresses = bases.into_iter().find_map(|base_at| addresses_before(bytes, base_at, names.len()))?;
+    let addresses = bases.into_iter().find_map(|base_at| addresses_before(bytes, base_at, names.len()));
+    let addresses = addresses.or_else(|| addresses_without_base(bytes, &tokens, count_at, names.len()))?;
 
     let mut entries = Vec::new();
     let mut data = Vec::new();
@@ -239,6 +253,26 @@ mod tests {
             assert_eq!(table.name(table.find(BASE + 16 * 300 + 15).unwrap(), ""), "fn_300");
             assert_eq!(table.find(BASE - 1), None);
         }
+    }
+
+    /// The layout of Linux 7.0, in a kernel that is loaded at the start of RAM.
+    #[test]
+    fn a_table_without_a_base_is_placed_by_the_pointers_to_its_functions() {
+        let start_of = |number: u32| u64::from(number * number * 2);
+        let mut ram = ram(true, false);
+        let offsets_at = ram.len() - 8 - (4 * COUNT as usize).next_multiple_of(8);
+        ram.truncate(offsets_at);
+        for number in 0..COUNT {
+            let offset = start_of(number).cast_signed() - ram.len() as i64;
+            ram.extend(i32::try_from(offset).unwrap().to_le_bytes());
+        }
+        assert!(find(Arch::X86_64, &Medium::of(ram.clone()), (BASE + 40, 0)).is_none());
+
+        let pointers = (0..COUNT).step_by(3).flat_map(|number| [BASE + start_of(number), BASE + u64::from(number)]);
+        let pointers: Vec<_> = pointers.flat_map(u64::to_le_bytes).collect();
+        ram[900_000..][..pointers.len()].copy_from_slice(&pointers);
+        let table = find(Arch::X86_64, &Medium::of(ram), (BASE + 40, 0)).unwrap().functions;
+        assert_eq!(table.start_of("fn_301"), Some(BASE + start_of(301)));
     }
 
     #[test]

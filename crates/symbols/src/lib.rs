@@ -13,6 +13,7 @@ mod kallsyms;
 mod kernel;
 mod layout;
 mod lines;
+mod load_address;
 mod medium;
 mod modules;
 mod table;

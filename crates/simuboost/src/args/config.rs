@@ -42,6 +42,7 @@ pub(super) struct Config {
     disk_bus: Option<Bus>,
     firmware: Option<Boot>,
     vga: Switch,
+    reboots: Switch,
     initrd: Option<PathBuf>,
     #[serde(deserialize_with = "duration")]
     pub duration: Option<Duration>,
@@ -199,6 +200,7 @@ impl Config {
             args.host_view = !isolate;
         }
         args.vga |= config.vga.0;
+        args.reboots |= config.reboots.0;
         args.keep_free_pages |= config.keep_free_pages.0;
         for (given, default) in
             [(&mut args.cpu, config.cpu), (&mut args.arch, config.arch), (&mut args.append, config.append)]

@@ -77,6 +77,9 @@ pub struct GuestArgs {
     /// Give the machine a display; `control RUN screenshot` shows it
     #[arg(long)]
     pub vga: bool,
+    /// Go on when the guest of --disk reboots, instead of ending there
+    #[arg(long)]
+    pub reboots: bool,
     /// The initial RAM disk for --disk and --kernel
     #[arg(long, value_name = "FILE")]
     pub initrd: Option<PathBuf>,
@@ -108,6 +111,7 @@ impl GuestArgs {
         machine.disk_bus = if self.disk_bus == Some(Bus::Ahci) { DiskBus::Ahci } else { DiskBus::Virtio };
         machine.firmware = if self.firmware == Some(Boot::Uefi) { Firmware::Uefi } else { Firmware::Bios };
         machine.vga = self.vga;
+        machine.reboots = self.reboots;
         machine.append = self.append.take();
         machine.qemu_args = std::mem::take(&mut self.qemu_arg);
         Ok((self.source()?, machine))
@@ -120,6 +124,9 @@ impl GuestArgs {
             }
             if self.initrd.is_some() {
                 return Err(usage("--initrd is for --disk; a command gets an initrd built for it"));
+            }
+            if self.reboots {
+                return Err(usage("--reboots is for --disk; a command does not outlive its guest's kernel"));
             }
             let mut guest = CommandGuest::default();
             guest.env = self.env.iter().map(|text| variable(text)).collect::<Result<_, _>>()?;

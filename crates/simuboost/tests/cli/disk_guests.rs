@@ -79,6 +79,47 @@ fn the_bios_boots_a_raw_image_and_its_intervals_verify() {
 }
 
 #[test]
+fn a_recording_goes_on_across_reboots() {
+    needs_x86_64!();
+    for qemu in qemus() {
+        let sandbox = Sandbox::new();
+        sandbox.compile(&source("boot_sector.s"), "boot.o", "-c -Wa,--defsym,ROUNDS=300000");
+        sandbox.sh("objcopy -O binary -j .text boot.o boot.img; truncate -s 1M boot.img");
+        let words = "record --json --reboots --memory 32M --interval 30ms --disk boot.img -o r --qemu";
+        let recorder = sandbox.spawn(sandbox.command(words, &[&qemu]));
+        wait_for("reboots", || (sandbox.read("r/console.log").matches("hello from").count() > 5).then_some(()));
+        assert_ne!(recorder.end_after("r", 8).status(0).json()["ending"], "reboot");
+        let simulate = |how: &str| sandbox.json(&format!("simulate r {how} --qemu"), &[&qemu]);
+        assert_exact(&simulate(""), 8);
+        assert_eq!(
+            simulate("-a count")["results"]["count"]["instructions"],
+            simulate("-a count --serial")["results"]["count"]["instructions"]
+        );
+    }
+    Sandbox::new().simuboost("record --reboots -o r -- true", &[]).status(2).says(&["--reboots is for --disk"]);
+}
+
+#[test]
+fn the_newest_linux_has_names_and_events() {
+    needs_x86_64!();
+    let sandbox = Sandbox::new();
+    let fetched = Outcome::of(&mut sandbox.program(repository().join("scripts/newest-kernel.sh")));
+    if fetched.code == Some(STATUS_SKIPPED) {
+        return skip(&fetched.stderr);
+    }
+    let kernel = fetched.status(0).stdout;
+    let guest = [kernel.trim(), "--", "sh", "-c", "uname -r; seq 9000 | sort -r >sorted"];
+    let run = sandbox.json("run -a profile -a events --memory 192M --interval 100ms -o r --kernel", &guest);
+    assert!(sandbox.read("r/console.log").split('.').next().unwrap().parse::<u32>().unwrap() >= 7);
+    assert_exact(&run, 2);
+    assert!(
+        run["results"]["profile"].to_string().contains("entry_SYSCALL_64")
+            || sandbox.sh("cat r/results/*/profile*.folded").contains("do_syscall_64")
+    );
+    sandbox.simuboost("events r", &[]).status(0).says(&["execve(", "\"sorted\""]);
+}
+
+#[test]
 fn another_qemu_or_image_is_named_before_any_work() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
