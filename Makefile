@@ -1,6 +1,10 @@
 # Each target installs what it lacks. Tools that no package supplies go under .cache/.
 export PATH := $(CURDIR)/.cache/rust/bin:$(CURDIR)/.cache/nextest/bin:$(CURDIR)/.cache/venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/sbin:/sbin
-export SIMUBOOST ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/release/simuboost
+TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+export SIMUBOOST ?= $(TARGET_DIR)/release/simuboost
+# The packages run on RHEL 8 and everything newer.
+OLDEST_GLIBC := 2.28
+TRIPLE := $(shell uname -m)-unknown-linux-gnu
 
 BENCHMARKS := $(sort $(basename $(notdir $(shell grep -l '^if __name__' bench/*.py))))
 ifneq ($(filter bench,$(MAKECMDGOALS)),)
@@ -21,8 +25,10 @@ demo: build
 	@scripts/install.sh demo
 	@scripts/demo.sh
 
-dist: build
-	@scripts/dist.sh "$$SIMUBOOST" target/dist
+dist:
+	@scripts/install.sh build dist
+	@PATH="$(CURDIR)/.cache/zig/bin:$$PATH" cargo zigbuild --release --locked -p simuboost --target $(TRIPLE).$(OLDEST_GLIBC)
+	@scripts/dist.sh "$(TARGET_DIR)/$(TRIPLE)/release/simuboost" target/dist $(OLDEST_GLIBC)
 
 test:
 	@scripts/install.sh build demo test

@@ -67,7 +67,9 @@ def against_peer(card: Scorecard, directory: Path, library: Path) -> None:
     ]
     instructions = own.document["intervals"][0]["instructions"]
     card.table("peer", f"{instructions:,} instructions of sqlite3 on one core, QEMU {qemu_version(QEMU)}", rows)
-    print("  QEMU's plugin ignores the second line of an access that straddles two, and prefetches, as those options do.")
+    print(
+        "  QEMU's plugin ignores the second line of an access that straddles two, and prefetches, as those options do."
+    )
     card.target("QEMU's cache plugin / cache, time", peer.wall_seconds / own.wall_seconds, ">=", 3)
     difference = abs(int(ours["L1D_misses"] or 0) - int(theirs["L1D_misses"] or 0))
     card.target("L1D misses with those options, difference", difference, "==", 0)

@@ -1,6 +1,7 @@
 """Follows the README in a fresh Debian system, so that no step is hidden. It takes root, and tests the last commit.
 
 packages  an ordinary user runs the main job from the .deb, the tarball and `cargo install --git`
+old       the same from the tarball and `simuboost setup`, in Debian 11 (glibc 2.31) with no QEMU and no apt
 checkout  `make demo` and `make test`
 """
 
@@ -13,10 +14,11 @@ import time
 from pathlib import Path
 
 import debian
-from product import BINARY, ROOT, workspace
+from product import ROOT, workspace
 from scorecard import Cell, Scorecard, chosen_parts, progress
 
-PARTS = ["packages", "checkout"]
+PARTS = ["packages", "old", "checkout"]
+OLD_RELEASE = "bullseye"
 # How this machine reaches its package sources.
 NETWORK_FILES = ["etc/resolv.conf", "etc/hosts", "etc/ssl/certs/ca-certificates.crt", "etc/pip.conf"]
 NETWORK_VARIABLES = ("_PROXY", "_CA_BUNDLE", "SSL_CERT_FILE", "PIP_CERT", "PIP_INDEX_URL")
@@ -25,19 +27,27 @@ ENTER = """mount --rbind "$0" "$0"; cd "$0"
            for tree in dev proc sys; do mount --rbind /$tree $tree; done
            mount --rbind -o ro "$1" opt/rust
            pivot_root . mnt; umount -l /mnt; shift; exec "$@" """
+UNPACK = "mkdir ~/.local; tar -C ~/.local --strip-components=1 -xf /dist/*.tar.gz"
 JOB = """cd; rm -rf sort.run; simuboost doctor; simuboost run --analysis cache -o sort.run -- sort /etc/passwd >said
          grep ^root: said; simuboost report sort.run"""
 # For each: what root does, and then the user.
 STEPS = {
     "packages": {
         ".deb": ("apt-get update; apt-get -y install /dist/*.deb", f"man simuboost-run | grep -e --analysis; {JOB}"),
-        "tarball": (
-            "dpkg -r simuboost",
-            f"mkdir ~/.local; tar -C ~/.local --strip-components=1 -xf /dist/*.tar.gz; {JOB}; rm -r ~/.local",
-        ),
+        "tarball": ("dpkg -r simuboost", f"{UNPACK}; {JOB}; rm -r ~/.local"),
         "cargo install --git": (
             "apt-get -y install gcc libc6-dev; cp -a /source /public; chown -R user /public",
             f"cargo install --locked --git file:///public simuboost; rm -rf ~/.cargo/git; {JOB}",
+        ),
+    },
+    "old": {
+        "setup": (
+            "rm -f /usr/bin/apt* /usr/bin/dpkg* /sbin/mke2fs /sbin/debugfs",
+            f"{UNPACK}; cd; getconf GNU_LIBC_VERSION; simuboost setup --save parts.tar; {JOB}",
+        ),
+        "setup with no network": (
+            "rm /etc/resolv.conf /etc/hosts",
+            f"cd; rm -r .cache .local/share/simuboost; simuboost setup --from parts.tar; {JOB}",
         ),
     },
     "checkout": {
@@ -47,20 +57,21 @@ STEPS = {
 }
 
 
-def make_system(root: Path) -> None:
+def make_system(root: Path, part: str) -> None:
     """Debian's least, with a user, a clone and the packages. Rust is this machine's."""
     release = platform.freedesktop_os_release()
     if os.geteuid() != 0 or release["ID"] != "debian":
         sys.exit("SKIPPED: the system is made by root on Debian")
     bootstrap = ["mmdebstrap", "--quiet", "--variant=minbase", "--include=ca-certificates,man-db"]
-    subprocess.run([*bootstrap, release["VERSION_CODENAME"], str(root), debian.mirror()], check=True)
+    codename = OLD_RELEASE if part == "old" else release["VERSION_CODENAME"]
+    subprocess.run([*bootstrap, codename, str(root), debian.mirror()], check=True)
     for name in filter(lambda name: Path("/", name).exists(), NETWORK_FILES):
         shutil.copy(Path("/", name), root / name)
     shutil.copytree("/usr/local/share/ca-certificates", root / "usr/local/share/ca-certificates", dirs_exist_ok=True)
     (root / "opt/rust").mkdir()
     subprocess.run(["useradd", "--root", root, "--create-home", "user"], check=True)
     subprocess.run(["git", "clone", "--quiet", "--no-hardlinks", ROOT, root / "source"], check=True)
-    subprocess.run([ROOT / "scripts/dist.sh", BINARY, root / "dist"], check=True, stdout=sys.stderr)
+    shutil.copytree(ROOT / "target/dist", root / "dist")
 
 
 def succeeds(root: Path, user: str, script: str) -> bool:
@@ -76,10 +87,12 @@ def succeeds(root: Path, user: str, script: str) -> bool:
 
 def main() -> None:
     card, rows = Scorecard("install"), list[dict[str, Cell]]()
-    for part in chosen_parts(__doc__, PARTS) or PARTS:
+    parts = chosen_parts(__doc__, PARTS) or PARTS
+    subprocess.run(["make", "-C", ROOT, "dist"], check=True, stdout=sys.stderr)
+    for part in parts:
         with workspace("install") as directory:
             progress("making a fresh system")
-            make_system(root := directory / "root")
+            make_system(root := directory / "root", part)
             for name, (as_root, as_user) in STEPS[part].items():
                 progress(name)
                 start = time.monotonic()

@@ -1,12 +1,20 @@
 #!/usr/bin/env bash
-# usage: dist.sh BINARY DIRECTORY
+# usage: dist.sh BINARY DIRECTORY [GLIBC]
 #
 # Packs the binary with its man pages, completions and manual as a tarball and a .deb. Use it through `make dist`.
+# It fails if the binary needs a newer glibc than the given one.
 set -euo pipefail
 binary=$(realpath "$1")
 out=$(realpath -m "$2")
 cd "$(dirname "$0")/.."
 umask 022
+
+# This searches all of the file, since the libraries that are embedded in it count too.
+glibc=$(grep -aoP 'GLIBC_\K2(\.[0-9]+)+' "$binary" | sort --version-sort | tail -n 1)
+if ! printf '%s\n' "$glibc" "${3:-$glibc}" | sort --check=quiet --version-sort; then
+    echo "$binary needs glibc $glibc, which is newer than $3" >&2
+    exit 1
+fi
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
@@ -33,8 +41,6 @@ arm64) qemu='qemu-system-arm' ;;
 riscv64) qemu='qemu-system-misc' ;;
 *) qemu='qemu-system-x86' ;;
 esac
-# The libraries inside the binary need this machine's glibc as much as the binary does.
-glibc=$(getconf GNU_LIBC_VERSION | cut -d' ' -f2)
 mkdir -p "$stage/deb/DEBIAN"
 mv "$prefix" "$stage/deb/usr"
 mv "$stage"/deb/usr/share/zsh/{site-functions,vendor-completions}
@@ -46,8 +52,8 @@ Maintainer: The simuboost project
 Section: devel
 Priority: optional
 Installed-Size: $(du -sk "$stage/deb/usr" | cut -f1)
-Depends: libc6 (>= $glibc), libgcc-s1, $qemu (>= 1:7.2), e2fsprogs
-Recommends: busybox-static
+Depends: libc6 (>= $glibc), libgcc-s1, e2fsprogs, gpgv
+Recommends: $qemu (>= 1:7.2), busybox-static
 Suggests: gdb, ovmf, slurm-client
 Description: exact parallel full-system simulation on stock QEMU
  Runs a workload once in QEMU and takes small checkpoints as it goes. It then

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what the named groups (build, demo, test, cluster, bench) need and this Debian or Ubuntu machine lacks.
+# Installs what the named groups (build, demo, dist, test, cluster, bench) need and this Debian or Ubuntu machine lacks.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PWD/.cache/rust/bin:$PWD/.cache/nextest/bin:$PATH:$HOME/.cargo/bin:/usr/sbin:/sbin
@@ -7,6 +7,8 @@ PATH=$PWD/.cache/rust/bin:$PWD/.cache/nextest/bin:$PATH:$HOME/.cargo/bin:/usr/sb
 readonly RUST_TOOLCHAIN=1.95.0
 readonly NEXTEST=0.9.132
 readonly PYTHON_TOOLS=(ruff==0.14.0 mypy==1.18.2)
+# Zig links against an old glibc on any machine.
+readonly DIST_TOOLS=(ziglang==0.15.2 cargo-zigbuild==0.20.1)
 missing=()
 
 have() { command -v "$1" >/dev/null; }
@@ -69,13 +71,15 @@ install_nextest() {
     cargo install --quiet --locked --debug --root "$prefix" "cargo-nextest@$NEXTEST" >&2
 }
 
-install_python_tools() {
-    [[ $(cat .cache/venv/tools 2>/dev/null) == "$PWD ${PYTHON_TOOLS[*]}" ]] && return
-    rm -rf .cache/venv
+# install_from_pypi DIRECTORY PACKAGE...
+install_from_pypi() {
+    local venv=$1
+    [[ $(cat "$venv/tools" 2>/dev/null) == "$PWD ${*:2}" ]] && return
+    rm -rf "$venv"
     hash -r
-    python3 -m venv .cache/venv
-    .cache/venv/bin/pip install --quiet --disable-pip-version-check "${PYTHON_TOOLS[@]}" >&2
-    echo "$PWD ${PYTHON_TOOLS[*]}" >.cache/venv/tools
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2
+    echo "$PWD ${*:2}" >"$venv/tools"
 }
 
 # What scripts/cluster.sh needs, which only root can run. Any further package comes as PROGRAM PACKAGE.
@@ -136,6 +140,7 @@ for group; do
         [[ -e /usr/aarch64-linux-gnu/lib/libc.so.6 ]] || missing+=(libc6-arm64-cross)
         need gdb gdb
         need git git
+        need gpgv gpgv
         need ip iproute2
         need mpicc.mpich mpich
         [[ -e /usr/lib/$(uname -m)-linux-gnu/libmpich.so ]] || missing+=(libmpich-dev)
@@ -154,6 +159,7 @@ for group; do
         # Ubuntu's package only installs a snap, which containers cannot run.
         if grep -qx ID=debian /etc/os-release; then need chromium chromium; fi
         ;;
+    dist) python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv) ;;
     cluster) ;; # It is installed below, since its daemons must not start.
     bench)
         need depmod kmod
@@ -166,12 +172,22 @@ for group; do
             need node nodejs
             python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
         fi
+        if [[ ${B:-} == releases ]]; then
+            need ninja ninja-build
+            need pkg-config pkgconf
+            need flex flex
+            need bison bison
+            [[ -e /usr/include/glib-2.0 ]] || missing+=(libglib2.0-dev)
+            [[ -e /usr/include/pixman-1 ]] || missing+=(libpixman-1-dev)
+            [[ -e /usr/include/libfdt.h ]] || missing+=(libfdt-dev)
+            python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+        fi
         [[ ${B:-} != peers ]] || need valgrind valgrind
         need xz xz-utils
         need zstd zstd
         ;;
     *)
-        echo "usage: $0 [build] [demo] [test] [cluster] [bench]" >&2
+        echo "usage: $0 [build] [demo] [dist] [test] [cluster] [bench]" >&2
         exit 2
         ;;
     esac
@@ -190,10 +206,14 @@ elif [[ " $* " == *" cluster "* ]]; then
     install_cluster
 fi
 
+if [[ " $* " == *" dist "* ]]; then
+    install_from_pypi .cache/zig "${DIST_TOOLS[@]}"
+fi
+
 if [[ " $* " == *" test "* ]]; then
     install_rust build clippy fmt
     install_nextest
-    install_python_tools
+    install_from_pypi .cache/venv "${PYTHON_TOOLS[@]}"
 elif [[ " $* " == *" build "* ]]; then
     install_rust build
 fi

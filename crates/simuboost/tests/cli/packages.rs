@@ -8,10 +8,12 @@ fn an_ordinary_user_runs_the_main_job_from_each_package() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
     let packed = Outcome::of(sandbox.program(source("../../../../scripts/dist.sh")).args([BINARY, "."])).status(0);
+    let too_old = Outcome::of(sandbox.program(source("../../../../scripts/dist.sh")).args([BINARY, "old", "2.2"]));
+    too_old.status(1).says(&["newer than 2.2"]);
     sandbox.sh("mkdir tar; tar --strip-components=1 -C tar -xf *.tar.gz; chmod 777 .");
     let mut prefixes = vec!["tar"];
     if packed.stdout.contains(".deb") {
-        assert!(sandbox.sh("dpkg-deb -x *.deb deb; dpkg-deb -f *.deb Depends").contains("qemu-system-x86"));
+        assert!(sandbox.sh("dpkg-deb -x *.deb deb; dpkg-deb -f *.deb Recommends").contains("qemu-system-x86"));
         prefixes.push("deb/usr");
     } else {
         skip("this machine cannot build a .deb");
