@@ -1,4 +1,4 @@
-/* A program with a cache problem, for docs/misses.md. It adds up a matrix by columns, or with an argument by rows. */
+/* A program with a cache problem, for docs/tutorial.md. It adds up a matrix in the wrong order. */
 #include <stdio.h>
 
 enum { SIZE = 1000 };
@@ -6,33 +6,23 @@ static int matrix[SIZE][SIZE];
 
 __attribute__((noipa)) static void fill(void)
 {
-    for (int row = 0; row < SIZE; row++)
-        for (int column = 0; column < SIZE; column++)
-            matrix[row][column] = row ^ column;
+    for (int i = 0; i < SIZE; i++)
+        for (int j = 0; j < SIZE; j++)
+            matrix[i][j] = i ^ j;
 }
 
-__attribute__((noipa)) static long sum_by_columns(void)
+__attribute__((noipa)) static long add_up(void)
 {
     long sum = 0;
-    for (int column = 0; column < SIZE; column++)
-        for (int row = 0; row < SIZE; row++)
-            sum += matrix[row][column];
+    for (int i = 0; i < SIZE; i++)
+        for (int j = 0; j < SIZE; j++)
+            sum += matrix[j][i];
     return sum;
 }
 
-__attribute__((noipa)) static long sum_by_rows(void)
+int main(void)
 {
-    long sum = 0;
-    for (int row = 0; row < SIZE; row++)
-        for (int column = 0; column < SIZE; column++)
-            sum += matrix[row][column];
-    return sum;
-}
-
-int main(int count, char **arguments)
-{
-    (void)arguments;
     fill();
-    printf("%ld\n", count > 1 ? sum_by_rows() : sum_by_columns());
+    printf("%ld\n", add_up());
     return 0;
 }

@@ -23,6 +23,15 @@ fn functions(compared: &Compared, position: usize) -> String {
         .collect()
 }
 
+/// The positions of the kinds of miss that have changed at least half as much as any, or else that of the instructions.
+fn main_figures(compared: &Compared) -> Vec<usize> {
+    let figures = compared.functions.first().map_or(&[][..], |function| &function.figures);
+    match figures.iter().skip(1).map(Change::distance).max() {
+        Some(most @ 1..) => (1..figures.len()).filter(|&at| figures[at].distance() >= most.div_ceil(2)).collect(),
+        _ => vec![0],
+    }
+}
+
 pub fn text(comparison: &Comparison) -> String {
     let mut text = String::new();
     for (role, side) in [("Before", &comparison.before), ("After", &comparison.after)] {
@@ -34,10 +43,7 @@ pub fn text(comparison: &Comparison) -> String {
         if compared.models_differ {
             text += "  the two sides have simulated different hardware\n";
         }
-        // Of the kinds of miss, the terminal has room for the one that has changed most.
-        let figures = compared.functions.first().map_or(&[][..], |function| &function.figures);
-        let main = (1..figures.len()).rev().max_by_key(|&position| figures[position].distance());
-        text += &functions(compared, main.unwrap_or(0));
+        text.extend(main_figures(compared).into_iter().map(|position| functions(compared, position)));
     }
     text
 }

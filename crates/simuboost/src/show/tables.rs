@@ -194,10 +194,12 @@ pub fn simulation(simulation: &Simulation) -> String {
         );
         return lines(failures.chain([end]));
     }
-    let how = if simulation.serial { "in one replay".into() } else { format!("on {} workers", simulation.jobs) };
+    let counted = |count: u32, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let intervals = counted(covered(true), "interval");
+    let how =
+        if simulation.serial { "in one replay".into() } else { format!("on {}", counted(simulation.jobs, "worker")) };
     let proof = if simulation.exact { "each repeated the recording exactly" } else { "the results are not exact" };
-    let mut text =
-        lines([format!("Simulated {} intervals {how} in {:.1} s; {proof}.", covered(true), simulation.wall_seconds)]);
+    let mut text = lines([format!("Simulated {intervals} {how} in {:.1} s; {proof}.", simulation.wall_seconds)]);
     text += &lines(simulation.joining_summary().into_iter().chain(simulation.caveat.clone()));
     for machine in simulation.machines.iter().filter(|machine| !machine.results.is_empty()) {
         text += &format!("\nMachine {}\n{}", machine.name, results(&machine.results, machine.estimate.as_ref()));

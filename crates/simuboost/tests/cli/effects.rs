@@ -88,7 +88,8 @@ fn a_branch_before_an_interrupt_is_exported_as_taken() {
 fn cachegrind_finds_the_same_misses_and_its_tools_read_ours() {
     needs_x86_64!();
     let sandbox = Sandbox::new();
-    sandbox.compile(&repository().join("examples/columns.c"), "columns", "-g");
+    let example = repository().join("examples/columns.c");
+    sandbox.compile(&example, "columns", "-g");
     let geometry = "--D1=32768,8,64 --I1=32768,8,64 --LL=8388608,16,64";
     sandbox.sh(&format!("valgrind --tool=cachegrind --cache-sim=yes {geometry} --cachegrind-out-file=peer ./columns"));
     let run = sandbox.json("run --memory 128M -a cache:by=line -o r --qemu", &[&qemus()[0], "--", "./columns"]);
@@ -100,21 +101,25 @@ fn cachegrind_finds_the_same_misses_and_its_tools_read_ours() {
         let rows = lines.map_while(|line| line.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>().ok());
         rows.map(|row| row[5] + row[8]).sum()
     };
-    for name in ["fill", "sum_by_columns"] {
+    for name in ["fill", "add_up"] {
         let (ours, theirs) = (number(&function(&run["results"]["cache"], name)["misses"]["l1d"]), peer_misses(name));
         assert!(ours.abs_diff(theirs) < theirs / 50, "{name}: {ours} against {theirs}");
     }
 
     let annotated = sandbox.sh(&format!("callgrind_annotate {}/callgrind.out", run["output_dir"].as_str().unwrap()));
-    assert!(annotated.contains("columns.c:sum_by_columns") && annotated.contains("sum += "), "{annotated}");
+    assert!(annotated.contains("columns.c:add_up") && annotated.contains("sum += "), "{annotated}");
 
-    sandbox.json("run --memory 128M -a cache:by=line -o fixed --qemu", &[&qemus()[0], "--", "./columns", "rows"]);
+    let fixed = std::fs::read_to_string(example).unwrap().replace("[j][i]", "[i][j]");
+    std::fs::write(sandbox.path("fixed.c"), fixed).unwrap();
+    sandbox.compile(&sandbox.path("fixed.c"), "columns", "-g");
+    sandbox.json("run --memory 128M -a cache:by=line -o fixed --qemu", &[&qemus()[0], "--", "./columns"]);
     let comparison = sandbox.json("compare r fixed -o page.html", &[]);
     let cache = &comparison["analyses"][0];
     let total = items(cache, "totals").iter().find(|total| total["name"] == "l1d misses").unwrap();
     assert!(total["ratio"].as_f64().unwrap() < 0.5, "{total}");
-    assert_eq!(cache["functions"][0]["name"], "sum_by_columns");
-    assert!(sandbox.read("page.html").contains("sum_by_columns"));
+    assert_eq!(cache["functions"][0]["name"], "add_up");
+    assert!(sandbox.read("page.html").contains("add_up"));
+    sandbox.simuboost("compare r fixed", &[]).status(0).says(&["l1d misses by function", "dtlb misses by function"]);
 }
 
 #[test]
