@@ -4,10 +4,12 @@ use crate::pages::{self, commands};
 use crate::sandbox::*;
 
 /// A command with one of these is not run. If it is simuboost's, its options are still checked.
-const NOT_RUN: [(&str, &str); 12] = [
+const NOT_RUN: [(&str, &str); 14] = [
     ("make ", "they contain these tests, or are benchmarks"),
     ("cargo ", "a release build; the example runs below, and `make bench B=install` installs"),
     ("sudo ", "it changes the machine; `make bench B=install` does so in a fresh one"),
+    ("simuboost setup", "it installs into the user's home; the tests of hosts do so in one of their own"),
+    ("simuboost-*.tar.gz", "it installs into the user's home; the tests of packages unpack it elsewhere"),
     ("QEMU/", "it needs QEMU's source"),
     ("champsim --", "it needs ChampSim"),
     ("matrix", "it needs a cross-compiler"),
@@ -57,13 +59,30 @@ fn every_page_with_commands_is_followed() {
 }
 
 #[test]
+fn every_message_in_troubleshooting_is_one_that_simuboost_prints() {
+    let mut sources = Sandbox::new().program("sh");
+    sources.args(["-c", "find crates/*/src -name '*.rs' -exec cat {} +"]).current_dir(repository());
+    // A long message is continued on the next line after a backslash.
+    let source: String = Outcome::of(&mut sources).stdout.split("\\\n").map(str::trim_start).collect();
+    let page = std::fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
+    let first_cells = page.lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());
+    let messages: Vec<_> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    assert!(messages.len() > 30);
+    let parts = messages.iter().flat_map(|message| message.split("...")).map(str::trim);
+    assert_eq!(Vec::from_iter(parts.filter(|part| !source.contains(part))), [""; 0]);
+}
+
+#[test]
 fn first_steps_and_guests() {
     needs_x86_64!();
     let given = "printf 'b\\na\\n' >words.txt; echo 'int main(void) { return 0; }' >main.c
                  cc -c -o boot.o \"$0\"; objcopy -O binary -j .text boot.o boot.img; truncate -s 1M boot.img
                  qemu-img convert -O qcow2 boot.img debian.qcow2";
     let given = given.replace("$0", &source("boot_sector.s").to_string_lossy());
-    let sandbox = follow(&["README.md", "docs/usage.md", "docs/guests.md", "docs/architectures.md"], &given);
+    let sandbox = follow(
+        &["README.md", "docs/install.md", "docs/usage.md", "docs/json.md", "docs/guests.md", "docs/architectures.md"],
+        &given,
+    );
     assert_eq!(sandbox.read("sorted.txt"), "a\nb\n");
 }
 
@@ -78,8 +97,8 @@ fn analyses() {
 #[test]
 fn answers() {
     needs_x86_64!();
-    let sandbox = follow(&["docs/misses.md", "docs/cycles.md", "docs/events.md"], "true");
-    assert!(sandbox.read("comparison.html").contains("sum_by_columns"));
+    let sandbox = follow(&["docs/tutorial.md", "docs/misses.md", "docs/cycles.md", "docs/events.md"], "true");
+    assert!(sandbox.read("comparison.html").contains("add_up"));
     assert!(sandbox.read("points/weights.csv").contains("point-0"));
 }
 

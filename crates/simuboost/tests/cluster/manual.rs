@@ -1,4 +1,4 @@
-//! The commands of the manual's page on clusters, with the names of this cluster.
+//! The commands of the manual's page on clusters and of the tutorial, with the names of this cluster.
 
 use crate::lab::*;
 use crate::pages::{commands, run};
@@ -14,7 +14,14 @@ fn from_login_to_result() {
         ("96 --partition batch", "3 --partition main"),
         (" -- sort", " --memory 128M -- sort"),
     ];
-    for line in commands("docs/cluster.md").into_iter().filter(|line| !line.contains("s3:") || lab.has_s3()) {
+    std::os::unix::fs::symlink(crate::sandbox::repository().join("examples"), lab.work("examples")).unwrap();
+    let needed_by_tutorial =
+        |line: &String| ["cc ", "-o before.run", "--on slurm"].iter().any(|mark| line.contains(mark));
+    let tutorial =
+        commands("docs/tutorial.md").into_iter().filter(|line| needed_by_tutorial(line) && !line.contains("fixed"));
+    for line in
+        commands("docs/cluster.md").into_iter().chain(tutorial).filter(|line| !line.contains("s3:") || lab.has_s3())
+    {
         let mut shell = lab.on("producer");
         shell.env("SIMUBOOST_CACHE", lab.work("cache"));
         run(shell, &names.iter().fold(line, |line, (theirs, ours)| line.replace(theirs, ours)));
