@@ -15,8 +15,7 @@ fn from_login_to_result() {
         (" -- sort", " --memory 128M -- sort"),
     ];
     std::os::unix::fs::symlink(crate::sandbox::repository().join("examples"), lab.work("examples")).unwrap();
-    let needed_by_tutorial =
-        |line: &String| ["cc ", "-o before.run", "--on slurm"].iter().any(|mark| line.contains(mark));
+    let needed_by_tutorial = |line: &String| ["columns", "--on slurm"].iter().any(|mark| line.contains(mark));
     let tutorial =
         commands("docs/tutorial.md").into_iter().filter(|line| needed_by_tutorial(line) && !line.contains("fixed"));
     for line in
