@@ -80,3 +80,38 @@ fn read_symbol_table() -> Option<SymbolTable> {
     });
     Some(entries.collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // Like QEMU without modules, a test program exports neither of these. `R` keeps the linker from dropping them.
+    std::arch::global_asm!(
+        ".pushsection .data.shared_word, \"awR\"",
+        ".globl shared_word",
+        ".balign 4",
+        "shared_word: .long 7",
+        ".popsection",
+        ".pushsection .tdata.own_word, \"awTR\"",
+        ".globl own_word",
+        ".type own_word, %tls_object",
+        ".balign 4",
+        "own_word: .long 9",
+        ".popsection",
+    );
+
+    #[test]
+    fn variables_that_are_not_exported_are_found_for_each_thread() {
+        // SAFETY: both are 32-bit words, and only this test uses them.
+        let add_one = |name: &CStr| unsafe {
+            assert!(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).is_null());
+            let word = find::<*mut u32>(name).unwrap();
+            *word += 1;
+            *word
+        };
+        let add_to_both = move || [c"shared_word", c"own_word"].map(add_one);
+        assert_eq!(add_to_both(), [8, 10]);
+        assert_eq!(std::thread::spawn(add_to_both).join().unwrap(), [9, 10]);
+        assert_eq!(in_symbol_table(c"absent_word"), None);
+    }
+}
