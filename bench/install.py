@@ -77,7 +77,7 @@ def make_system(root: Path, part: str) -> None:
 def succeeds(root: Path, user: str, script: str) -> bool:
     rust = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, check=True).stdout.strip()
     home = "/root" if user == "root" else f"/home/{user}"
-    path = f"{home}/.local/bin:{home}/.cargo/bin:/opt/rust/bin:/usr/bin:/usr/sbin"
+    path = f"{home}/.local/bin:{home}/.cargo/bin:/opt/rust/bin:/usr/bin:/usr/sbin:/bin:/sbin"
     environment = {name: value for name, value in os.environ.items() if name.upper().endswith(NETWORK_VARIABLES)}
     environment |= {"HOME": home, "PATH": path, "DEBIAN_FRONTEND": "noninteractive"}
     become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", "sh", "-ec", script]

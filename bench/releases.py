@@ -35,9 +35,6 @@ def analyses_that_agree(directory: Path, qemu: str, arch: str) -> int:
     serial = simuboost("simulate", run, "--serial", *chosen, qemu=qemu).document["results"]
     parallel = simuboost("simulate", run, "--jobs", 2, *chosen, qemu=qemu).document["results"]
     shutil.rmtree(run)
-    for results in (serial, parallel):
-        # A trace's size depends on where it was cut.
-        del results["trace"]["bytes"]
     differing = [name for name in serial if serial[name] != parallel[name] or "unavailable" in serial[name]]
     if differing:
         progress(f"these differ or are unavailable: {', '.join(differing)}")
