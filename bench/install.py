@@ -27,7 +27,7 @@ ENTER = """mount --rbind "$0" "$0"; cd "$0"
            for tree in dev proc sys; do mount --rbind /$tree $tree; done
            mount --rbind -o ro "$1" opt/rust
            pivot_root . mnt; umount -l /mnt; shift; exec "$@" """
-UNPACK = "mkdir ~/.local; tar -C ~/.local --strip-components=1 -xf /dist/*.tar.gz"
+UNPACK = "mkdir -p ~/.local; tar -C ~/.local --strip-components=1 -xf /dist/*.tar.gz"
 JOB = """cd; rm -rf sort.run; simuboost doctor; simuboost run --analysis cache -o sort.run -- sort /etc/passwd >said
          grep ^root: said; simuboost report sort.run"""
 # For each: what root does, and then the user.
