@@ -91,10 +91,8 @@ fn a_recording_goes_on_across_reboots() {
         assert_ne!(recorder.end_after("r", 8).status(0).json()["ending"], "reboot");
         let simulate = |how: &str| sandbox.json(&format!("simulate r {how} --qemu"), &[&qemu]);
         assert_exact(&simulate(""), 8);
-        assert_eq!(
-            simulate("-a count")["results"]["count"]["instructions"],
-            simulate("-a count --serial")["results"]["count"]["instructions"]
-        );
+        let instructions = |how: &str| number(&simulate(how)["results"]["count"]["instructions"]);
+        assert_eq!(instructions("-a count"), instructions("-a count --serial"));
     }
     Sandbox::new().simuboost("record --reboots -o r -- true", &[]).status(2).says(&["--reboots is for --disk"]);
 }
@@ -112,10 +110,8 @@ fn the_newest_linux_has_names_and_events() {
     let run = sandbox.json("run -a profile -a events --memory 192M --interval 100ms -o r --kernel", &guest);
     assert!(sandbox.read("r/console.log").split('.').next().unwrap().parse::<u32>().unwrap() >= 7);
     assert_exact(&run, 2);
-    assert!(
-        run["results"]["profile"].to_string().contains("entry_SYSCALL_64")
-            || sandbox.sh("cat r/results/*/profile*.folded").contains("do_syscall_64")
-    );
+    let stacks = sandbox.read(format!("{}/profile.folded", run["output_dir"].as_str().unwrap()));
+    assert!(stacks.contains("do_syscall_64"), "the kernel's functions have no names");
     sandbox.simuboost("events r", &[]).status(0).says(&["execve(", "\"sorted\""]);
 }
 
